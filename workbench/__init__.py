@@ -1,0 +1,1 @@
+"""A JupyterLab workbench for MapReduce-style analysis."""

@@ -1,0 +1,53 @@
+"""The assignment of a batch's records to groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise, starmap
+from typing import Any
+
+import numpy as np
+
+from workbench.batch.layouts import Batch, Indices, Mask
+
+
+class Groups:
+    """Record `i` belongs to group `codes[i]`, one of `count`. A group may be empty."""
+
+    def __init__(self, codes: Indices, count: int) -> None:
+        self.codes, self.count = codes, count
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return np.bincount(self.codes, minlength=self.count)
+
+    @cached_property
+    def bounds(self) -> Indices:
+        """Group `g` is `order[bounds[g]:bounds[g + 1]]`."""
+        return np.concatenate(([0], np.cumsum(self.sizes)))
+
+    @cached_property
+    def order(self) -> Indices:
+        """The records' indices, group by group, in input order within each."""
+        if self.count <= 1 << 16:
+            return np.argsort(self.codes.astype(np.uint16), kind="stable")  # a radix sort
+        packed = (self.codes << 32) | np.arange(len(self.codes))
+        packed.sort()
+        return packed & 0xFFFFFFFF
+
+    @cached_property
+    def firsts(self) -> Indices:
+        """The index of each group's first record; `len(codes)` for an empty group."""
+        firsts = np.full(self.count, len(self.codes), np.intp)
+        np.minimum.at(firsts, self.codes, np.arange(len(self.codes)))
+        return firsts
+
+    def keep(self, mask: Mask) -> Groups:
+        """The same groups over the records that `Batch.keep(mask)` leaves."""
+        return Groups(self.codes[mask], self.count)
+
+    def lists(self, batch: Batch) -> Iterator[list[Any]]:
+        """Each group's records as a new list, in input order."""
+        rows = (batch.take(self.order) if self.count > 1 else batch).rows()
+        return map(rows.__getitem__, starmap(slice, pairwise(self.bounds.tolist())))

@@ -1,0 +1,283 @@
+"""The layouts of a batch: a list, a numpy array, dicts as columns, and tuples as columns."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import chain, compress
+from operator import countOf, itemgetter
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.missing import can_be_missing, is_missing
+
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Batch(ABC):
+    """A run of records. Neither a batch nor the list from `rows()` may be changed."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def rows(self) -> list[Any]:
+        """The records as Python objects."""
+
+    @abstractmethod
+    def take(self, indices: Indices) -> Batch:
+        """The records at `indices`, in that order."""
+
+    @abstractmethod
+    def slice(self, start: int, stop: int) -> Batch: ...
+
+    @abstractmethod
+    def joined(self, others: Sequence[Self]) -> Batch | None:
+        """This batch followed by `others`, or `None` if the layout cannot hold them all."""
+
+    def keep(self, mask: Mask) -> Batch:
+        return self.take(np.flatnonzero(mask))
+
+    def row(self, index: int) -> Any:
+        return self.slice(index, index + 1).rows()[0]
+
+    def numbers(self) -> NDArray[Any] | None:
+        """An int64 or float64 array, if the records are all `int` or all `float`."""
+        return None
+
+    def missing(self) -> Mask | None:
+        """Which records are `None` or NaN; `None` if none is."""
+        return None
+
+    def encoded(self) -> tuple[Batch, Indices] | None:
+        """The distinct records in the order met and each record's index among them.
+
+        `None` unless the layout can find them faster than a dict does.
+        """
+        return None
+
+
+class Values(Batch):
+    """Any records, as a list."""
+
+    __slots__ = ("values",)
+
+    def __init__(self, values: list[Any]) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def rows(self) -> list[Any]:
+        return self.values
+
+    def take(self, indices: Indices) -> Batch:
+        if len(indices) < 2:
+            return Values([self.values[index] for index in indices])
+        return Values(list(itemgetter(*indices.tolist())(self.values)))
+
+    def keep(self, mask: Mask) -> Batch:
+        return Values(list(compress(self.values, mask.tobytes())))
+
+    def slice(self, start: int, stop: int) -> Batch:
+        return Values(self.values[start:stop])
+
+    def joined(self, others: Sequence[Self]) -> None:
+        return None
+
+    def all_of_type(self, kind: type) -> bool:
+        values = self.values
+        return not values or (
+            type(values[0]) is kind and countOf(map(type, values), kind) == len(values)
+        )
+
+    def numbers(self) -> NDArray[Any] | None:
+        for kind, dtype in ((int, np.int64), (float, np.float64)):
+            if self.all_of_type(kind):
+                try:
+                    return np.fromiter(self.values, dtype, len(self.values))
+                except OverflowError:
+                    return None
+        return None
+
+    def missing(self) -> Mask | None:
+        kinds = set(map(type, self.values))
+        if not any(map(can_be_missing, kinds)):
+            return None
+        if kinds <= {type(None), float, int, str, bool}:
+            flags = [value is None or value != value for value in self.values]
+        else:
+            flags = list(map(is_missing, self.values))
+        return np.frombuffer(bytes(flags), np.bool_) if True in flags else None
+
+
+class Numbers(Batch):
+    """Python ints, floats or bools, as an int64, float64 or bool array."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array = array
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def rows(self) -> list[Any]:
+        values: list[Any] = self.array.tolist()
+        return values
+
+    def take(self, indices: Indices) -> Batch:
+        return Numbers(self.array[indices])
+
+    def slice(self, start: int, stop: int) -> Batch:
+        return Numbers(self.array[start:stop])
+
+    def joined(self, others: Sequence[Self]) -> Batch | None:
+        if any(other.array.dtype != self.array.dtype for other in others):
+            return None
+        return Numbers(np.concatenate([self.array, *(other.array for other in others)]))
+
+    def numbers(self) -> NDArray[Any] | None:
+        return None if self.array.dtype.kind == "b" else self.array
+
+    def missing(self) -> Mask | None:
+        if self.array.dtype.kind != "f":
+            return None
+        mask: Mask = np.isnan(self.array)
+        return mask if mask.any() else None
+
+    def encoded(self) -> tuple[Batch, Indices] | None:
+        if self.array.dtype.kind == "f":
+            return None
+        firsts, codes = encode_integers(self.array.astype(np.int64, copy=False))
+        return self.take(firsts), codes
+
+
+class Columns(Batch):
+    """Dicts that all have the same fields in the same order, as one batch a field."""
+
+    __slots__ = ("_rows", "columns", "length")
+
+    def __init__(self, columns: dict[Any, Batch], length: int) -> None:
+        self.columns, self.length = columns, length
+        self._rows: list[Any] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Columns, (self.columns, self.length)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def rows(self) -> list[Any]:
+        if self._rows is None:
+            if self.columns:
+                values = (column.rows() for column in self.columns.values())
+                self._rows = _dict_builder(len(self.columns))(*self.columns, *values)
+            else:
+                self._rows = [{} for _ in range(self.length)]
+        return self._rows
+
+    def take(self, indices: Indices) -> Batch:
+        columns = {name: column.take(indices) for name, column in self.columns.items()}
+        return Columns(columns, len(indices))
+
+    def keep(self, mask: Mask) -> Batch:
+        columns = {name: column.keep(mask) for name, column in self.columns.items()}
+        return Columns(columns, int(np.count_nonzero(mask)))
+
+    def slice(self, start: int, stop: int) -> Batch:
+        columns = {name: column.slice(start, stop) for name, column in self.columns.items()}
+        return Columns(columns, len(range(self.length)[start:stop]))
+
+    def joined(self, others: Sequence[Self]) -> Batch | None:
+        names, batches = list(self.columns), [self, *others]
+        if any(list(other.columns) != names for other in others):
+            return None
+        columns = {name: concat([batch.columns[name] for batch in batches]) for name in names}
+        return Columns(columns, sum(map(len, batches)))
+
+
+class Tuples(Batch):
+    """Plain tuples of one length, at least 1, as one batch a position."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, *parts: Batch) -> None:
+        self.parts = parts
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def rows(self) -> list[Any]:
+        return list(zip(*(part.rows() for part in self.parts), strict=True))
+
+    def take(self, indices: Indices) -> Batch:
+        return Tuples(*(part.take(indices) for part in self.parts))
+
+    def keep(self, mask: Mask) -> Batch:
+        return Tuples(*(part.keep(mask) for part in self.parts))
+
+    def slice(self, start: int, stop: int) -> Batch:
+        return Tuples(*(part.slice(start, stop) for part in self.parts))
+
+    def joined(self, others: Sequence[Self]) -> Batch | None:
+        if any(len(other.parts) != len(self.parts) for other in others):
+            return None
+        by_position = zip(self.parts, *(other.parts for other in others), strict=True)
+        return Tuples(*map(concat, by_position))
+
+    @staticmethod
+    def parts_of(batch: Batch, width: int) -> Sequence[Batch]:
+        """The positions of a batch of tuples, whatever its layout."""
+        if isinstance(batch, Tuples):
+            return batch.parts
+        rows = batch.rows()
+        return [Values(list(map(itemgetter(position), rows))) for position in range(width)]
+
+
+def concat(batches: Sequence[Batch]) -> Batch:
+    """One batch of all the records, in the same layout where they share one."""
+    filled = [batch for batch in batches if len(batch)]
+    if len(filled) < 2:
+        return filled[0] if filled else Values([])
+    first, *others = filled
+    joined = first.joined(others) if all(type(b) is type(first) for b in others) else None
+    if joined is not None:
+        return joined
+    return Values(list(chain.from_iterable(batch.rows() for batch in filled)))
+
+
+def encode_integers(array: NDArray[np.int64]) -> tuple[Indices, Indices]:
+    """Where each distinct value first stands, in order, and each value's index among those."""
+    size = len(array)
+    if not size:
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    low = int(array.min())
+    span = int(array.max()) - low + 1
+    if span <= 4 * size:
+        slots = array - low
+    else:
+        distinct, slots = np.unique(array, return_inverse=True)
+        span = len(distinct)
+    first = np.full(span, size, np.intp)
+    np.minimum.at(first, slots, np.arange(size))
+    firsts = np.sort(first[first < size])
+    first[slots[firsts]] = np.arange(len(firsts))
+    return firsts, first[slots]
+
+
+@lru_cache(maxsize=256)
+def _dict_builder(width: int) -> Callable[..., list[Any]]:
+    # A dict display is twice as fast as dict(zip(...)). Names arrive as arguments, never as code.
+    names, values, columns = (", ".join(f"{p}{i}" for i in range(width)) for p in "kvc")
+    display = ", ".join(f"k{i}: v{i}" for i in range(width))
+    builder: Callable[..., list[Any]] = eval(
+        f"lambda {names}, {columns}: [{{{display}}} for {values}, in zip({columns})]"
+    )
+    return builder

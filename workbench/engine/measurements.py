@@ -1,0 +1,126 @@
+"""What a run measured, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.errors import Location
+from workbench.plan.nodes import Join, Node
+
+
+class KeyLoad(NamedTuple):
+    """One key at one reducer. The counts are exact."""
+
+    key: Any
+    records_in: int
+    """Before the combiner."""
+    records_sent: int
+    """What arrived at the reducer, with a skew join's copies."""
+    mappers: int
+    """How many mappers sent it, which is what a combiner would send."""
+    left: int = 0
+    """In a join, how many of `records_sent` came from the left side."""
+
+
+@dataclass
+class ReducerLoad:
+    records: int = 0
+    keys: int = 0
+    bytes: int = 0
+    seconds: float = 0.0
+    """The whole task, with the steps fused after the reducer."""
+    cpu_seconds: float = 0.0
+    records_out: int = 0
+    records_if_combined: int = 0
+    """The sum of `KeyLoad.mappers` over all of its keys."""
+    top_keys: list[KeyLoad] = field(default_factory=list)
+    """Its largest keys by `records_in`, largest first: all of them if there are `keys` here."""
+
+
+@dataclass
+class MapperLoad:
+    records_in: int
+    seconds: float
+    """The whole task, with the steps fused before the shuffle."""
+    cpu_seconds: float
+    side: Literal["left", "right"] = "left"
+
+
+@dataclass
+class ShuffleLog:
+    node: Node
+    kind: Literal["group", "sort", "join", "repartition"]
+    combined: bool
+    mappers: list[MapperLoad]
+    reducers: list[ReducerLoad]
+    sent: NDArray[np.int64]
+    """Records sent, mapper by reducer. A join's left mappers come first."""
+    map_stages: list[int]
+    reduce_stage: int | None = None
+    traffic: list[list[list[tuple[Any, Any]]]] | None = None
+    """With `Options.record_traffic`: `[mapper][reducer]` lists the `(key, value or state)` sent."""
+
+
+@dataclass
+class JoinLog:
+    node: Join
+    strategy: Literal["shuffle", "broadcast", "skew"]
+    broadcast_side: Literal["left", "right"] | None = None
+    left_records: int = 0
+    right_records: int = 0
+    left_unmatched: int = 0
+    right_unmatched: int = 0
+    records_out: int = 0
+    split_keys: list[Any] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class TaskLog:
+    stage: int
+    partition: int
+    worker: str
+    start: float
+    """Seconds since the run began."""
+    seconds: float
+    attempts: int = 1
+    """More than 1 where a worker was lost and the task was redone."""
+
+
+@dataclass(frozen=True)
+class Trapped:
+    """A record that `on_error="trap"` set aside."""
+
+    step: str
+    record: Any
+    error: BaseException
+    location: Location | None = None
+
+    @property
+    def file(self) -> str | None:
+        return self.location.file if self.location else None
+
+    @property
+    def line(self) -> int | None:
+        return self.location.line if self.location else None
+
+
+@dataclass
+class Measurements:
+    seconds: float = 0.0
+    stages: list[str] = field(default_factory=list)
+    """Each stage's steps in words, in the order run."""
+    tasks: list[TaskLog] = field(default_factory=list)
+    shuffles: list[ShuffleLog] = field(default_factory=list)
+    joins: list[JoinLog] = field(default_factory=list)
+    records_out: dict[Node, list[int]] = field(default_factory=dict)
+    """How many records each node gave, by partition. Less than all of them before a `limit`."""
+    trapped: list[Trapped] = field(default_factory=list)
+    """The first `MAX_TRAPPED` of each task."""
+    trapped_count: int = 0
+
+
+MAX_TRAPPED = 100_000

@@ -1,0 +1,1 @@
+"""What a chain means: its nodes, functions and expressions. Nothing here runs a job."""

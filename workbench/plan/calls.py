@@ -1,0 +1,196 @@
+"""The calls that built a chain, as the user wrote them.
+
+A step is declared once, as a function under `@step`. Its code, its line in `explain` and its form
+in the builder all come from that function's signature and docstring, and from its `Call`.
+"""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
+from types import FrameType
+from typing import Any, ParamSpec, TypeVar
+
+from workbench.errors import UnknownFieldError, UsageError, WorkbenchError, brief
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_building: ContextVar[Call | None] = ContextVar("building", default=None)
+_variables: ContextVar[Mapping[str, Any] | None] = ContextVar("variables", default=None)
+
+STEPS: dict[str, Callable[..., Any]] = {}
+"""Every declared step by its qualified name: `Pipe.map`, `wb.read_csv`, `agg.mean`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One call of a step. The object that it returned holds it as `.call`."""
+
+    function: Callable[..., Any]
+    owner: str
+    """`Pipe`, `Grouped`, `wb`, `wb.datasets` or `agg`."""
+    receiver: Any
+    """The `Pipe` or `Grouped` that a method was called on, else `None`."""
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    position: int
+    """How many calls come before it in its chain."""
+    site: tuple[str, int]
+    """The user's file and line."""
+    captured: dict[str, Any] = field(default_factory=dict)
+    """The values of the `@names` in its expressions."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # a call holds its whole chain, which no worker needs
+
+    def __deepcopy__(self, memo: object) -> Call:
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def parent(self) -> Call | None:
+        return None if self.receiver is None else self.receiver.call  # type: ignore[no-any-return]
+
+    def chain(self) -> list[Call]:
+        """The calls from the source to this one."""
+        calls = [self]
+        while parent := calls[-1].parent:
+            calls.append(parent)
+        return calls[::-1]
+
+    def replay(self, receiver: Any = None, **changes: Any) -> Any:
+        """Make the call again, on another receiver or with other keyword arguments."""
+        receiver = self.receiver if receiver is None else receiver
+        first = () if receiver is None else (receiver,)
+        with variables(self.captured):
+            return self.function(*first, *self.args, **{**self.kwargs, **changes})
+
+    @cached_property
+    def label(self) -> str:
+        """The call in short, the same on every machine: `filter('dep_delay > 15')`."""
+        shown = [*map(_short, self.args), *(f"{k}={_short(v)}" for k, v in self.kwargs.items())]
+        prefix = "agg." if self.owner == "agg" else ""
+        return f"{prefix}{self.name}({', '.join(shown)})"
+
+    def __str__(self) -> str:
+        return self.label
+
+
+def _short(value: Any) -> str:
+    call = getattr(value, "__dict__", {}).get("call")
+    if isinstance(call, Call):
+        return call.label if call.owner == "agg" else "..."
+    if isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isabs(value)):
+        return repr(os.path.basename(value))
+    if callable(value):
+        return str(getattr(value, "__name__", type(value).__name__))
+    if isinstance(value, list | tuple) and len(value) <= 4:
+        inner = ", ".join(map(_short, value))
+        if len(inner) <= 60:
+            return (
+                f"[{inner}]" if isinstance(value, list) else f"({inner}{',' * (len(value) == 1)})"
+            )
+    plain = isinstance(value, str | int | float | range | None) or inspect.getmodule(
+        type(value)
+    ) is sys.modules.get("workbench.partitioners", sys)
+    return brief(value) if plain or (isinstance(value, dict) and len(value) <= 4) else "..."
+
+
+def _user_frame() -> FrameType:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return frame
+
+
+@contextmanager
+def variables(values: Mapping[str, Any]) -> Iterator[None]:
+    """Look up `@names` in `values`, not among the caller's variables."""
+    token = _variables.set(values)
+    try:
+        yield
+    finally:
+        _variables.reset(token)
+
+
+def capture(name: str) -> Any:
+    """The caller's variable `name`, noted on the call being built."""
+    scope = _variables.get()
+    if scope is None:
+        frame = _user_frame()
+        scopes = [frame.f_locals]
+        while frame.f_back and frame.f_code.co_name.endswith(("comp>", "<genexpr>")):
+            frame = frame.f_back
+            scopes.append(frame.f_locals)
+        scope = ChainMap(*scopes, frame.f_globals, frame.f_builtins)
+    if name not in scope:
+        raise UsageError(f"@{name} refers to your variable {name}, which is not defined.")
+    if call := _building.get():
+        call.captured[name] = scope[name]
+    return scope[name]
+
+
+def current_call() -> Call:
+    """The user's call that is being built."""
+    call = _building.get()
+    assert call is not None, "nodes are made inside a @step"
+    return call
+
+
+def step(owner: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Declare a step. Steps that it calls in turn are part of it, and are not recorded."""
+
+    def declare(function: Callable[P, R]) -> Callable[P, R]:
+        @wraps(function)
+        def recorded(*args: P.args, **kwargs: P.kwargs) -> R:
+            if _building.get() is not None and sys._getframe(1).f_code.co_filename.startswith(
+                _PACKAGE
+            ):
+                return function(*args, **kwargs)
+            receiver: Any = args[0] if owner in ("Pipe", "Grouped") else None
+            frame = _user_frame()
+            call = Call(
+                recorded,
+                owner,
+                receiver,
+                args if receiver is None else args[1:],
+                kwargs,
+                0 if receiver is None else receiver.call.position + 1,
+                (frame.f_code.co_filename, frame.f_lineno),
+            )
+            token = _building.set(call)
+            try:
+                result = function(*args, **kwargs)
+            except WorkbenchError as error:
+                if error.step is None:
+                    _blame(error, call)
+                raise
+            finally:
+                _building.reset(token)
+            object.__setattr__(result, "call", call)
+            return result
+
+        STEPS[f"{owner}.{function.__name__}"] = recorded
+        return recorded
+
+    return declare
+
+
+def _blame(error: WorkbenchError, call: Call) -> None:
+    error.step, error.position = call.label, call.position
+    if isinstance(error, UnknownFieldError):
+        error.args = UnknownFieldError(error.name, error.choices, call.label).args
+    else:
+        error.args = (f"{call.label}: {error}",)

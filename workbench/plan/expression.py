@@ -1,0 +1,229 @@
+"""Expression strings as functions."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial, reduce
+from types import CodeType
+from typing import Any
+
+from workbench.errors import UsageError, brief
+from workbench.plan.calls import capture
+from workbench.plan.functions import (
+    RECORD,
+    VALUE,
+    Constant,
+    DictOf,
+    Field,
+    Fields,
+    Function,
+    Half,
+    Python,
+    Record,
+    Then,
+    TupleOf,
+)
+from workbench.plan.records import HALVES
+from workbench.plan.syntax import Parsed, helper, namespace, parse
+
+# What a column heading can look like: "dep delay", "price ($)", "2016-01". No comparison or quote.
+_HEADING = re.compile(r"(?:[^<>=\"`@()\[\]{}]|\([^()]*\)|\[[^\[\]]*\])+(?<![-+*/,\s])")
+
+
+@lru_cache(maxsize=1024)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<expression>", "exec")
+
+
+def _define(source: str, captured: Mapping[str, Any]) -> Callable[..., Any]:
+    scope = namespace(source) | dict(captured)
+    exec(_compiled(source), scope)
+    function: Callable[..., Any] = scope["_function"]
+    return function
+
+
+@dataclass(frozen=True, eq=False)
+class Expression(Function):
+    """Python code over `arguments`, each a function of the record."""
+
+    text: str
+    code: str
+    parameters: tuple[str, ...]
+    arguments: tuple[Function, ...]
+    captured: Mapping[str, Any]
+    inlinable: bool
+    may_be_name: bool
+    """Whether the whole text may yet turn out to be the name of a field."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        return _define(
+            f"_function = lambda {', '.join(self.parameters)}: {self.code}", self.captured
+        )
+
+    @cached_property
+    def loop(self) -> Callable[..., None]:
+        """`loop(out, items)` appends the value for each item: one argument, or a tuple of them."""
+        names = ", ".join(self.parameters)
+        # A lambda or generator would see the loop's later values, so it gets a call of its own.
+        value = self.code if self.inlinable else f"_call({names})"
+        source = f"def _function(_out, _items):\n for {names or '_item'} in _items:\n"
+        captured = {**self.captured, "_call": self._function}
+        return _define(f"{source}  _out.append({value})", captured)
+
+    def __call__(self, record: Any) -> Any:
+        return self._function(*[argument(record) for argument in self.arguments])
+
+    def children(self) -> Sequence[Function]:
+        return self.arguments
+
+    def as_field(self, names: Collection[Any]) -> Field | None:
+        """The field among `names` that the whole text names, if there is one."""
+        if self.text not in names:
+            return None
+        if not self.arguments and re.fullmatch(r"[-+]?[\d.]+", self.text):
+            raise UsageError(
+                f"{self.text} is both a number and a field's name. Write `{self.text}` in "
+                f"backticks for the field, or ({self.text}) for the number."
+            )
+        return Field(self.text, known=True)
+
+    def given(self, fields: Fields) -> Function:
+        if fields is None:
+            return self
+        return self.as_field(fields) or replace(
+            self,
+            arguments=tuple(argument.given(fields) for argument in self.arguments),
+            may_be_name=False,
+        )
+
+    @cached_property
+    def simplified(self) -> Function:
+        """The same function as fields, constants, tuples and dicts, as far as it is just those."""
+        bound = dict(zip(self.parameters, self.arguments, strict=True))
+
+        def simplify(node: ast.expr) -> Function:
+            match node:
+                case ast.Name(id=name) if name in bound:
+                    return bound[name]
+                case ast.Constant(value=value):
+                    return Constant(value)
+                case ast.Tuple(elts=parts) if parts and ast.Starred not in map(type, parts):
+                    return TupleOf(tuple(map(simplify, parts)))
+                case ast.Dict(keys=keys, values=values):
+                    names = [key.value for key in keys if isinstance(key, ast.Constant)]
+                    texts = [name for name in names if isinstance(name, str)]
+                    if len(set(texts)) == len(values):
+                        return DictOf(dict(zip(texts, map(simplify, values), strict=True)))
+            used = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
+            parameters = tuple(name for name in self.parameters if name in used)
+            return replace(
+                self,
+                code=f"({ast.unparse(node)})",
+                parameters=parameters,
+                arguments=tuple(bound[name] for name in parameters),
+                may_be_name=False,
+            )
+
+        return self if ":=" in self.code else simplify(ast.parse(self.code, mode="eval").body)
+
+
+def _captures(parsed: Parsed) -> dict[str, Any]:
+    return {alias: capture(name) for alias, name in parsed.captures.items()}
+
+
+def as_function(given: object, fields: Fields = None) -> Function:
+    """The function that a step's argument stands for. `None` is the record itself."""
+    if given is None:
+        return RECORD
+    if isinstance(given, Function):
+        return given.given(fields)
+    if not isinstance(given, str):
+        if callable(given):
+            return Python(given)
+        raise UsageError(f"Expected a function or an expression string, not {brief(given)}.")
+    try:
+        parsed = parse(given)
+    except UsageError:
+        if given in (fields or ()) or (fields is None and _HEADING.fullmatch(given)):
+            return Field(given).given(fields)
+        raise
+    arguments = tuple(
+        RECORD if name is None else Field(name, path, helper(name, path) if soft else None)
+        for name, path, soft in parsed.parameters.values()
+    )
+    if given.isidentifier() and arguments:
+        return (arguments[0] if given == "_" else Field(given)).given(fields)
+    return Expression(
+        given,
+        parsed.code,
+        tuple(parsed.parameters),
+        arguments,
+        _captures(parsed),
+        parsed.inlinable,
+        may_be_name=RECORD not in arguments and bool(_HEADING.fullmatch(given)),
+    ).given(fields)
+
+
+def on_value(function: Function) -> Function:
+    """`function` of a pair's value, in which the names `key` and `value` are the two halves."""
+    match function:
+        case Record():
+            return VALUE
+        case Field(name=name, path=path) if name in HALVES:
+            return function if path else Half(HALVES[name])
+        case TupleOf(parts=parts):
+            return TupleOf(tuple(map(on_value, parts)))
+        case Expression(arguments=arguments) if any(
+            isinstance(argument, Field) and argument.name in HALVES for argument in arguments
+        ):
+            return replace(function, arguments=tuple(map(on_value, arguments)), may_be_name=False)
+    return Then(VALUE, function)
+
+
+class Reducer:
+    """A function of two values: the user's own, or an expression over `a` and `b`."""
+
+    def __init__(self, given: Callable[[Any, Any], Any] | str) -> None:
+        self.given = given
+        if isinstance(given, str):
+            parsed = parse(given, bound=("a", "b"))
+            for name, _, _ in parsed.parameters.values():
+                raise UsageError(f"A reducer's arguments are a and b; {name or '_'} is unknown.")
+            self._code, self._captured = parsed.code, _captures(parsed)
+            self._inlinable = parsed.inlinable
+        elif not callable(given):
+            raise UsageError(f"Expected a function or an expression string, not {brief(given)}.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in self.__dict__.items() if k not in ("function", "fold")}
+
+    @cached_property
+    def function(self) -> Callable[[Any, Any], Any]:
+        if isinstance(self.given, str):
+            return _define(f"_function = lambda a, b: {self._code}", self._captured)
+        return self.given
+
+    @cached_property
+    def fold(self) -> Callable[[list[Any]], Any]:
+        """Reduces a list that is not empty, left to right."""
+        if not (isinstance(self.given, str) and self._inlinable):
+            return partial(reduce, self.function)
+        source = "def _function(_all):\n _all = iter(_all)\n a = next(_all)\n for b in _all:\n"
+        return _define(f"{source}  a = {self._code}\n return a", self._captured)
+
+    @property
+    def is_addition(self) -> bool:
+        if isinstance(self.given, str):
+            return self._code == "(a + b)"
+        return self.given is operator.add
+
+    def __call__(self, a: Any, b: Any) -> Any:
+        return self.function(a, b)

@@ -1,0 +1,97 @@
+"""What the engine and the single-machine oracle need from a source."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from workbench.batch import Batch
+from workbench.errors import Location
+
+
+class Origin(Protocol):
+    """Finds where a batch's records were read. Small and picklable; asked only after a failure."""
+
+    def locate(self, index: int) -> Location | None: ...
+
+
+class Chunk(NamedTuple):
+    batch: Batch
+    origin: Origin | None = None
+
+
+Reject: TypeAlias = Callable[[Any, Exception, Location], None]
+"""Takes the text of a record that cannot be parsed, why, and where. It raises or sets it aside."""
+
+
+class Misfit(Exception):
+    """A split met data that contradicts what its source decided from the head.
+
+    The run passes `lesson`, which must pickle, to `Source.learn` and starts again.
+    """
+
+    def __init__(self, lesson: Any) -> None:
+        super().__init__(lesson)
+        self.lesson = lesson
+
+
+class Split(ABC):
+    """One contiguous part of a source. It is pickled and read on a worker."""
+
+    @abstractmethod
+    def read(self, fields: frozenset[str] | None, reject: Reject) -> Iterator[Chunk]:
+        """The records in order, in batches that start small and grow to about 1 MB of input.
+
+        With `fields`, a dict record may come without its other fields. Nothing else may change:
+        not the records that are there or rejected, and not the named fields that each one has.
+        """
+
+
+class Source(ABC):
+    """A sequence of records. Every method answers for the input as it is now."""
+
+    @abstractmethod
+    def fields(self) -> tuple[str, ...] | None:
+        """Every field that any record has, if the records are dicts and that is cheap to know."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """About how many bytes the records would take as uncompressed text."""
+
+    @abstractmethod
+    def splits(self, count: int, fields: frozenset[str] | None) -> Sequence[Split]:
+        """The whole input, in order, as `count` splits, which will be read for `fields`.
+
+        A source that cannot be cut so finely gives fewer, at least one, and the engine deals
+        their records out. Empty splits are allowed.
+        """
+
+    @abstractmethod
+    def read_whole(self, reject: Reject) -> Iterator[Chunk]:
+        """Private copies of all the records, found without cutting the input. For the oracle."""
+
+    def default_partitions(self) -> int:
+        """Depends on the input alone: 4 up to 64 MB, 16 at 256 MB, then one for each 32 MB."""
+        size = self.size()
+        return max(4, min(16, -(-size // (16 << 20))), -(-size // (32 << 20)))
+
+    def stamp(self) -> Hashable:
+        """A value that changes when the input does."""
+        return None
+
+    def paths(self) -> Sequence[str]:
+        """The files, folders and patterns read, as absolute paths or URLs."""
+        return ()
+
+    def settled(self) -> bool:
+        """False while reading might still raise `Misfit`."""
+        return True
+
+    def learn(self, lesson: Any) -> None:
+        """Revise the decisions, for as long as the input stays the same, after a `Misfit`."""
+        raise NotImplementedError
+
+    def decisions(self) -> Sequence[tuple[str, str]]:
+        """How the input is read, as (topic, plain words) for display. No absolute paths."""
+        return ()
