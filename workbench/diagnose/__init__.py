@@ -1,0 +1,1 @@
+"""Explanations of what a run measured: skew, remedies, differences and traces."""
