@@ -1,0 +1,401 @@
+"""A plan on one machine, with lists and dicts: the oracle that the engine is checked against.
+
+The input is one partition. Nothing is split, fused, combined or shuffled.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cmp_to_key
+from itertools import repeat
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from workbench import errors
+from workbench.errors import Location, RecordError, UsageError, WorkbenchError
+from workbench.keys import canonical, has_missing_part, key_hash
+from workbench.plan import nodes, sampling
+from workbench.plan.expression import Expression
+from workbench.plan.functions import Field, Function, Then, walk
+from workbench.plan.nodes import Node, upstream
+from workbench.plan.ordering import sort_key
+from workbench.plan.records import ABSENT, as_dict, field_names, field_of
+from workbench.plan.source import Misfit, Origin
+
+Place: TypeAlias = tuple[Origin, int] | None
+
+
+@dataclass
+class _Stream:
+    """Records up to the first failure, which counts only if a later step reads that far."""
+
+    records: list[Any] = field(default_factory=list)
+    places: list[Place] | None = None
+    failure: WorkbenchError | None = None
+
+    def placed(self) -> Iterable[tuple[Any, Place]]:
+        return zip(self.records, self.places or repeat(None), strict=False)
+
+    def whole(self) -> list[Any]:
+        if self.failure:
+            raise self.failure
+        return self.records
+
+
+def evaluate(node: Node) -> list[Any]:
+    """The records of `node`. Holds each step's input and output in memory."""
+    machine = Machine()
+    records = machine.evaluate(node)
+    if machine.trapped:
+        count = f"{machine.trapped:,} record{'s were' if machine.trapped > 1 else ' was'}"
+        warnings.warn(f'{count} set aside by on_error="trap".', errors.TrappedWarning, stacklevel=3)
+    return records
+
+
+class Machine:
+    """Evaluates plans, and counts the records that it sets aside.
+
+    `watch(node, inputs, records)` sees each step's result before a later step can change it.
+    """
+
+    def __init__(
+        self, watch: Callable[[Node, list[list[Any]], list[Any]], None] | None = None
+    ) -> None:
+        self.trapped = 0
+        self._watch = watch
+
+    def evaluate(self, end: Node) -> list[Any]:
+        plan = upstream(end)
+        readers = Counter(source for node in plan for source in node.inputs)
+        streams: dict[Node, _Stream] = {}
+
+        def take(source: Node) -> _Stream:
+            readers[source] -= 1
+            if not readers[source]:
+                return streams.pop(source)
+            shared = streams[source]  # one branch must not see what another does to a record
+            return dataclasses.replace(shared, records=list(map(_copy, shared.records)))
+
+        for node in plan:
+            inputs = list(map(take, node.inputs))
+            streams[node] = self._stream(node, inputs)
+            if self._watch:
+                self._watch(node, [stream.records for stream in inputs], streams[node].records)
+        return streams[end].whole()
+
+    def apply(self, node: Node, *inputs: list[Any]) -> list[Any]:
+        """What one step gives for these records, which its functions may change."""
+        return self._stream(node, list(map(_Stream, inputs))).whole()
+
+    def _stream(self, node: Node, inputs: Sequence[_Stream]) -> _Stream:
+        out = _Stream()
+        try:
+            self._fill(out, node, *inputs)
+        except WorkbenchError as error:
+            if error.position is None:
+                error.step, error.position = error.step or node.call.label, node.call.position
+            out.failure = error
+        return out
+
+    def _fill(self, out: _Stream, node: Node, *inputs: _Stream) -> None:
+        match node, inputs:
+            case nodes.Read(), _:
+                self._read(out, node)
+            case nodes.MapPartitions(), [given]:
+                self._per_record(out, node, _Stream([given.whole()]))
+            case nodes.PerRecord(), [given]:
+                self._per_record(out, node, given)
+            case nodes.Sample(), [given]:
+                _sample(out, node, given)
+            case nodes.Limit(count=count), [given]:
+                out.records, out.places = given.records[:count], given.places
+                out.failure = given.failure if len(out.records) < count else None
+            case ((nodes.Repartition() | nodes.Cache()), [given]):
+                out.records = given.whole()
+            case nodes.Union(), [left, right]:
+                pairs = [*left.placed(), *(() if left.failure else right.placed())]
+                out.records, out.places = [r for r, _ in pairs], [p for _, p in pairs]
+                out.failure = left.failure or right.failure
+            case nodes.Aggregate(), [given]:
+                out.records = _aggregate(node, given)
+            case nodes.Sort(), [given]:
+                out.records = _sort(node, given)
+            case nodes.Join(), [left, right]:
+                out.records = _join(node, left, right)
+            case nodes.Iterate(), [given]:
+                out.records = self._iterate(node, given.whole())
+            case _:
+                raise NotImplementedError(type(node).__name__)
+
+    def _read(self, out: _Stream, node: nodes.Read) -> None:
+        def reject(text: Any, error: Exception, location: Location) -> None:
+            if not node.trap:
+                raise RecordError(node.call.label, text, error, location)
+            self.trapped += 1
+
+        trapped = self.trapped
+        while True:
+            out.records, out.places = [], []
+            try:
+                for batch, origin in node.source.read_whole(reject):
+                    out.records += batch.rows()
+                    size = len(batch)
+                    out.places += zip(repeat(origin), range(size)) if origin else repeat(None, size)
+                return
+            except Misfit as misfit:
+                node.source.learn(misfit.lesson)
+                self.trapped = trapped
+
+    def _per_record(self, out: _Stream, node: nodes.PerRecord, given: _Stream) -> None:
+        function = fitted(node, node.function, given.records, complete=not given.failure)
+        records = out.records
+        places = out.places = []
+        flattens, filters = isinstance(node, nodes.FlatMap), isinstance(node, nodes.Filter)
+        for record, place in given.placed():
+            try:
+                result = function(record)
+                if flattens:
+                    results = _flattened(result)
+                    records += results
+                    places += [place] * len(results)
+                elif not filters or result:
+                    records.append(record if filters else result)
+                    places.append(place)
+            except Exception as error:
+                if not node.trap:
+                    raise _failure(node, record, error, place) from error
+                self.trapped += 1
+        out.failure = given.failure
+
+    def _iterate(self, node: nodes.Iterate, records: list[Any]) -> list[Any]:
+        from workbench.io.memory import Records
+
+        before = nodes.Read(Records([records]), call=node.call)
+        for _ in range(node.times):
+            machine = Machine()
+            records = machine.evaluate(node.step(before))
+            self.trapped += machine.trapped
+            after = nodes.Read(Records([records]), call=node.call)
+            if node.until and node.until(before, after):
+                return records
+            before = after
+        if node.must_converge:
+            raise WorkbenchError(f"{node.call.label} did not settle in {node.times:,} rounds.")
+        return records
+
+
+def _copy(record: Any) -> Any:
+    if type(record) is dict and set(map(type, record.values())) <= _IMMUTABLE:
+        return dict(record)
+    try:
+        return copy.deepcopy(record)
+    except TypeError:  # a generator or an open file, which nothing can copy
+        return record
+
+
+_IMMUTABLE = {str, int, float, bool, bytes, type(None)}
+
+
+def _failure(node: Node, record: Any, error: Exception, place: Place = None) -> RecordError:
+    return RecordError(node.call.label, record, error, place and place[0].locate(place[1]))
+
+
+def fitted(node: Node, function: Function, records: list[Any], complete: bool = True) -> Function:
+    """`function` with its names settled by `records`. Raises for a field that none has."""
+    if not records or not _has_open_names(function):
+        return function
+    if isinstance(function, Expression) and function.may_be_name:
+        named = any(field_of(record, function.text) is not ABSENT for record in records)
+        if named and (whole := function.as_field([function.text])):
+            return whole
+    if isinstance(function, Field):
+        if complete and all(field_of(record, function.name) is ABSENT for record in records):
+            raise errors.UnknownFieldError(function.name, _names(records), node.call.label)
+        return function
+    if isinstance(function, Then):
+        first, results = fitted(node, function.first, records, complete), []
+        for record in records if _has_open_names(function.second) else ():
+            with suppress(Exception):  # the step itself reports it
+                results.append(first(record))
+        return Then(first, fitted(node, function.second, results, complete))
+    changed = {
+        id(child): new
+        for child in function.children()
+        if (new := fitted(node, child, records, complete)) is not child
+    }
+    return _with_children(function, changed) if changed else function
+
+
+def _has_open_names(function: Function) -> bool:
+    return any(
+        (isinstance(part, Field) and not part.known and part.default is None)
+        or (isinstance(part, Expression) and part.may_be_name)
+        or (isinstance(part, Then) and _has_open_names(part.second))
+        for part in walk(function)
+    )
+
+
+def _with_children(function: Any, changed: Mapping[int, Function]) -> Function:
+    def swapped(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(swapped, value))
+        if type(value) is dict:
+            return {name: swapped(part) for name, part in value.items()}
+        return changed.get(id(value), value)
+
+    names = [member.name for member in dataclasses.fields(function) if member.init]
+    rebuilt: Function = dataclasses.replace(
+        function, **{name: swapped(getattr(function, name)) for name in names}
+    )
+    return rebuilt
+
+
+def _names(records: list[Any]) -> list[Any]:
+    names: dict[Any, None] = {}
+    for record in records:
+        if type(record) is not dict or not record.keys() <= names.keys():
+            names.update(dict.fromkeys(field_names(record)))
+    return list(names)
+
+
+def _flattened(result: Any) -> list[Any]:
+    if isinstance(result, str | bytes):
+        raise UsageError("it gave text, not records. Use .split() or words(), or use map.")
+    if isinstance(result, dict):
+        raise UsageError("it gave a dict, not records. Put it in a list, or use map.")
+    return [] if result is None else list(result)
+
+
+def _sample(out: _Stream, node: nodes.Sample, given: _Stream) -> None:
+    by_position = node.input.ordered
+    prints = [0 if by_position else sampling.fingerprint(record) for record in given.records]
+    seen: Counter[int] = Counter()
+    occurrences = []
+    for fingerprint in prints:
+        occurrences.append(seen[fingerprint])
+        seen[fingerprint] += 1
+    picked = sampling.picked(
+        np.array(prints, np.uint64), np.array(occurrences, np.uint64), node.fraction, node.seed
+    )
+    pairs = [pair for pair, keep in zip(given.placed(), picked.tolist(), strict=True) if keep]
+    out.records, out.places = [r for r, _ in pairs], [p for _, p in pairs]
+    out.failure = given.failure
+
+
+def _keys(node: Node, key: Function, given: _Stream) -> list[Any]:
+    """Each record's key, refused unless every process would agree on it."""
+    key = fitted(node, key, given.whole())
+    keys: list[Any] = []
+    sound: set[Any] = set()
+    for record, place in given.placed():
+        try:
+            found = key(record)
+            if type(found) is not str:
+                found = canonical(found)
+                if not _is_in(found, sound):
+                    key_hash(found)
+                    sound.add(found)
+        except Exception as error:
+            raise _failure(node, record, error, place) from error
+        keys.append(found)
+    return keys
+
+
+def _is_in(key: Any, keys: set[Any]) -> bool:
+    try:
+        return not isinstance(key, set) and key in keys
+    except TypeError:
+        return False
+
+
+def _aggregate(node: nodes.Aggregate, given: _Stream) -> list[Any]:
+    aggregator = node.aggregator
+    keys = _keys(node, node.key, given) if node.key else [None] * len(given.whole())
+    value = fitted(node, node.value, given.records)
+    states: dict[Any, Any] = {}
+    for key, (record, place) in zip(keys, given.placed(), strict=True):
+        try:
+            state = states[key] if key in states else aggregator.zero()
+            states[key] = aggregator.add(state, value(record))
+        except Exception as error:
+            raise _failure(node, record, error, place) from error
+    results = []
+    for key in states if node.key else [None]:
+        try:
+            results.append((key, aggregator.present(states[key] if states else aggregator.zero())))
+        except Exception as error:
+            raise _failure(node, key, error) from error
+    if node.sort_keys:
+        return _in_order(node, results, [sort_key([key], [False]) for key, _ in results])
+    return results
+
+
+def _sort(node: nodes.Sort, given: _Stream) -> list[Any]:
+    keys = [fitted(node, key, given.whole()) for key in node.keys]
+    ranks = []
+    for record, place in given.placed():
+        try:
+            ranks.append(sort_key([key(record) for key in keys], node.descending))
+        except Exception as error:
+            raise _failure(node, record, error, place) from error
+    return _in_order(node, given.records, ranks)
+
+
+def _in_order(node: Node, records: list[Any], ranks: list[Any]) -> list[Any]:
+    def checked(a: int, b: int) -> int:
+        try:
+            return -bool(ranks[a] < ranks[b])
+        except Exception as error:
+            raise _failure(node, records[a], error) from error
+
+    try:
+        order = sorted(range(len(records)), key=ranks.__getitem__)
+    except Exception:  # again, slowly, to find the record
+        order = sorted(range(len(records)), key=cmp_to_key(checked))
+    return [records[index] for index in order]
+
+
+def _join(node: nodes.Join, left: _Stream, right: _Stream) -> list[Any]:
+    left_keys, right_keys = _keys(node, node.left_key, left), _keys(node, node.right_key, right)
+    partners: dict[Any, list[Any]] = {}
+    for key, record in zip(right_keys, right.records, strict=True):
+        if node.lookup or not has_missing_part(key):
+            partners.setdefault(key, []).append(record)
+    lefts = zip(left_keys, left.records, strict=True)
+    if node.how in ("semi", "anti"):
+        return [record for key, record in lefts if (key in partners) == (node.how == "semi")]
+    alone = [ABSENT] if node.how in ("left", "outer") else []
+    pairs = [(record, other) for key, record in lefts for other in partners.get(key, alone)]
+    if node.how in ("right", "outer"):
+        matched = partners.keys() & left_keys
+        rights = zip(right_keys, right.records, strict=True)
+        pairs += [(ABSENT, record) for key, record in rights if key not in matched]
+    if node.merge is None:
+        return [tuple(None if side is ABSENT else side for side in pair) for pair in pairs]
+    left_names = node.left.fields or _names(left.records)
+    renamed = node.merge.right_names(left_names, node.right.fields or _names(right.records))
+    merged = []
+    for mine, theirs in pairs:
+        record = dict.fromkeys(left_names) if mine is ABSENT else dict(_fields(node, mine))
+        if theirs is ABSENT:
+            record.update(dict.fromkeys(renamed.values()))
+        else:
+            for name, value in _fields(node, theirs).items():
+                if name in renamed or mine is ABSENT:
+                    record[renamed.get(name, name)] = value
+        merged.append(record)
+    return merged
+
+
+def _fields(node: Node, record: Any) -> dict[Any, Any]:
+    try:
+        return as_dict(record)
+    except UsageError as error:
+        raise _failure(node, record, error) from error
