@@ -1,0 +1,1 @@
+"""Writing files: workers write drafts, which are assembled and then moved into place."""

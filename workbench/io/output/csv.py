@@ -1,0 +1,125 @@
+"""CSV, formatted a column at a time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from workbench.batch import Batch, Columns, Values
+from workbench.errors import UsageError, brief
+from workbench.io.output.format import Draft
+from workbench.io.output.json import to_json
+from workbench.io.output.lines import Lines, blocks, encoded
+from workbench.io.output.table import columns_of, known_names, require_columns, united
+from workbench.missing import is_missing
+from workbench.plan.functions import Fields
+
+
+def cell_text(value: Any) -> str:
+    if is_missing(value):
+        return ""
+    if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
+        return to_json(value)
+    return str(value)
+
+
+class Csv(Lines):
+    endings = (".csv",)
+
+    def __init__(self, compression: str, delimiter: str, fields: Fields) -> None:
+        usable = isinstance(delimiter, str) and len(delimiter) == 1 and delimiter.isascii()
+        if not usable or delimiter in '"\r\n':
+            raise UsageError(f"delimiter must be one character like ';', not {brief(delimiter)}.")
+        super().__init__(compression)
+        self.delimiter, self.known = delimiter, known_names(fields)
+        self.special = re.compile(f'[{re.escape(delimiter)}"\r\n]')
+
+    def _texts(self, column: Batch) -> list[str]:
+        if coded := column.encoded():  # each distinct value is formatted once
+            distinct, codes = coded
+            texts: list[str] = np.array(self._texts(Values(distinct.rows())), object)[
+                codes
+            ].tolist()
+            return texts
+        texts = column.rows()
+        kinds = set(map(type, texts))
+        if kinds <= {int, float, bool, str, type(None)} and kinds != {str}:
+            texts = ["" if value is None or value != value else str(value) for value in texts]
+        elif kinds != {str}:
+            texts = list(map(cell_text, texts))
+        # Quoted here because the csv module of Python 3.11 leaves a lone carriage return bare.
+        special = self.special.search
+        if special("".join(texts)):
+            return ['"' + t.replace('"', '""') + '"' if special(t) else t for t in texts]
+        return texts
+
+    def _lines(self, names: Sequence[str], batch: Batch) -> bytes:
+        columns, empty = columns_of(batch), [""] * len(batch)
+        texts = [self._texts(columns[name]) if name in columns else empty for name in names]
+        if len(texts) > 1:
+            lines = list(map(self.delimiter.join, zip(*texts, strict=True)))
+        else:  # readers skip a blank line
+            lines = [t if t.strip() or '"' in t else f'"{t}"' for t in (texts or [empty])[0]]
+        return ("\n".join(lines) + "\n").encode()
+
+    def encode(self, batch: Batch) -> bytes:
+        return self._lines(list(columns_of(batch)), batch)
+
+    def header(self, layout: Sequence[str]) -> bytes:
+        return encoded(self.encode, Values([{name: name for name in layout}])) if layout else b""
+
+    def draft(self, batches: Iterator[Batch], folder: Path) -> list[Draft]:
+        """A new draft begins wherever a new field appears."""
+        drafts: list[Draft] = []
+        names = self.known
+        for batch in blocks(batches):
+            columns = columns_of(batch)
+            names = united([names, columns])
+            if not drafts or drafts[-1].layout != names:
+                path = folder / str(len(drafts))
+                header_bytes = path.write_bytes(self.pack(self.header(names)))
+                drafts.append(Draft(path, names, header_bytes=header_bytes))
+            draft = drafts[-1]
+            data = encoded(partial(self._lines, names), Columns(columns, len(batch)))
+            with draft.path.open("ab") as file:
+                file.write(self.pack(data))
+            draft.records += len(batch)
+            draft.largest_block = max(draft.largest_block, len(data))
+        return drafts
+
+    def layout(self, drafts: Sequence[Draft]) -> tuple[str, ...]:
+        names = united([self.known, *(draft.layout for draft in drafts)])
+        return require_columns(names, len(drafts))
+
+    def append(self, draft: Draft, layout: tuple[str, ...], file: IO[bytes]) -> None:
+        if draft.layout == layout:
+            super().append(draft, layout, file)
+            return
+        batches = self._reread(draft) if draft.layout else [Columns({}, draft.records)]
+        for batch in blocks(batches):
+            file.write(self.pack(self._lines(layout, batch)))
+
+    def _reread(self, draft: Draft) -> Iterator[Batch]:
+        import pyarrow as pa
+        from pyarrow import csv
+
+        from workbench.batch.arrow import from_arrow
+
+        names = draft.layout
+        block = draft.largest_block + len(self.header(names)) + (1 << 16)
+        with self.unpacked(draft.path) as source:
+            for table in csv.open_csv(
+                source,
+                csv.ReadOptions(
+                    use_threads=False, block_size=block, column_names=names, skip_rows_after_names=1
+                ),
+                csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+                csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            ):
+                columns = dict(zip(names, map(from_arrow, table.columns), strict=True))
+                yield Columns(columns, len(table))

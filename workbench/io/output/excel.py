@@ -1,0 +1,141 @@
+"""An xlsx workbook with one sheet."""
+
+from __future__ import annotations
+
+import math
+import pickle
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.batch import Batch
+from workbench.errors import WriteError, brief
+from workbench.io.output.csv import cell_text
+from workbench.io.output.format import Draft, Format
+from workbench.io.output.lines import blocks
+from workbench.io.output.table import columns_of, known_names, require_columns, united
+from workbench.missing import is_missing
+from workbench.plan.functions import Fields
+
+MAX_RECORDS = 1_048_575
+MAX_TEXT = 32_767
+
+_FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
+
+
+def _cell(value: Any) -> Any:
+    """The value if a cell can hold it, else its text."""
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if is_missing(value):
+        return None
+    if isinstance(value, Decimal) and Decimal(f"{value:.15g}") == value:
+        value = float(value)
+    if isinstance(value, bool) or (type(value) is int and abs(value) < 10**15):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if isinstance(value, date | time) and getattr(value, "tzinfo", None) is None:
+        if isinstance(value, time):
+            return value
+        if value.timetuple()[:2] >= (1900, 3):  # Excel's calendar is wrong before that
+            is_time = isinstance(value, datetime)
+            return datetime.combine(value, value.time()) if is_time else value  # type: ignore[attr-defined]
+    try:
+        text = cell_text(value)
+        text.encode()
+    except (TypeError, ValueError) as error:
+        raise WriteError(f"Cannot write the value {brief(value)}: {error}") from error
+    if len(text) > MAX_TEXT:
+        raise WriteError(
+            f"A cell holds {MAX_TEXT:,} characters, and {brief(text)} has {len(text):,}. "
+            "Use write_csv or write_parquet."
+        )
+    return text
+
+
+def _check_length(records: int) -> None:
+    if records > MAX_RECORDS:
+        raise WriteError(
+            f"A sheet holds {MAX_RECORDS:,} records, and there are more. "
+            "Use write_csv or write_parquet, or limit the chain."
+        )
+
+
+class Excel(Format):
+    endings = (".xlsx",)
+
+    def __init__(self, fields: Fields) -> None:
+        self.known = known_names(fields)
+
+    def draft(self, batches: Iterator[Batch], folder: Path) -> list[Draft]:
+        drafts: list[Draft] = []
+        records = 0
+        for batch in blocks(batches):
+            records += len(batch)
+            _check_length(records)
+            columns = columns_of(batch)
+            draft = Draft(folder / str(len(drafts)), tuple(columns), len(batch))
+            cells = [list(map(_cell, column.rows())) for column in columns.values()]
+            draft.path.write_bytes(pickle.dumps(cells))
+            drafts.append(draft)
+        return drafts
+
+    def layout(self, drafts: Sequence[Draft]) -> tuple[str, ...]:
+        names = united([self.known, *(draft.layout for draft in drafts)])
+        return require_columns(names, len(drafts))
+
+    def assemble(self, drafts: Sequence[Draft], layout: tuple[str, ...], path: Path) -> None:
+        import tempfile
+
+        import xlsxwriter
+
+        _check_length(sum(draft.records for draft in drafts))
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            options = {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}
+            try:
+                with xlsxwriter.Workbook(path, options) as book:
+                    _fill(book, drafts, layout)
+            except xlsxwriter.exceptions.FileCreateError as error:
+                raise error.args[0] from None
+
+
+def _fill(book: Any, drafts: Sequence[Draft], names: tuple[str, ...]) -> None:
+    sheet = book.add_worksheet()
+    styles = {kind: book.add_format({"num_format": code}) for kind, code in _FORMATS.items()}
+
+    def write_text(row: int, column: int, text: str, *style: Any) -> None:
+        if text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter would take it for XML
+            sheet.write_rich_string(row, column, text[0], text[1], text[2:], *style)
+        else:
+            sheet.write_string(row, column, text, *style)
+
+    writers = {
+        str: write_text,
+        int: sheet.write_number,
+        float: sheet.write_number,
+        bool: sheet.write_boolean,
+    }
+    bold = book.add_format({"bold": True})
+    for column, name in enumerate(names):
+        write_text(0, column, _cell(name), bold)
+        sheet.set_column(column, column, min(max(len(name) + 2, 19), 40))  # a time needs 19
+    sheet.freeze_panes(1, 0)
+
+    place = {name: column for column, name in enumerate(names)}
+    first = 1
+    for draft in drafts:
+        columns = [place[name] for name in draft.layout]
+        rows = zip(*pickle.loads(draft.path.read_bytes()), strict=True)
+        for row, values in enumerate(rows, first):
+            for column, value in zip(columns, values, strict=True):
+                if write := writers.get(type(value)):
+                    write(row, column, value)
+                elif value is not None:
+                    kind = next(kind for kind in styles if isinstance(value, kind))
+                    sheet.write_datetime(row, column, value, styles[kind])
+        first += draft.records
