@@ -1,0 +1,125 @@
+"""Sums of floats that round only at the end, and so are the same however the input is cut."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.agg.base import magnitude, spread
+from workbench.batch import Batch, Groups, Indices, Numbers
+
+_SCALE = 1074  # every float is a whole multiple of 2 ** -1074
+_MAX_LAYERS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class FloatSum:
+    """An exact sum. Infinities are kept apart, in `infinite`."""
+
+    units: int = 0
+    infinite: float = 0.0
+
+    @staticmethod
+    def of(numbers: Sequence[float]) -> FloatSum:
+        units, infinite = 0, 0.0
+        for number in numbers:
+            try:
+                top, bottom = number.as_integer_ratio()
+            except (OverflowError, ValueError):
+                infinite += number
+            else:
+                units += top << (_SCALE + 1 - bottom.bit_length())
+        return FloatSum(units, infinite)
+
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, int | float):
+            other = FloatSum.of((other,))
+        if isinstance(other, FloatSum):
+            return FloatSum(self.units + other.units, self.infinite + other.infinite)
+        return float(self) + other
+
+    __radd__ = __add__
+
+    def __truediv__(self, count: int) -> float:
+        total = float(self)
+        return total / count if math.isfinite(total) else self._rounded(count)
+
+    def __float__(self) -> float:
+        return self._rounded(1)
+
+    def _rounded(self, divisor: int) -> float:
+        try:
+            return self.infinite or self.units / (divisor << _SCALE)
+        except OverflowError:
+            return math.inf if self.units > 0 else -math.inf
+
+    def __repr__(self) -> str:
+        return repr(float(self))
+
+
+class FloatSums(Batch):
+    """The `FloatSum` of each column of `layers`, or the int 0 where it is not `used`."""
+
+    __slots__ = ("layers", "used")
+
+    def __init__(self, layers: NDArray[np.float64], used: NDArray[np.bool_]) -> None:
+        self.layers, self.used = layers, used
+
+    @staticmethod
+    def of(array: NDArray[np.float64], groups: Groups) -> FloatSums | None:
+        """Each group's sum; `None` if the floats are infinite or differ too widely in size.
+
+        This is the error-free extraction of Rump, Ogita and Oishi: adding and taking away a large
+        power of two leaves a float's leading bits, and those of a whole group add up exactly.
+        """
+        codes, layers = groups.codes, []
+        headroom = int(groups.sizes.max(initial=0)).bit_length() + 1
+        while largest := magnitude(array):
+            if not largest < 1e280 or len(layers) == _MAX_LAYERS:
+                return None
+            pivot = math.ldexp(1.0, math.frexp(largest)[1] + headroom)
+            high = array + pivot
+            high -= pivot
+            layers.append(np.bincount(codes, high, groups.count))
+            array = np.subtract(array, high, out=high)
+        return FloatSums(np.array(layers or [np.zeros(groups.count)]), groups.sizes > 0)
+
+    def merged(self, groups: Groups) -> FloatSums | None:
+        codes = np.tile(groups.codes, len(self.layers))
+        sums = FloatSums.of(self.layers.ravel(), Groups(codes, groups.count))
+        used = groups.keep(self.used).sizes > 0
+        return None if sums is None else FloatSums(sums.layers, used)
+
+    def rounded(self) -> NDArray[np.float64]:
+        """The float nearest to each sum."""
+        totals: NDArray[np.float64] = self.layers[:2].sum(axis=0)  # one addition rounds once
+        deep = np.flatnonzero(self.layers[2:].any(axis=0))
+        totals[deep] = list(map(math.fsum, zip(*self.layers[:, deep].tolist(), strict=True)))
+        return totals
+
+    def results(self) -> Batch:
+        return spread(Numbers(self.rounded()[self.used]), self.used, 0)
+
+    def __len__(self) -> int:
+        return len(self.used)
+
+    def rows(self) -> list[Any]:
+        columns = zip(self.layers.T.tolist(), self.used.tolist(), strict=True)
+        return [FloatSum.of(terms) if used else 0 for terms, used in columns]
+
+    def take(self, indices: Indices) -> Batch:
+        return FloatSums(self.layers.take(indices, axis=1), self.used[indices])
+
+    def slice(self, start: int, stop: int) -> Batch:
+        return FloatSums(self.layers[:, start:stop], self.used[start:stop])
+
+    def joined(self, others: Sequence[Self]) -> Batch:
+        batches = [self, *others]
+        depth = max(len(batch.layers) for batch in batches)
+        layers = [np.pad(b.layers, ((0, depth - len(b.layers)), (0, 0))) for b in batches]
+        return FloatSums(np.hstack(layers), np.concatenate([batch.used for batch in batches]))

@@ -1,0 +1,171 @@
+"""Aggregators that pick some of the values: the extremes, the ends and the top k."""
+
+from __future__ import annotations
+
+import heapq
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.agg.base import (
+    Builtin,
+    complete_pairs,
+    filled,
+    leading,
+    numeric_order,
+    pick,
+    without_missing,
+)
+from workbench.batch import Batch, Groups, Indices, Tuples, Values
+from workbench.missing import is_missing
+from workbench.plan.functions import Function, TupleOf
+
+
+def _rank(value: Any, largest: bool) -> Any:
+    """`value` made comparable: a tuple's missing part loses to any other."""
+    if not isinstance(value, tuple):
+        return value
+    worst = (-1 if largest else 1,)
+    return tuple(worst if is_missing(part) else (0, _rank(part, largest)) for part in value)
+
+
+def _beats(new: Any, old: Any, largest: bool) -> bool:
+    new, old = _rank(new, largest), _rank(old, largest)
+    return bool(new > old if largest else new < old)
+
+
+def _extremes(array: NDArray[Any], groups: Groups, largest: bool) -> Indices:
+    """The index of each group's first extreme value; `len(array)` for an empty group."""
+    if not len(array):
+        return groups.firsts
+    best = np.full(groups.count, array.min() if largest else array.max())
+    (np.maximum if largest else np.minimum).at(best, groups.codes, array)
+    ties = np.flatnonzero(array == best[groups.codes])
+    firsts = np.full(groups.count, len(array), np.intp)
+    np.minimum.at(firsts, groups.codes[ties], ties)
+    return firsts
+
+
+class _Pick(Builtin):
+    """The state is the value picked so far, or `None`, so that merging is adding."""
+
+    def zero(self) -> Any:
+        return None
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return self.add(left, right)
+
+    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
+        return self.fold_groups(states, groups)
+
+
+class Extreme(_Pick):
+    """The smallest or largest value; of equal ones, the first."""
+
+    def __init__(self, input: Function, largest: bool) -> None:
+        self.input, self.largest = input, largest
+
+    def add(self, state: Any, value: Any) -> Any:
+        if is_missing(value):
+            return state
+        return value if state is None or _beats(value, state, self.largest) else state
+
+    def fold(self, values: list[Any]) -> Any:
+        values = filled(values)
+        if not values or isinstance(values[0], tuple):
+            return super().fold(values)
+        return max(values) if self.largest else min(values)
+
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        values, groups = without_missing(values, groups)
+        array = values.numbers()
+        if array is None:
+            return super().fold_groups(values, groups)
+        return pick(values, _extremes(array, groups, self.largest))
+
+
+class ExtremeBy(_Pick):
+    """The value with the smallest or largest score. The state is `(value, score)`."""
+
+    def __init__(self, value: Function, score: Function, largest: bool) -> None:
+        self.input, self.largest = TupleOf((value, score)), largest
+
+    def zero(self) -> Any:
+        return None, None
+
+    def add(self, state: Any, value: Any) -> Any:
+        if is_missing(value[0]) or is_missing(value[1]):
+            return state
+        return value if state[1] is None or _beats(value[1], state[1], self.largest) else state
+
+    def present(self, state: Any) -> Any:
+        return state[0]
+
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        items, scores, groups = complete_pairs(values, groups)
+        array = scores.numbers()
+        if array is None:
+            return super().fold_groups(Tuples(items, scores), groups)
+        best = _extremes(array, groups, self.largest)
+        return Tuples(pick(items, best), pick(scores, best))
+
+    def present_groups(self, states: Batch) -> Batch:
+        return Tuples.parts_of(states, 2)[0]
+
+
+class First(_Pick):
+    commutative = False
+
+    def add(self, state: Any, value: Any) -> Any:
+        return value if state is None and not is_missing(value) else state
+
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        values, groups = without_missing(values, groups)
+        return pick(values, groups.firsts)
+
+
+class Last(_Pick):
+    commutative = False
+
+    def add(self, state: Any, value: Any) -> Any:
+        return state if is_missing(value) else value
+
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        values, groups = without_missing(values, groups)
+        lasts = np.full(groups.count, -1, np.intp)
+        np.maximum.at(lasts, groups.codes, np.arange(len(values)))
+        return pick(values, np.where(lasts < 0, len(values), lasts))
+
+
+class TopK(Builtin):
+    """The `k` values with the largest scores. The state is a list of `(value, score)`."""
+
+    def __init__(self, value: Function, score: Function, k: int) -> None:
+        self.input, self.k = TupleOf((value, score)), k
+
+    def zero(self) -> list[Any]:
+        return []
+
+    def add(self, state: list[Any], value: Any) -> list[Any]:
+        if is_missing(value[0]) or is_missing(value[1]):
+            return state
+        return self.merge(state, [value])
+
+    def merge(self, left: list[Any], right: list[Any]) -> list[Any]:
+        left += right
+        return self._best(left) if len(left) > 2 * self.k else left
+
+    def _best(self, pairs: list[Any]) -> list[Any]:
+        return heapq.nlargest(self.k, pairs, key=lambda pair: _rank(pair[1], largest=True))
+
+    def present(self, state: list[Any]) -> list[Any]:
+        return [value for value, _ in self._best(state)]
+
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        items, scores, groups = complete_pairs(values, groups)
+        pairs, order = Tuples(items, scores), numeric_order([scores], [True])
+        if order is None:
+            return Values([self._best(group) for group in groups.lists(pairs)])
+        chosen, groups = leading(groups, self.k, order)
+        return Values(list(groups.lists(pairs.take(chosen))))

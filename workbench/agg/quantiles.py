@@ -1,0 +1,113 @@
+"""Exact quantiles, interpolated linearly as pandas does."""
+
+from __future__ import annotations
+
+import math
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.agg.base import (
+    Builtin,
+    as_array,
+    filled,
+    magnitude,
+    not_a_number,
+    plain,
+    spread,
+    without_missing,
+)
+from workbench.agg.gather import ToList
+from workbench.batch import Batch, Groups, Numbers, Values
+from workbench.errors import UsageError, brief
+from workbench.missing import is_missing
+from workbench.plan.functions import Function
+
+
+def levels(q: Any) -> float | list[float]:
+    """`q` checked: one fraction, or a list of them."""
+    several = isinstance(q, list | tuple | np.ndarray)
+    given = [plain(level) for level in (q if several else [q])]
+    if not given or not all(type(level) in (int, float) and 0 <= level <= 1 for level in given):
+        raise UsageError(f"q must be a number from 0 to 1, or a list of those, not {brief(q)}.")
+    return [float(level) for level in given] if several else float(given[0])
+
+
+def quantile_of(ordered: list[Any], q: float) -> Any:
+    """The quantile of a sorted list that is not empty."""
+    share, index = math.modf(q * (len(ordered) - 1))
+    low, high = ordered[int(index)], ordered[int(index) + (share > 0)]
+    if isinstance(low, Decimal) or isinstance(high, Decimal):
+        return low + (high - low) * Decimal(repr(share))
+    if hasattr(plain(low), "as_integer_ratio"):
+        low, high = float(low), float(high)
+        if not math.isfinite(high - low):
+            return low if low == high else low * (1 - share) + high * share
+    gap = high - low
+    return low + gap * share if share < 0.5 else high - gap * (1 - share)
+
+
+def _sorted_by_group(array: NDArray[Any], groups: Groups) -> NDArray[Any]:
+    if groups.count * 16 > len(array):
+        by_value = np.argsort(array)
+        return array[by_value[Groups(groups.codes[by_value], groups.count).order]]
+    ordered = array[groups.order]
+    for start, stop in pairwise(groups.bounds.tolist()):
+        ordered[start:stop].sort()
+    return ordered
+
+
+class Quantile(ToList):
+    commutative = True
+    instead = "approx_quantile"
+
+    def __init__(self, input: Function, q: float | list[float]) -> None:
+        self.input, self.q = input, q
+
+    def add(self, state: list[Any], value: Any) -> list[Any]:
+        if not is_missing(value) and not _can_interpolate(type(value)):
+            raise not_a_number(value)
+        return super().add(state, value)
+
+    def fold(self, values: list[Any]) -> Any:
+        values = filled(values)
+        fit = all(map(_can_interpolate, set(map(type, values))))
+        return values if fit else Builtin.fold(self, values)
+
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        return Builtin.fold_groups(self, values, groups)
+
+    def present(self, state: list[Any]) -> Any:
+        if not state:
+            return None
+        ordered = sorted(state)
+        if isinstance(self.q, list):
+            return [quantile_of(ordered, q) for q in self.q]
+        return quantile_of(ordered, self.q)
+
+    def finish_groups(self, values: Batch, groups: Groups) -> Batch:
+        values, groups = without_missing(values, groups)
+        array = as_array(values)
+        if array is None or magnitude(array) > 1e300:
+            return super().finish_groups(values, groups)
+        ordered = _sorted_by_group(array, groups).astype(np.float64, copy=False)
+        used = groups.sizes > 0
+        starts, spans = groups.bounds[:-1][used], groups.sizes[used] - 1
+
+        def at(q: float) -> NDArray[np.float64]:
+            share, index = np.modf(q * spans)
+            below = starts + index.astype(np.intp)
+            low, high = ordered[below], ordered[below + (share > 0)]
+            gap = high - low
+            return np.where(share < 0.5, low + gap * share, high - gap * (1 - share))
+
+        if isinstance(self.q, list):
+            return spread(Values(np.column_stack([at(q) for q in self.q]).tolist()), used)
+        return spread(Numbers(at(self.q)), used)
+
+
+def _can_interpolate(kind: type) -> bool:
+    return hasattr(kind, "__sub__") and not hasattr(kind, "__len__")

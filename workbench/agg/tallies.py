@@ -1,0 +1,240 @@
+"""Aggregators that tell values apart: sets, frequencies, histograms, and any and all."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from operator import add, itemgetter
+from typing import Any, Self
+
+import numpy as np
+
+from workbench.agg.base import EXACT_IN_FLOAT, Builtin, as_array, filled, magnitude, without_missing
+from workbench.batch import Batch, Groups, Indices, Numbers, Values, concat
+from workbench.errors import UsageError, brief
+from workbench.keys import canonical, canonical_all, frozen, refusal
+from workbench.missing import is_missing
+from workbench.plan.functions import Function
+
+SIMPLE = {str, int, bool, float, bytes}
+
+
+def as_key(value: Any) -> Any:
+    """`value` as a member of a set, in which all NaN parts are the same."""
+    try:
+        hash(value)
+    except TypeError:
+        raise refusal(value) from None
+    return canonical(value)
+
+
+def as_keys(values: list[Any]) -> list[Any]:
+    """`as_key` of each value that is not missing."""
+    values = filled(values)
+    return values if set(map(type, values)) <= SIMPLE else [as_key(value) for value in values]
+
+
+def recounted(counts: dict[Any, int]) -> dict[Any, int]:
+    """`counts` with keys joined that differ only in their NaNs, which pickling makes distinct."""
+    keys = list(counts)
+    same = canonical_all(keys)
+    if same is keys:
+        return counts
+    joined: dict[Any, int] = {}
+    for key, count in zip(same, counts.values(), strict=True):
+        joined[key] = joined.get(key, 0) + count
+    return joined
+
+
+class Sets(Batch):
+    """Sets as one batch of all their members, set by set, and each one's size."""
+
+    __slots__ = ("members", "sizes")
+
+    def __init__(self, members: Batch, sizes: Indices) -> None:
+        self.members, self.sizes = members, sizes
+
+    @staticmethod
+    def of(values: Batch, groups: Groups) -> Sets | None:
+        """Each group's distinct values, if they are text or numbers. None may be missing."""
+        encoded = values.encoded()
+        if encoded is not None:
+            codes, width = encoded[1], len(encoded[0])
+        elif (array := values.numbers()) is not None:
+            distinct, codes = np.unique(array, return_inverse=True)
+            width = len(distinct)
+        elif set(map(type, rows := values.rows())) <= SIMPLE:
+            index = {row: code for code, row in enumerate(dict.fromkeys(rows))}
+            codes, width = np.fromiter(map(index.__getitem__, rows), np.intp, len(rows)), len(index)
+        else:
+            return None
+        pairs = groups.codes * width + codes
+        if groups.count * width <= 4 * len(pairs):
+            firsts = Groups(pairs, groups.count * width).firsts
+            firsts = firsts[firsts < len(pairs)]
+        else:
+            order = np.argsort(pairs)
+            starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+            firsts = np.minimum.reduceat(order, starts)
+        return Sets(values.take(firsts), np.bincount(groups.codes[firsts], minlength=groups.count))
+
+    def owners(self) -> Indices:
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def rows(self) -> list[Any]:
+        return list(map(set, Groups(self.owners(), len(self)).lists(self.members)))
+
+    def take(self, indices: Indices) -> Batch:
+        sizes = self.sizes[indices]
+        shifts = np.cumsum(self.sizes)[indices] - np.cumsum(sizes)
+        return Sets(self.members.take(np.arange(sizes.sum()) + np.repeat(shifts, sizes)), sizes)
+
+    def slice(self, start: int, stop: int) -> Batch:
+        before, sizes = int(self.sizes[:start].sum()), self.sizes[start:stop]
+        return Sets(self.members.slice(before, before + int(sizes.sum())), sizes)
+
+    def joined(self, others: Sequence[Self]) -> Batch:
+        batches = [self, *others]
+        sizes = np.concatenate([batch.sizes for batch in batches])
+        return Sets(concat([batch.members for batch in batches]), sizes)
+
+
+class ToSet(Builtin):
+    def zero(self) -> set[Any]:
+        return set()
+
+    def add(self, state: set[Any], value: Any) -> set[Any]:
+        if not is_missing(value):
+            state.add(as_key(value))
+        return state
+
+    def merge(self, left: set[Any], right: set[Any]) -> set[Any]:
+        left |= right
+        return left
+
+    def present(self, state: set[Any]) -> Any:
+        return set(canonical_all(list(state)))  # pickling makes NaN parts distinct again
+
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        values, groups = without_missing(values, groups)
+        sets = Sets.of(values, groups)
+        return super().fold_groups(values, groups) if sets is None else sets
+
+    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
+        if not isinstance(states, Sets):
+            return super().merge_groups(states, groups)
+        return self.fold_groups(states.members, Groups(groups.codes[states.owners()], groups.count))
+
+    def present_groups(self, states: Batch) -> Batch:
+        return Values(states.rows()) if isinstance(states, Sets) else super().present_groups(states)
+
+
+class CountDistinct(ToSet):
+    """Unlike a set, it takes lists and dicts too."""
+
+    instead = "approx_distinct"
+
+    def add(self, state: set[Any], value: Any) -> set[Any]:
+        return super().add(state, frozen(value))
+
+    def present(self, state: set[Any]) -> int:
+        return len(super().present(state))
+
+    def present_groups(self, states: Batch) -> Batch:
+        return Numbers(states.sizes) if isinstance(states, Sets) else super().present_groups(states)
+
+
+class Frequencies(Builtin):
+    instead = "heavy_hitters"
+
+    def zero(self) -> dict[Any, int]:
+        return {}
+
+    def add(self, state: dict[Any, int], value: Any) -> dict[Any, int]:
+        return state if is_missing(value) else self.merge(state, {as_key(value): 1})
+
+    def merge(self, left: dict[Any, int], right: dict[Any, int]) -> dict[Any, int]:
+        for value, count in right.items():
+            left[value] = left.get(value, 0) + count
+        return left
+
+    def fold(self, values: list[Any]) -> dict[Any, int]:
+        return dict(Counter(as_keys(values)))
+
+    def present(self, state: dict[Any, int]) -> dict[Any, int]:
+        return dict(sorted(recounted(state).items(), key=itemgetter(1), reverse=True))
+
+
+class Histogram(Builtin):
+    """A bin holds its left edge; the last holds its right edge too, as in numpy."""
+
+    def __init__(self, input: Function, edges: list[Any]) -> None:
+        self.input, self.edges = input, edges
+
+    @staticmethod
+    def checked(bins: Any) -> list[Any]:
+        try:
+            edges = list(bins.tolist() if hasattr(bins, "tolist") else bins)
+            rising = len(edges) > 1 and all(edges[i - 1] < edges[i] for i in range(1, len(edges)))
+        except TypeError:
+            rising = False
+        if not rising or isinstance(bins, str):
+            raise UsageError(
+                f"bins must be two or more rising edges, such as [0, 10, 20], not {brief(bins)}. "
+                "Every mapper has to use the same ones, so they cannot come from the data."
+            )
+        return edges
+
+    def zero(self) -> list[int]:
+        return [0] * (len(self.edges) - 1)
+
+    def add(self, state: list[int], value: Any) -> list[int]:
+        if not is_missing(value) and self.edges[0] <= value <= self.edges[-1]:
+            state[min(bisect_right(self.edges, value), len(state)) - 1] += 1
+        return state
+
+    def merge(self, left: list[int], right: list[int]) -> list[int]:
+        return list(map(add, left, right))
+
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        values, groups = without_missing(values, groups)
+        array, width = as_array(values), len(self.edges) - 1
+        fit = all(type(edge) in (int, float) and float(edge) == edge for edge in self.edges)
+        if array is None or not fit or magnitude(array) > EXACT_IN_FLOAT:
+            return super().fold_groups(values, groups)
+        edges = np.array(self.edges, np.float64)
+        inside = (edges[0] <= array) & (array <= edges[-1])
+        bins = np.searchsorted(edges[1:-1], array[inside], side="right")
+        counts = np.bincount(groups.codes[inside] * width + bins, minlength=groups.count * width)
+        return Values(counts.reshape(groups.count, width).tolist())
+
+
+class Truth(Builtin):
+    """Whether any value is true, or whether all are."""
+
+    def __init__(self, input: Function, every: bool) -> None:
+        self.input, self.every = input, every
+
+    def zero(self) -> bool:
+        return self.every
+
+    def add(self, state: bool, value: Any) -> bool:
+        return state if is_missing(value) else self.merge(state, bool(value))
+
+    def merge(self, left: bool, right: bool) -> bool:
+        return (left and right) if self.every else (left or right)
+
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        values, groups = without_missing(values, groups)
+        array = as_array(values)
+        if array is None:
+            return super().fold_groups(values, groups)
+        true = groups.keep(array != 0).sizes
+        return Numbers(true == groups.sizes if self.every else true > 0)
+
+    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
+        return self.fold_groups(states, groups)
