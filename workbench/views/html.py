@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import html
-import io
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_COLUMNS = 40
-PIXEL_RATIO = 1.5
-"""Pixels of a PNG for each pixel of the page, so that it is sharp on dense screens."""
 
 # Text takes the page's colour and the rest is translucent, so that any theme suits it.
 STYLE = """<style>
@@ -198,22 +195,15 @@ def text_table(records: Sequence[Any], *, limit: int | None = 10) -> str:
 
 def png(figure: Figure) -> bytes:
     """`figure` with a clear background. Its width on a page is `page_width(figure)`."""
-    from workbench.plots.style import rendering
+    from workbench.plots import style
 
-    out = io.BytesIO()
-    with rendering():
-        figure.savefig(
-            out,
-            format="png",
-            dpi=figure.dpi * PIXEL_RATIO,
-            transparent=True,
-            pil_kwargs={"compress_level": 3},
-        )
-    return out.getvalue()
+    return style.png(figure)
 
 
 def page_width(figure: Figure) -> int:
-    return round(figure.get_figwidth() * figure.dpi)
+    from workbench.plots import style
+
+    return style.page_width(figure)
 
 
 def image(figure: Figure, description: str = "") -> Html:

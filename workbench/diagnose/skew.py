@@ -1,0 +1,287 @@
+"""Whether a shuffle is skewed, and why."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Final, NamedTuple
+
+from workbench.diagnose import loads, stages
+from workbench.diagnose.wording import counted, listed, percent, show
+from workbench.engine.measurements import (
+    KeyLoad,
+    MapperLoad,
+    Measurements,
+    ReducerLoad,
+    ShuffleLog,
+)
+from workbench.plan.nodes import Join
+
+HOT_KEY: Final = "hot key"
+COLLIDING_KEYS: Final = "colliding keys"
+FEW_KEYS: Final = "fewer keys than reducers"
+UNEVEN_CHUNKS: Final = "uneven input chunks"
+JOIN_MULTIPLIES: Final = "join multiplies records"
+COSTLY_RECORDS: Final = "costly records"
+
+ALARM_RATIO = 1.5
+MIN_EXCESS = 100
+"""Records above the mean. Fewer cost less than starting a task does."""
+COSTLY_RATIO = 3.0
+MIN_EXCESS_SECONDS = 0.25
+MIN_EXCESS_BYTES = 1 << 20
+MAX_NAMED = 10
+
+
+class Finding(NamedTuple):
+    cause: str
+    sentence: str
+    keys: Sequence[Any] = ()
+    excess: float = 0
+    """How many records more than the mean the busiest task handled."""
+    side: str | None = None
+    """For a cause among the mappers, the input that they read: left, or a join's right."""
+
+    @property
+    def at_mappers(self) -> bool:
+        return self.side is not None
+
+
+@dataclass(frozen=True, repr=False)
+class Skew:
+    """How uneven a shuffle was, and why."""
+
+    ratio: float
+    """The largest reducer load over the mean, after the combiner."""
+    top_share: float
+    """The largest key's share of the records, before the combiner."""
+    cause: str | None
+    """The main cause, or `None` when all is well."""
+    keys: list[Any]
+    """The keys behind the cause, or those whose skew the combiner absorbed."""
+    sentence: str
+    absorbed: bool = False
+    """Whether the reducers would have been skewed without the combiner."""
+    findings: list[Finding] = field(default_factory=list)
+    """Every cause found, the main one first."""
+
+    def __repr__(self) -> str:
+        return (
+            f"Skew(ratio={self.ratio:.2f}, top_share={self.top_share:.3f}, "
+            f"cause={self.cause!r}, keys={show(self.keys, 200)})"
+        )
+
+    def __str__(self) -> str:
+        return self.sentence
+
+
+def excess(sizes: Sequence[float]) -> float:
+    """How far the largest size is above the mean; 0 unless that is worth an alarm.
+
+    >>> excess([900, 50, 50, 0]), excess([9, 1, 0, 0]), excess([1100, 900])
+    (650.0, 0, 0)
+    """
+    over = max(sizes) - sum(sizes) / len(sizes) if sizes else 0
+    return over if over >= MIN_EXCESS and loads.ratio(sizes) >= ALARM_RATIO else 0
+
+
+def diagnose(log: ShuffleLog, measurements: Measurements) -> Skew:
+    """The skew of one shuffle of a run."""
+    by_count = [
+        _multiplying_join(log) or _overloaded_reducer(log),
+        *(_uneven_chunks(log, side, measurements) for side in stages.sides(log)),
+    ]
+    findings = sorted(filter(None, by_count), key=lambda finding: -finding.excess)
+    if not findings and (costly := _slow_task(log) or _large_records(log)):
+        findings = [costly]
+    keys, total = loads.measured_keys(log), loads.records_in(log)
+    ratio = loads.ratio(loads.reducer_loads(log))
+    top_share = keys[0].records_in / total if keys and total else 0.0
+    absorbed = (
+        log.combined
+        and not excess(loads.reducer_loads(log))
+        and bool(excess(loads.loads_before_combiner(log)))
+    )
+    if findings:
+        main, sentence = findings[0], " ".join(finding.sentence for finding in findings)
+        return Skew(ratio, top_share, main.cause, list(main.keys), sentence, absorbed, findings)
+    if absorbed and keys:
+        heavy = [load.key for load in keys[:MAX_NAMED] if load.records_in * 2 > keys[0].records_in]
+        return Skew(ratio, top_share, None, heavy, _absorbed(log, keys[0], top_share), True)
+    return Skew(ratio, top_share, None, [], _all_well(log, ratio))
+
+
+def _absorbed(log: ShuffleLog, top: KeyLoad, share: float) -> str:
+    return (
+        f"The combiner absorbed the skew: the largest key, {show(top.key, 40)}, has "
+        f"{percent(share)} of the records, but its {top.records_in:,} were sent as "
+        f"{top.records_sent:,}. The busiest reducer receives "
+        f"{counted(max(loads.reducer_loads(log)), 'record')}."
+    )
+
+
+def _all_well(log: ShuffleLog, ratio: float) -> str:
+    largest = max(loads.reducer_loads(log), default=0)
+    if not largest:
+        return "No records reached this shuffle."
+    if len(log.reducers) == 1:
+        return f"One reducer receives everything: {counted(largest, 'record')}."
+    if ratio >= ALARM_RATIO:
+        return (
+            f"Too small for skew to matter: no reducer receives over {counted(largest, 'record')}."
+        )
+    return (
+        f"The load is balanced: the busiest reducer receives {counted(largest, 'record')}, "
+        f"{ratio:.1f}× the mean."
+    )
+
+
+def _busiest(sizes: Sequence[float]) -> int:
+    return sizes.index(max(sizes))
+
+
+def _overloaded_reducer(log: ShuffleLog) -> Finding | None:
+    sizes = loads.reducer_loads(log)
+    over = excess(sizes)
+    if not over or not log.reducers[_busiest(sizes)].top_keys:
+        return None
+    index, total, mean = _busiest(sizes), sum(sizes), sum(sizes) / len(sizes)
+    reducer = log.reducers[index]
+    here = sorted(reducer.top_keys, key=lambda load: -load.records_sent)
+    everywhere = sorted(loads.measured_keys(log), key=lambda load: -load.records_sent)
+    outcome = f"{counted(reducer.records, 'record')}, {loads.ratio(sizes):.1f}× the mean"
+
+    dominant = len(everywhere) > 1 and everywhere[0].records_sent > 2 * everywhere[1].records_sent
+    if (count := loads.key_count(log)) < len(sizes) and not dominant:
+        names = [load.key for load in everywhere]
+        sentence = (
+            f"There are fewer keys than reducers: {counted(count, 'key')} ({listed(names)}) for "
+            f"{len(sizes):,} reducers, so {sizes.count(0):,} stay idle while reducer {index} "
+            f"receives {outcome}."
+        )
+        return Finding(FEW_KEYS, sentence, names[:MAX_NAMED], over)
+
+    first, second = here[0].records_sent, sum(load.records_sent for load in here[1:2])
+    if first >= 2 * second and first >= over / 2:
+        others = [o for o in everywhere if o.records_sent >= mean and o.key is not here[0].key]
+        names = [load.key for load in (here[0], *others)]
+        sentence = (
+            f"One hot key, {show(names[0], 40)}, has {percent(first / total)} of the records sent, "
+            f"so reducer {index} receives {outcome}."
+        )
+        if others:
+            sentence += f" Also above the mean load alone: {listed(names[1:])}."
+        return Finding(HOT_KEY, sentence, names[:MAX_NAMED], over)
+
+    heavy = [load for load in here if load.records_sent * 4 >= first][:MAX_NAMED]
+    names = [load.key for load in heavy]
+    if sum(load.records_sent for load in heavy) >= over / 2:
+        sentence = f"Heavy keys collide: {listed(names)} all go to reducer {index}"
+    else:
+        sentence = (
+            f"Many keys collide: the partitioner sends {reducer.keys:,} of the {count:,} "
+            f"to reducer {index}"
+        )
+    if len(names) == 2:
+        sentence = sentence.replace(" all go to reducer", " both go to reducer")
+    return Finding(COLLIDING_KEYS, f"{sentence}, which receives {outcome}.", names, over)
+
+
+def _multiplying_join(log: ShuffleLog) -> Finding | None:
+    made = [reducer.records_out for reducer in log.reducers]
+    if log.kind != "join" or not excess(made):
+        return None
+    index = _busiest(made)
+    reducer = log.reducers[index]
+    if reducer.records_out < 2 * reducer.records:
+        return None
+    sentence = (
+        f"The join multiplies records: reducer {index} turns {reducer.records:,} into "
+        f"{reducer.records_out:,}, {loads.ratio(made):.1f}× the mean."
+    )
+    keys = sorted(reducer.top_keys, key=loads.pairs_made, reverse=True)
+    keys = [k for k in keys[:MAX_NAMED] if loads.pairs_made(k) * 4 > loads.pairs_made(keys[0])]
+    if keys:
+        top = keys[0]
+        sentence += (
+            f" The key {show(top.key, 40)} has {top.left:,} records on the left and "
+            f"{top.records_sent - top.left:,} on the right, which make {loads.pairs_made(top):,}."
+        )
+    return Finding(JOIN_MULTIPLIES, sentence, [load.key for load in keys], excess(made))
+
+
+def _uneven_chunks(log: ShuffleLog, side: str, measurements: Measurements) -> Finding | None:
+    sizes = stages.chunk_loads(log, side, measurements)
+    nodes = stages.feeding(stages.side_input(log, side), measurements)
+    outweighed = any(mapper.records_in > max(sizes, default=0) for mapper in log.mappers)
+    after_shuffle = any(other.node is nodes[0] for other in measurements.shuffles)
+    # An earlier shuffle answers for its own output, and a repartition is the cure.
+    if not excess(sizes) or outweighed or after_shuffle or log.kind == "repartition":
+        return None
+    index = _busiest(sizes)
+    outcome = f"{counted(sizes[index], 'record')}, {loads.ratio(sizes):.1f}× the mean"
+    read = measurements.records_out.get(nodes[0], sizes)
+    if not excess(read) and any(isinstance(node, Join) for node in nodes):
+        sentence = f"A broadcast join multiplies records: in chunk {index} it makes {outcome}."
+        return Finding(JOIN_MULTIPLIES, sentence, (), excess(sizes), side)
+    which = f"{side} input" if log.kind == "join" else "input"
+    sentence = f"The {which} chunks are uneven: chunk {index} of {len(sizes):,} has {outcome}."
+    return Finding(UNEVEN_CHUNKS, sentence, (), excess(sizes), side)
+
+
+def _outlier(costs: Sequence[float], counts: Sequence[int], least: float) -> int | None:
+    """The task whose cost is far above what the others paid for as many records."""
+    index = _busiest(costs) if costs else 0
+    others = [i for i, count in enumerate(counts) if count and i != index]
+    if not others or not counts[index]:
+        return None
+    expected = statistics.median_low(
+        max(costs[i], 0) * max(1, counts[index] / counts[i]) for i in others
+    )
+    far = costs[index] >= max(COSTLY_RATIO * expected, expected + least)
+    return index if far else None
+
+
+def _own_seconds(task: MapperLoad | ReducerLoad) -> float:
+    return float(getattr(task, "own_seconds", task.cpu_seconds))
+
+
+def _slow_task(log: ShuffleLog) -> Finding | None:
+    # The sentences hold no times, so that they read the same in every run.
+    seconds = list(map(_own_seconds, log.reducers))
+    index = _outlier(seconds, loads.reducer_loads(log), MIN_EXCESS_SECONDS)
+    if index is not None:
+        return _costly_reducer(log, index, "takes several times as long")
+    for side in stages.sides(log):
+        mappers = [mapper for mapper in log.mappers if mapper.side == side]
+        counts = [mapper.records_in for mapper in mappers]
+        index = _outlier(list(map(_own_seconds, mappers)), counts, MIN_EXCESS_SECONDS)
+        if index is not None:
+            sentence = (
+                f"Some records are costly rather than many: input chunk {index} takes several "
+                "times as long for each record as the others."
+            )
+            return Finding(COSTLY_RECORDS, sentence, side=side)
+    return None
+
+
+def _large_records(log: ShuffleLog) -> Finding | None:
+    sizes = [reducer.bytes for reducer in log.reducers]
+    index = _outlier(sizes, loads.reducer_loads(log), MIN_EXCESS_BYTES)
+    if index is None:
+        return None
+    return _costly_reducer(log, index, "receives several times as many bytes")
+
+
+def _costly_reducer(log: ShuffleLog, index: int, symptom: str) -> Finding:
+    reducer = log.reducers[index]
+    names = [load.key for load in reducer.top_keys[:MAX_NAMED]]
+    sentence = (
+        f"Some records are costly rather than many: reducer {index} {symptom} for each record "
+        "as the others."
+    )
+    if names:
+        which = "keys" if len(names) == reducer.keys else "largest keys"
+        sentence += f" Its {which}: {listed(names)}."
+    return Finding(COSTLY_RECORDS, sentence, names)
