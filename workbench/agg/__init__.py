@@ -1,5 +1,13 @@
 """Aggregators, for `aggregate` and `assign`. Each takes the function or expression first."""
 
+from workbench.agg.approximate import (
+    approx_distinct,
+    approx_quantile,
+    bloom,
+    count_min,
+    heavy_hitters,
+)
+from workbench.agg.custom import Aggregator, monoid
 from workbench.agg.exact import (
     all,
     any,
@@ -27,14 +35,20 @@ from workbench.agg.exact import (
 )
 
 __all__ = [
+    "Aggregator",
     "all",
     "any",
+    "approx_distinct",
+    "approx_quantile",
+    "bloom",
     "concat",
     "correlation",
     "count",
     "count_distinct",
+    "count_min",
     "first",
     "frequencies",
+    "heavy_hitters",
     "histogram",
     "last",
     "max",
@@ -43,6 +57,7 @@ __all__ = [
     "median",
     "min",
     "min_by",
+    "monoid",
     "quantile",
     "std",
     "sum",

@@ -24,6 +24,8 @@ class FloatSum:
     units: int = 0
     infinite: float = 0.0
 
+    __array_ufunc__ = None  # so that a numpy array plus this is left to __radd__
+
     @staticmethod
     def of(numbers: Sequence[float]) -> FloatSum:
         units, infinite = 0, 0.0
@@ -77,7 +79,7 @@ class FloatSums(Batch):
         This is the error-free extraction of Rump, Ogita and Oishi: adding and taking away a large
         power of two leaves a float's leading bits, and those of a whole group add up exactly.
         """
-        codes, layers = groups.codes, []
+        layers: list[NDArray[Any]] = []
         headroom = int(groups.sizes.max(initial=0)).bit_length() + 1
         while largest := magnitude(array):
             if not largest < 1e280 or len(layers) == _MAX_LAYERS:
@@ -85,7 +87,7 @@ class FloatSums(Batch):
             pivot = math.ldexp(1.0, math.frexp(largest)[1] + headroom)
             high = array + pivot
             high -= pivot
-            layers.append(np.bincount(codes, high, groups.count))
+            layers.append(np.bincount(groups.codes, high, groups.count))
             array = np.subtract(array, high, out=high)
         return FloatSums(np.array(layers or [np.zeros(groups.count)]), groups.sizes > 0)
 

@@ -97,7 +97,7 @@ class Quantile(ToList):
         used = groups.sizes > 0
         starts, spans = groups.bounds[:-1][used], groups.sizes[used] - 1
 
-        def at(q: float) -> NDArray[np.float64]:
+        def at(q: float) -> Any:
             share, index = np.modf(q * spans)
             below = starts + index.astype(np.intp)
             low, high = ordered[below], ordered[below + (share > 0)]
