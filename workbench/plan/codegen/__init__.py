@@ -1,0 +1,1 @@
+"""The parts of `plan.code`, which writes a chain out as Python."""
