@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cmp_to_key
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,6 +33,23 @@ from workbench.plan.source import Misfit, Origin
 
 Place: TypeAlias = tuple[Origin, int] | None
 
+_cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
+
+
+@contextmanager
+def cancellable(event: threading.Event) -> Iterator[None]:
+    """End evaluation with `Cancelled` once `event` is set."""
+    token = _cancel.set(event)
+    try:
+        yield
+    finally:
+        _cancel.reset(token)
+
+
+def check_cancelled() -> None:
+    if (event := _cancel.get()) and event.is_set():
+        raise errors.Cancelled("The run was cancelled.")
+
 
 @dataclass
 class _Stream:
@@ -41,7 +60,10 @@ class _Stream:
     failure: WorkbenchError | None = None
 
     def placed(self) -> Iterable[tuple[Any, Place]]:
-        return zip(self.records, self.places or repeat(None), strict=False)
+        pairs = zip(self.records, self.places or repeat(None), strict=False)
+        while some := list(islice(pairs, 16)):
+            check_cancelled()
+            yield from some
 
     def whole(self) -> list[Any]:
         if self.failure:
@@ -62,12 +84,10 @@ def evaluate(node: Node) -> list[Any]:
 class Machine:
     """Evaluates plans, and counts the records that it sets aside.
 
-    `watch(node, inputs, records)` sees each step's result before a later step can change it.
+    `watch(node, records)` sees each step's result before a later step can change it.
     """
 
-    def __init__(
-        self, watch: Callable[[Node, list[list[Any]], list[Any]], None] | None = None
-    ) -> None:
+    def __init__(self, watch: Callable[[Node, list[Any]], None] | None = None) -> None:
         self.trapped = 0
         self._watch = watch
 
@@ -87,17 +107,23 @@ class Machine:
             inputs = list(map(take, node.inputs))
             streams[node] = self._stream(node, inputs)
             if self._watch:
-                self._watch(node, [stream.records for stream in inputs], streams[node].records)
+                self._watch(node, streams[node].records)
         return streams[end].whole()
 
     def apply(self, node: Node, *inputs: list[Any]) -> list[Any]:
         """What one step gives for these records, which its functions may change."""
         return self._stream(node, list(map(_Stream, inputs))).whole()
 
+    def prefix(self, node: Node, *inputs: list[Any]) -> list[Any]:
+        """As `apply`, but up to the first failure, as a later `limit` would see it."""
+        return self._stream(node, list(map(_Stream, inputs))).records
+
     def _stream(self, node: Node, inputs: Sequence[_Stream]) -> _Stream:
         out = _Stream()
         try:
             self._fill(out, node, *inputs)
+        except errors.Cancelled:
+            raise
         except WorkbenchError as error:
             if error.position is None:
                 error.step, error.position = error.step or node.call.label, node.call.position
@@ -145,6 +171,7 @@ class Machine:
             out.records, out.places = [], []
             try:
                 for batch, origin in node.source.read_whole(reject):
+                    check_cancelled()
                     out.records += batch.rows()
                     size = len(batch)
                     out.places += zip(repeat(origin), range(size)) if origin else repeat(None, size)
@@ -328,6 +355,7 @@ def _aggregate(node: nodes.Aggregate, given: _Stream) -> list[Any]:
             raise _failure(node, record, error, place) from error
     results = []
     for key in states if node.key else [None]:
+        check_cancelled()
         try:
             results.append((key, aggregator.present(states[key] if states else aggregator.zero())))
         except Exception as error:

@@ -1,0 +1,1 @@
+"""Whether the engine's answer is one machine's, and if not, where and why."""

@@ -1,0 +1,232 @@
+"""From two answers to a verdict: the step, the cause, and whether agreement was luck."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from typing import Any
+
+from workbench import engine
+from workbench.diagnose.comparison import causes, findings, steps
+from workbench.diagnose.comparison.agreement import Account, account_for, of_answers
+from workbench.diagnose.comparison.findings import Finding
+from workbench.diagnose.comparison.isolation import isolated, rebuilt, rewired
+from workbench.diagnose.comparison.sameness import Difference, Grade, signature
+from workbench.diagnose.comparison.shrinking import cut, cuts
+from workbench.diagnose.comparison.trial import OneMachine, Trial, quiet
+from workbench.engine.options import Options
+from workbench.io.memory import Records
+from workbench.plan import nodes
+from workbench.plan.nodes import Node
+
+_SMALL = 5_000
+"""Up to this many records, other splits are tried in this process."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    grade: Grade
+    difference: Difference
+    """The engine's records, then one machine's."""
+    node: Node | None = None
+    finding: Finding | None = None
+    luck: str | None = None
+    """`split` or `order`, where this run agreed and another did not."""
+    failure: str | None = None
+    """`engine` or `single`, where only that side failed."""
+    notes: list[str] = field(default_factory=list)
+
+
+def judge(trial: Trial) -> Verdict:
+    """The verdict on a trial. Raises the chain's error where comparing cannot explain it."""
+    if trial.failure or trial.single.failure:
+        return _one_sided_failure(trial)
+    account = trial.account
+    if isinstance(account.node, nodes.Iterate) and account.grade >= Grade.ORDER:
+        return _round_by_round(trial, account, account.node)
+    if account.grade >= Grade.ORDER:
+        return _explained(trial, account)
+    agreed = Verdict(account.grade, trial.difference, account.node)
+    return _other_splits(trial, agreed)
+
+
+def _suspects(trial: Trial, records: dict[Node, list[Any]]) -> Iterator[tuple[Node, causes.Inputs]]:
+    for node in filter(steps.runs_users_code, trial.plan):
+        yield node, [records[source] for source in node.inputs]
+
+
+def _first_fault(
+    trial: Trial, checks: list[Callable[..., Finding | None]]
+) -> tuple[Node, Finding] | None:
+    """The first step that fails a check: on a few of its records, else on them all."""
+    for everything in (False, True):
+        records = trial.careful.records if everything else trial.single.probes
+        for check in checks:
+            for node, inputs in _suspects(trial, records):
+                if found := check(node, inputs):
+                    return node, found
+    return None
+
+
+def _one_sided_failure(trial: Trial) -> Verdict:
+    error = trial.failure or trial.single.failure
+    assert error is not None
+    if trial.failure and trial.single.failure:
+        raise error
+    fault = _first_fault(trial, [causes.broken_law, causes.mutation])
+    if fault is None:
+        raise error
+    return Verdict(
+        Grade.DIFFERENT,
+        Difference(Grade.DIFFERENT, [], []),
+        *fault,
+        failure="engine" if trial.failure else "single",
+        notes=[f"The error: {findings.Raised.of(error).error}"],
+    )
+
+
+def _explained(trial: Trial, account: Account) -> Verdict:
+    node, inputs, output = account.node, account.inputs, account.output
+    if node is None:
+        fault = _first_fault(trial, [causes.impurity, causes.mutation])
+        unknown = Finding(findings.CHANCE, [], "two runs of the chain gave different answers")
+        return Verdict(Grade.DIFFERENT, trial.difference, *(fault or (None, unknown)))
+    found = causes.broken_law(node, inputs, output)
+    if found is None and account.grade is Grade.ORDER:
+        found = causes.order(node, inputs, output)
+    found = (
+        found
+        or causes.mutation(node, inputs)
+        or causes.reducer_mutation(node, inputs, output)
+        or causes.idle_zero(node, inputs)
+        or causes.unexplained(node, inputs, output)
+    )
+    if found.cause == findings.ENGINE and (fault := _first_fault(trial, [causes.mutation])):
+        node, found = fault
+    grade = Grade.ORDER if found.cause == findings.ORDER else Grade.DIFFERENT
+    return Verdict(grade, trial.difference, node, found)
+
+
+def _given(chunks: list[list[Any]], like: Node) -> Node:
+    return nodes.Read(Records(chunks), call=like.call)
+
+
+def _round_by_round(trial: Trial, account: Account, loop: nodes.Iterate) -> Verdict:
+    """A loop is judged a round at a time, each from the engine's state, and then what follows."""
+    options, worst = quiet(trial.options), Grade.IDENTICAL
+    before = _given([account.inputs[0]], loop)
+    for _ in range(loop.times):
+        end = loop.step(before)
+        verdict = judge(Trial(end, options))
+        if verdict.grade >= Grade.ORDER:
+            return replace(verdict, difference=trial.difference)
+        (result,), _ = engine.evaluate(end, options=options)
+        worst, after = max(worst, verdict.grade), _given(result.chunks(), loop)
+        if loop.until and loop.until(before, after):
+            break
+        before = after
+    rest = judge(Trial(rebuilt(trial.end, {loop: _given([account.output or []], loop)}), options))
+    return replace(rest, grade=max(worst, rest.grade), difference=trial.difference)
+
+
+def _other_splits(trial: Trial, agreed: Verdict) -> Verdict:
+    """The verdict on a run that agreed, once other splits and orders have been tried."""
+    notes: list[str] = []
+    harmless: tuple[Node, Finding] | None = None
+    for node, inputs in _suspects(trial, trial.single.probes):
+        found = causes.broken_law(node, inputs)
+        if found and (other := _failing_split(trial, node, found)):
+            return replace(other, luck="split")
+        # A function of a partition is lawful where a later step brings its results together.
+        if found and found.cause != findings.BOUNDARIES:
+            harmless = harmless or (node, found)
+        elif changed := causes.mutation(node, inputs):
+            harmless = harmless or (node, changed)
+        else:
+            notes += _notes(node, inputs)
+    if steps.may_depend_on_order(trial.plan) and (other := _failing_order(trial)):
+        return other
+    node_at_fault, finding = harmless or (agreed.node, None)
+    return replace(agreed, node=node_at_fault, finding=finding, notes=notes)
+
+
+def _notes(node: Node, inputs: causes.Inputs) -> Iterator[str]:
+    step = steps.label(node)
+    if not causes.combines(node) and (found := causes.algebra(node, inputs)):
+        yield (
+            f"{step} is right only because it has no combiner. With one, the fault would be: "
+            f"{found.cause}, since {found.calculation}."
+        )
+    elif found := causes.not_commutative(node, inputs):
+        yield findings.not_commutative(step, found)
+    if found := causes.reducer_mutation(node, inputs):
+        yield findings.changes_input(step, found)
+
+
+def _failing_split(trial: Trial, node: Node, found: Finding) -> Verdict | None:
+    """The verdict on the same chain with the input of `node` cut elsewhere, if that differs."""
+    size = max(map(len, trial.single.records.values()))
+    options = quiet(replace(trial.options, inline=trial.options.inline or size <= _SMALL))
+    for inputs in _other_inputs(trial, node, found, size):
+        end = rebuilt(trial.end, {node: rewired(node, inputs)})
+        other = Trial(isolated(end)[end], options)
+        if other.account.grade is Grade.DIFFERENT and not (other.failure and other.single.failure):
+            if other.failure or other.single.failure:
+                empty = Difference(Grade.DIFFERENT, [], [])
+                return Verdict(Grade.DIFFERENT, empty, node, found)
+            return Verdict(Grade.DIFFERENT, other.difference, node, found)
+    return None
+
+
+def _other_inputs(trial: Trial, node: Node, found: Finding, size: int) -> Iterator[list[Node]]:
+    if size > _SMALL:
+        for count in (7,) if found.cause == findings.BOUNDARIES else (7, 2):
+            yield [nodes.Repartition(source, count, call=source.call) for source in node.inputs]
+        return
+    sides = [trial.careful.records[source] for source in node.inputs]
+    length = max(map(len, sides))
+    # A cut just after each record of the counterexample is the likeliest to tell.
+    marks = [i + 1 for i, record in enumerate(sides[0]) if _among(record, found.counterexample)]
+    rerolls = [()] * 8 if found.cause == findings.CHANCE else []
+    for places in islice(chain(((mark,) for mark in marks[:3]), cuts(length), rerolls), 20):
+        yield [_given(cut(side, places), s) for side, s in zip(sides, node.inputs, strict=True)]
+
+
+def _among(record: Any, records: list[Any]) -> bool:
+    return any(signature(record) == signature(other) for other in records)
+
+
+def _failing_order(trial: Trial) -> Verdict | None:
+    """The verdict with keys in another order, if that differs."""
+    small = max(map(len, trial.single.records.values())) <= 20 * _SMALL
+    for reorder in [list.reverse, *[random.Random(0).shuffle] * small]:
+        other = OneMachine(
+            trial.end, trial.options, careful=trial.careful is not trial.single, reorder=reorder
+        )
+        if other.failure:
+            continue
+        answers = other.records[trial.end], trial.careful.records[trial.end]
+        difference = of_answers(trial.end, *answers)
+        if difference.grade < Grade.DIFFERENT:
+            continue
+        account = account_for(trial.end, trial.careful.records, other.records)
+        if account.grade is Grade.ORDER and account.node:
+            found = causes.order(account.node, account.inputs, account.output)
+            return Verdict(Grade.ORDER, difference, account.node, found, luck="order")
+    return None
+
+
+def sampled(end: Node, options: Options, most: int, kept: int) -> tuple[Node, float | None]:
+    """The chain with each source above `most` bytes cut to about `kept`, and the least share."""
+    swaps: dict[Node, Node] = {}
+    shares = []
+    for node in nodes.upstream(end):
+        if isinstance(node, nodes.Read) and (size := node.source.size()) > most:
+            sample = nodes.Sample(node, kept / size, 0, call=node.call)
+            (result,), _ = engine.evaluate(sample, options=options)
+            if len(result):  # else it has only a few records, however large
+                swaps[node] = _given(result.chunks(), node)
+                shares.append(kept / size)
+    return rebuilt(end, swaps), min(shares, default=None)

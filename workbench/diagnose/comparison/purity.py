@@ -1,0 +1,186 @@
+"""Whether a function's result depends on its argument alone, and leaves that argument as it was."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import FrameType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from workbench.diagnose.comparison import findings
+from workbench.diagnose.comparison.findings import Finding, contrast, outcome
+from workbench.diagnose.comparison.isolation import code_of, copies, copy_of, fresh, held, names_in
+from workbench.diagnose.comparison.sameness import Grade, as_sequences, grade
+from workbench.diagnose.comparison.shrinking import cut, cuts, shrink
+from workbench.diagnose.wording import show
+from workbench.plan.nodes import Node
+
+_REROLLS = 24
+_CLOCKS = {
+    "time",
+    "perf_counter",
+    "monotonic",
+    "process_time",
+    "thread_time",
+    "localtime",
+    "gmtime",
+}
+_UNREPEATABLE = {"now", "utcnow", "today", "urandom", "getrandom", "getpid", "get_ident"}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A function to check. With `whole` it takes a list of records; otherwise one record."""
+
+    function: Callable[[Any], Any]
+    whole: bool = False
+
+    def anew(self) -> Subject:
+        return Subject(fresh(self.function), self.whole)
+
+    def arguments(self, records: list[Any]) -> list[Any]:
+        return [records] if self.whole else records
+
+    def results(self, records: list[Any]) -> list[Any]:
+        # Copied at once, since a later call may change an object that an earlier one returned.
+        return [copy_of(outcome(self.call, item)) for item in self.arguments(copies(records))]
+
+    def call(self, argument: Any) -> Any:
+        result = self.function(argument)
+        return list(result) if isinstance(result, Iterator) else result
+
+    def spelled(self, records: list[Any], index: int) -> str:
+        return f"f({show(self.arguments(records)[index])})"
+
+
+def _gap(first: list[Any], second: list[Any]) -> int | None:
+    """The first position at which two lists of results really differ."""
+    if as_sequences(first, second).grade < Grade.DIFFERENT:
+        return None
+    pairs = enumerate(zip(first, second, strict=True))
+    return next(index for index, (a, b) in pairs if grade(a, b) is Grade.DIFFERENT)
+
+
+def unrepeatable(subject: Subject, records: list[Any]) -> Finding | None:
+    """Randomness, the clock or shared state, where one of them changes a result."""
+    if not records:
+        return None
+    used = subject.anew()
+    first = used.results(records)
+    steady = _gap(first, used.results(records)) is None
+    if steady and not subject.whole:
+        steady = _gap(first, subject.anew().results(records[::-1])[::-1]) is None
+    by_chance = consults_chance(used, records[:20])
+    if steady and not (by_chance and len(records) < 1000):
+        return None
+    if by_chance and (finding := _chance(subject, records)):
+        return finding
+    return None if steady else _state(subject, records) or _chance(subject, records)
+
+
+def consults_chance(subject: Subject, records: list[Any]) -> bool:
+    """Whether the function draws a random number or reads the clock, whatever it does with it."""
+    calls: list[Any] = []
+
+    def note(frame: FrameType, event: str, callee: Any) -> None:
+        if event == "c_call":
+            calls.append(callee)
+
+    state, profiler = repr(np.random.get_state()), sys.getprofile()
+    sys.setprofile(note)
+    try:
+        subject.results(records)
+    finally:
+        sys.setprofile(profiler)
+    return any(map(_is_chance, calls)) or repr(np.random.get_state()) != state
+
+
+def _is_chance(callee: Any) -> bool:
+    name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", None)
+    if getattr(owner, "__name__", None) == "time":
+        return name.removesuffix("_ns") in _CLOCKS
+    return name in _UNREPEATABLE or type(owner).__module__ == "random"
+
+
+def _chance(subject: Subject, records: list[Any]) -> Finding | None:
+    used = subject.anew()
+    seen: list[Finding] = []
+
+    def varies(some: list[Any]) -> bool:
+        first = used.results(some)
+        for _ in range(_REROLLS if len(some) < 1000 else 1):
+            second = used.results(some)
+            if (index := _gap(first, second)) is not None:
+                call = subject.spelled(some, index)
+                words = contrast(f"once {call}", first[index], f"later {call}", second[index])
+                seen.append(
+                    Finding(findings.CHANCE, some if subject.whole else [some[index]], words)
+                )
+                return True
+        return False
+
+    if varies(records) and subject.whole:
+        shrink(records, varies)
+    return seen[-1] if seen else None
+
+
+def _state(subject: Subject, records: list[Any]) -> Finding | None:
+    def apart(some: list[Any]) -> str | None:
+        together = subject.anew().results(some)
+        for places in cuts(len(some)):
+            pieces = [r for piece in cut(some, places) for r in subject.anew().results(piece)]
+            if (index := _gap(together, pieces)) is not None:
+                call, before = subject.spelled(some, index), subject.spelled(some, index - 1)
+                return contrast(
+                    f"after {before}, {call}",
+                    together[index],
+                    f"on a new worker {call}",
+                    pieces[index],
+                )
+        return None
+
+    def twice(some: list[Any]) -> str | None:
+        used = subject.anew()
+        first, second = used.results(some), used.results(some)
+        if (index := _gap(first, second)) is None:
+            return None
+        call = subject.spelled(some, index)
+        return contrast(f"at first {call}", first[index], f"later {call}", second[index])
+
+    for check in [twice] if subject.whole else [apart, twice]:
+        if check(records):
+            few = shrink(records, check)
+            if words := check(few):
+                own_generator = _holds_generator(subject)
+                return Finding(findings.CHANCE if own_generator else findings.STATE, few, words)
+    return None
+
+
+def _holds_generator(subject: Subject) -> bool:
+    kinds = np.random.Generator | np.random.RandomState
+    return any(isinstance(part, kinds) for part in held(subject.function))
+
+
+def holds_variables(node: Node) -> bool:
+    """Whether a function of the step can reach a variable, which another step might change."""
+    functions = (part for part in held(code_of(node)) if isinstance(part, FunctionType))
+    return any(
+        function.__closure__
+        or any(name in function.__globals__ for name in names_in(function.__code__))
+        for function in functions
+    )
+
+
+def mutation(subject: Subject, records: list[Any]) -> Finding | None:
+    """A record that the function changes."""
+    used, given = subject.anew(), copies(records)
+    for argument in used.arguments(list(given)):
+        outcome(used.call, argument)
+    for before, after in zip(records, given, strict=True):
+        if as_sequences([before], [after]).grade and not grade(before, copy_of(before)):
+            words = contrast("before the call the record", before, "afterwards it", after, "is")
+            return Finding(findings.MUTATION, [before], words)
+    return None

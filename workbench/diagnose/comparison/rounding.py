@@ -1,0 +1,68 @@
+"""Rounding that cancellation has magnified, told apart from a real difference.
+
+The inputs are nudged in their last digits and the calculation is repeated. A difference no larger
+than what that does to the result is rounding, however small the result itself is.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import random
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from workbench.diagnose.comparison.sameness import RELATIVE, is_close, outline
+
+_TRIALS = 3
+_MARGIN = 8
+
+
+def explains(a: Any, b: Any, calculate: Callable[[list[Any]], Any], values: list[Any]) -> bool:
+    """Whether rounding in `calculate(values)` can account for the gap between `a` and `b`."""
+    first, second = outline(a), outline(b)
+    if first.shape != second.shape:
+        return False
+    size = min(RELATIVE, 64 * len(values) * sys.float_info.epsilon)
+    draw = random.Random(0)
+    noise = [0.0] * len(first.floats)
+    for kinds in [(float, np.floating)] * _TRIALS + [(float, np.floating, int)] * _TRIALS:
+        try:
+            trial = outline(calculate([_nudged(value, kinds, size, draw) for value in values]))
+        except Exception:  # the calculation needs those numbers as they are
+            continue
+        if len(trial.floats) == len(noise):
+            moves = zip(noise, trial.floats, first.floats, second.floats, strict=True)
+            noise = [max(most, min(abs(t - x), abs(t - y))) for most, t, x, y in moves]
+        gaps = zip(first.floats, second.floats, noise, strict=True)
+        if all(is_close(x, y) or abs(x - y) <= _MARGIN * most for x, y, most in gaps):
+            return True
+    return False
+
+
+def _nudged(value: Any, kinds: tuple[type, ...], size: float, draw: random.Random) -> Any:
+    def inner(part: Any) -> Any:
+        return _nudged(part, kinds, size, draw)
+
+    if isinstance(value, np.floating):
+        return type(value)(value * (1 + max(size, 8 * np.finfo(value).eps) * draw.uniform(-1, 1)))
+    if isinstance(value, kinds) and not isinstance(value, bool):
+        return value * (1 + size * draw.uniform(-1, 1))  # type: ignore[operator]
+    if isinstance(value, tuple | list):
+        return getattr(type(value), "_make", type(value))(map(inner, value))
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        return np.array(list(map(inner, value.ravel())), value.dtype).reshape(value.shape)
+    if isinstance(value, dict):
+        twin = copy.copy(value)
+        for name, part in value.items():
+            twin[name] = inner(part)
+        return twin
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        record = copy.copy(value)
+        for field in dataclasses.fields(value):
+            object.__setattr__(record, field.name, inner(getattr(value, field.name)))
+        return record
+    return copy.deepcopy(value)

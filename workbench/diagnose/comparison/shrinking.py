@@ -1,0 +1,74 @@
+"""Cutting an input down to a few records that still show a fault."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations, pairwise
+from typing import TypeVar
+
+T = TypeVar("T")
+
+HANDFUL = 5
+_MAX_TRIES = 400
+
+
+def shrink(records: list[T], fails: Callable[[list[T]], object]) -> list[T]:
+    """Few of `records`, in order, for which `fails` holds, as it does for them all.
+
+    The work is bounded by a count, not by the clock, so the result is repeatable.
+    """
+    # Most faults show within a few neighbours, which is far cheaper than halving a large input.
+    for size in (HANDFUL, 50, 1000):
+        start = next((s for s in _starts(len(records), size) if fails(records[s : s + size])), None)
+        if start is not None:
+            records = records[start : start + size]
+            break
+    allowance = 12 * len(records) + 50_000
+    tries, size = 0, len(records) // 2
+    while size and tries < _MAX_TRIES and allowance > 0:
+        start, before = 0, len(records)
+        while start < len(records) and tries < _MAX_TRIES and allowance > 0:
+            rest = records[:start] + records[start + size :]
+            tries, allowance = tries + 1, allowance - len(rest)
+            if rest and fails(rest):
+                records = rest
+            else:
+                start += size
+        if size > 1 or len(records) == before:
+            size = min(size // 2, len(records) // 2)
+    return records
+
+
+def _starts(length: int, size: int) -> range:
+    return range(0, length - size, max(size, length // 8))
+
+
+def cuts(length: int) -> Iterator[tuple[int, ...]]:
+    """Places to cut `length` records: every way into two or three parts if few, else a spread."""
+    if length <= 8:
+        yield from combinations(range(1, length), 1)
+        yield from combinations(range(1, length), 2)
+        if length > 3:
+            yield tuple(range(1, length))
+        return
+    yield (length // 2,)
+    yield (1,)
+    yield (length - 1,)
+    yield tuple(sorted({length * part // 7 for part in range(1, 7)}))
+
+
+def cut(records: Sequence[T], places: Sequence[int]) -> list[list[T]]:
+    """`records` in pieces.
+
+    >>> cut([8, 5, 2], [1])
+    [[8], [5, 2]]
+    """
+    return [list(records[a:b]) for a, b in pairwise([0, *places, len(records)])]
+
+
+def spread(records: list[T], most: int) -> list[T]:
+    """Up to `most` records in order: the first ones, then others from all over."""
+    if len(records) <= most:
+        return records
+    head = most // 2
+    return records[:head] + records[head :: -(-(len(records) - head) // (most - head))]
