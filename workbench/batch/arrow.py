@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, tzinfo
 from typing import Any, Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,7 @@ from workbench.batch.layouts import Batch, Indices, Mask, Numbers
 
 # Buffers are wrapped by hand throughout: pyarrow's own numpy conversions import pandas.
 _DTYPES = {pa.int64(): np.int64, pa.float64(): np.float64, pa.int32(): np.int32}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def from_arrow(array: Any) -> Batch:
@@ -21,7 +24,7 @@ def from_arrow(array: Any) -> Batch:
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if array.type in (pa.int64(), pa.float64()) and not array.null_count:
-        return Numbers(_view(array))
+        return Numbers(view(array))
     return ArrowValues(array)
 
 
@@ -31,16 +34,59 @@ def to_arrow(array: NDArray[Any]) -> Any:
     return pa.Array.from_buffers(pa.from_numpy_dtype(array.dtype), len(array), [None, buffer])
 
 
-def _view(array: Any) -> NDArray[Any]:
+def strings(texts: Sequence[str | None]) -> Any:
+    """An Arrow array of strings."""
+    encoded = [(text or "").encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    array = pa.Array.from_buffers(pa.string(), len(texts), buffers)
+    return masked(array, np.array([text is None for text in texts], np.bool_))
+
+
+def masked(array: Any, nulls: Mask) -> Any:
+    """An array of numbers or strings, with nulls at `nulls` too."""
+    if not nulls.any():
+        return array
+    valid = ~nulls & unpack(array.is_valid()) if array.null_count else ~nulls
+    bits = np.packbits(np.concatenate((np.zeros(array.offset, np.bool_), valid)), bitorder="little")
+    buffers = [pa.py_buffer(bits), *array.buffers()[1:]]
+    return pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
+
+
+def view(array: Any) -> NDArray[Any]:
+    """The numbers of an array, in place. Where it has nulls they are arbitrary."""
     dtype = np.dtype(_DTYPES[array.type])
     if not len(array):
         return np.empty(0, dtype)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
-def _unpack(flags: Any) -> Mask:
+def unpack(flags: Any) -> Mask:
+    """An array of booleans that has no nulls, as numpy's."""
     bits = np.unpackbits(np.frombuffer(flags.buffers()[1], np.uint8), bitorder="little")
     return bits[flags.offset : flags.offset + len(flags)].view(np.bool_)
+
+
+def _moments(array: Any) -> list[Any] | None:
+    """Timestamps as `datetime`s, unless that would round them. Arrow's own way imports pandas."""
+    try:
+        micros = array.cast(pa.timestamp("us", array.type.tz)).view(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    numbers = view(micros)
+    if array.null_count:
+        numbers = np.where(unpack(array.is_valid()), numbers, np.iinfo(np.int64).min)  # NaT
+    if not array.type.tz:
+        naive: list[Any] = numbers.view("datetime64[us]").tolist()
+        return naive
+    zone, spans = _zone(array.type.tz), numbers.view("timedelta64[us]").tolist()
+    return [None if span is None else (_EPOCH + span).astimezone(zone) for span in spans]
+
+
+def _zone(name: str) -> tzinfo | None:
+    if name[0] in "+-":
+        return datetime.strptime(name, "%z").tzinfo
+    return UTC if name == "UTC" else ZoneInfo(name)
 
 
 class ArrowValues(Batch):
@@ -57,6 +103,8 @@ class ArrowValues(Batch):
         return len(self.array)
 
     def rows(self) -> list[Any]:
+        if pa.types.is_timestamp(self.array.type) and (moments := _moments(self.array)):
+            return moments
         values: list[Any] = self.array.to_pylist()
         return values
 
@@ -82,7 +130,7 @@ class ArrowValues(Batch):
     def missing(self) -> Mask | None:
         if not len(self.array):
             return None
-        mask = _unpack(pc.is_null(self.array, nan_is_null=True))
+        mask = unpack(pc.is_null(self.array, nan_is_null=True))
         return mask if mask.any() else None
 
     def encoded(self) -> tuple[Batch, Indices] | None:
@@ -90,4 +138,4 @@ class ArrowValues(Batch):
         if self.array.type not in (pa.string(), pa.large_string(), pa.int64()):
             return None
         coded = pc.dictionary_encode(self.array, null_encoding="encode")
-        return from_arrow(coded.dictionary), _view(coded.indices).astype(np.intp)
+        return from_arrow(coded.dictionary), view(coded.indices).astype(np.intp)

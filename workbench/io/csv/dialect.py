@@ -1,0 +1,102 @@
+"""Where the records of delimited text begin and end."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.batch import Indices
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """As in Arrow's parser, a quote opens a quoted cell only at the start of a cell."""
+
+    delimiter: str
+    quote: str | None = '"'
+    padded: bool = False
+    """Whether spaces follow each delimiter, and mean nothing."""
+
+    @cached_property
+    def _cell(self) -> re.Pattern[bytes]:
+        """A quoted cell: its quoted part, the closing quote if it has one, and what follows."""
+        d, q = re.escape(self.delimiter), re.escape(self.quote or "")
+        before = rf"(?<![^{d}\r\n]) *+{q}" if self.padded else rf"{q}(?<![^{d}\r\n]{q})"
+        cell = rf"{before}([^{q}]*+(?:{q}{q}[^{q}]*+)*+)({q}?)([^{d}\r\n]*+)"
+        return re.compile(cell.encode() if q else b"(?!)()()()")
+
+    @cached_property
+    def blank(self) -> re.Pattern[bytes]:
+        """A row with nothing in it. One quoted cell among bare ones makes it a record."""
+        d, q = re.escape(self.delimiter), re.escape(self.quote or "")
+        return re.compile(rf"(?:[ \t\x1a{d}]*+|{q}{q}(?:{d}{q}{q})++)[\r\n]*".encode())
+
+    @cached_property
+    def _edges(self) -> NDArray[np.bool_]:
+        edges = np.zeros(256, np.bool_)
+        edges[list(f"{self.delimiter}{self.quote or ''}\r\n".encode())] = True
+        return edges
+
+    def has_quotes(self, data: bytes) -> bool:
+        return self.quote is not None and self.quote.encode() in data
+
+    def closed(self, data: bytes, ends: Indices) -> tuple[Indices | None, bool]:
+        """Which lines end a record (`None` for all), and whether Arrow reads the quotes rightly."""
+        if not self.has_quotes(data):
+            return None, True
+        codes = np.frombuffer(data, np.uint8)
+        marks = np.flatnonzero(codes == ord(self.quote or ""))
+        # The data ends in a line end, which also stands in for what is before its first byte.
+        opens, closes = codes.take(marks[::2] - 1), codes.take(marks[1::2] + 1)
+        regular = bool(self._edges.take(opens).all() and self._edges.take(closes).all())
+        if not regular:
+            cells = list(self._cell.finditer(data))
+            spans = [(cell.start(), cell.end(1) if cell[2] else len(data)) for cell in cells]
+            marks = np.array(spans, np.intp).ravel()
+            regular = not self.padded and not any(cell[3] for cell in cells)
+        inside = np.searchsorted(marks, ends) & 1
+        return (np.flatnonzero(inside == 0) if inside.any() else None), regular
+
+    def blanks(self, data: bytes, ends: Indices) -> list[int]:
+        """The indices of the blank ones among the records that end at `ends`."""
+        starts, codes = np.concatenate(([0], ends[:-1])), np.frombuffer(data, np.uint8)
+        empty = self._edges.copy()
+        empty[list(b" \t\x1a")] = True
+        first, second = codes.take(starts), codes.take(starts + 1, mode="clip")
+        suspects = np.flatnonzero(empty[first] & (empty[second] | (ends - starts == 1)))
+        spans = zip(
+            suspects.tolist(), starts[suspects].tolist(), ends[suspects].tolist(), strict=True
+        )
+        return [index for index, start, stop in spans if self.blank.fullmatch(data, start, stop)]
+
+    def repaired(self, record: bytes, width: int) -> bytes:
+        """A record, without its line end, as exactly `width` cells that Arrow reads rightly."""
+        delimiter, bare = self.delimiter.encode(), record
+        if self.has_quotes(record):
+            record = self._cell.sub(self._requoted, record)
+            bare = self._cell.sub(lambda cell: b"x" if cell[1] else b"  ", record)
+        count = bare.count(delimiter) + 1
+        if count <= width:
+            return record + delimiter * (width - count)
+        surplus = bare.split(delimiter)[width:]
+        if any(cell.strip() for cell in surplus):
+            raise ValueError(
+                f"it has {count} cells, but the table has {width} columns; a cell that holds "
+                f"{self.delimiter!r} must be in quotes (see also delimiter=, skip= and names=)"
+            )
+        return record[: -sum(len(cell) + 1 for cell in surplus)]
+
+    def _requoted(self, cell: re.Match[bytes]) -> bytes:
+        quote = (self.quote or "").encode()
+        if not cell[3].strip():
+            return quote + cell[1] + quote
+        if b"\n" in cell[1] or b"\r" in cell[1]:
+            raise ValueError(UNCLOSED)
+        return quote + cell[0].replace(quote, quote * 2) + quote  # "Weird" Al: quotes are text
+
+
+UNCLOSED = "it opens a quote that is not closed; if quotes are only text here, pass quote=None"

@@ -1,0 +1,163 @@
+"""A CSV file's dialect, titles and header, judged from its head."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+from workbench.errors import ReadError
+from workbench.io import lines
+from workbench.io.csv.dialect import Dialect
+from workbench.io.encodings import HEAD
+from workbench.io.lines import Lines, Piece
+from workbench.io.tables.header import ROWS_JUDGED, Naming, Start, extent
+from workbench.io.tables.readings import kind_of
+
+DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
+
+_ROWS_SAMPLED = 500
+_LONGEST_CELL = 100_000  # what the csv module takes without a change to its global limit
+_DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE | re.ASCII)
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    names: tuple[str, ...]
+    start: Start
+    titles: int
+    """The lines above the table."""
+    lines: int
+    """The lines above its first record."""
+    size: int
+    """No fewer than the bytes in those lines."""
+    spare: int
+    """The empty cells that records usually end with, beyond the columns."""
+
+
+class Head(NamedTuple):
+    layout: Layout
+    rows: Sequence[Sequence[str]]
+    """The first records."""
+    whole: bool
+    """Whether those are all."""
+
+
+class _Table(NamedTuple):
+    rows: list[list[str]]
+    starts: list[int]
+    """Each row's first line, and the line after the last row."""
+
+
+def head_lines(piece: Piece, skip: int) -> tuple[list[bytes], bool]:
+    """The first lines, and whether they are all."""
+    found: list[bytes] = []
+    size = 0
+    for data, _, _ in lines.whole_lines(lines.utf8_parts(piece, HEAD), Lines(piece.file, 0, 0)):
+        found += data.splitlines(keepends=True)
+        size += len(data)
+        if size >= HEAD and len(found) > skip + 2 and any(map(bytes.strip, found[skip:])):
+            return found, False
+    return found, True
+
+
+@lru_cache(maxsize=32)
+def sniff(piece: Piece, delimiter: str | None, quote: str | None, naming: Naming) -> Head:
+    if piece.file.ending in (".xlsx", ".xls", ".xlsm", ".parquet"):
+        raise ReadError(f"{piece.file.name} is not delimited text. wb.read picks the right reader.")
+    skip = naming.skip or 0
+    raw, whole = head_lines(piece, skip)
+    text = [line.decode(errors="replace") for line in raw]
+    if text and not skip and (declared := _DECLARATION.fullmatch(text[0])):
+        delimiter, skip = delimiter or declared[1], 1
+    text = text[skip:]
+    delimiter = delimiter or _delimiter(text, quote, naming, piece.file.ending)
+    dialect = Dialect(delimiter, quote, _is_padded(text, delimiter, quote))
+    rows, starts = _table(text, dialect, _ROWS_SAMPLED)
+    if len(rows) > 1 and not whole:
+        rows.pop()  # the head may end inside its quotes
+    start = naming.start(rows[:ROWS_JUDGED])
+    names = naming.columns(rows, start, piece.file.name)
+    first = start.row + start.is_header
+    records = [row for row in rows[first:] if any(row) and extent(row) <= len(names)]
+    usual = Counter(map(len, records)).most_common(1)[0][0] if records else 0
+    above = skip + starts[first]
+    size = sum(map(len, raw[:above])) + 3  # with a byte order mark
+    titles, spare = skip + starts[start.row], max(0, usual - len(names))
+    layout = Layout(dialect, names, start, titles, above, size, spare)
+    return Head(layout, records, whole and len(rows) < _ROWS_SAMPLED)
+
+
+def _table(text: Sequence[str], dialect: Dialect, limit: int) -> _Table:
+    reader = csv.reader(
+        text,
+        delimiter=dialect.delimiter,
+        quotechar=dialect.quote,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
+        skipinitialspace=dialect.padded,
+    )
+    table = _Table([], [0])
+    try:
+        for row in islice(reader, limit):
+            table.rows.append([cell.strip() for cell in row])
+            table.starts.append(reader.line_num)
+    except csv.Error:  # a cell past the module's limit: what came before it will do
+        if not table.rows and len(text[0]) > _LONGEST_CELL:
+            shorter = re.sub(r"([^\t;,|\"]{1000})[^\t;,|\"\r\n]+", r"\1", text[0])
+            if shorter != text[0]:
+                return _table([shorter, *text[1:]], dialect, limit)
+    return table
+
+
+def _delimiter(text: Sequence[str], quote: str | None, naming: Naming, ending: str) -> str:
+    """The one under which most rows agree with their header."""
+    joined = "".join(text[: 2 * ROWS_JUDGED])
+    tables = {
+        d: _table(text, Dialect(d, quote), ROWS_JUDGED).rows for d in DELIMITERS if d in joined
+    }
+    scores = {delimiter: _agreement(rows, naming) for delimiter, rows in tables.items()}
+    if scores.get("\t") and ending in (".tsv", ".tab"):
+        return "\t"
+    if list(scores) == [","] and _is_column_of_decimals(text, naming):
+        return ";"
+    if any(scores.values()):
+        return max(scores, key=scores.__getitem__)
+    # One column: any delimiter will do that cuts no cell.
+    return next((d for d in ",\t;|" if all(len(row) < 2 for row in tables.get(d, ()))), ",")
+
+
+def _agreement(rows: Sequence[Sequence[str]], naming: Naming) -> float:
+    start = naming.start(rows)
+    table = [row for row in rows[start.row :] if any(row)]
+    if not table or len(table[0]) < 2:
+        return 0
+    width = len(table[0])
+    marks = (
+        1 if extent(row) <= width <= len(row) else 0.8 if 1 < len(row) < width else 0.4
+        for row in table
+        if extent(row) <= width
+    )
+    score = sum(marks) * (0.5 if start.row and not start.is_header else 1)
+    return score * (0.9 if any('"' in cell for cell in table[0]) else 1)
+
+
+def _is_column_of_decimals(text: Sequence[str], naming: Naming) -> bool:
+    name, *cells = [line.strip() for line in text[:ROWS_JUDGED] if line.strip()]
+    if naming.header is False or "," in name or kind_of(name) is not str:
+        return False
+    return all(kind_of(cell) in (float, type(None)) for cell in cells)
+
+
+def _is_padded(text: Sequence[str], delimiter: str, quote: str | None) -> bool:
+    rows = [row for row in text[:ROWS_JUDGED] if delimiter in row]
+    bare = "".join(rows)
+    if quote:
+        bare = "x".join(bare.split(quote)[::2])
+    gaps = re.findall(rf"{re.escape(delimiter)}([^\r\n{re.escape(delimiter)}])", bare)
+    return delimiter != " " and bool(gaps) and set(gaps) == {" "}

@@ -1,0 +1,233 @@
+"""Spreadsheets. A sheet is read whole in the kernel, and its records are sent to the workers."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import time, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook
+
+from workbench.batch import Batch, Columns, Values
+from workbench.batch.arrow import strings
+from workbench.errors import Location, ReadError
+from workbench.io.files import File, Paths
+from workbench.io.source import Fields, FileSource, Parts, listing, pack
+from workbench.io.tables import header
+from workbench.io.tables.convert import complaint, convert
+from workbench.io.tables.header import ROWS_JUDGED, Naming
+from workbench.io.tables.schema import Schema, Typing
+from workbench.plan.source import Chunk, Reject, Split
+
+_BATCH = 8192
+_BYTES_A_CELL = 8
+
+
+@dataclass(frozen=True)
+class SheetRows:
+    """The `Origin` of some rows of a sheet."""
+
+    file: str
+    numbers: Sequence[int]
+
+    def locate(self, index: int) -> Location:
+        return Location(self.file, self.numbers[index])
+
+
+class _Sheet(NamedTuple):
+    file: File
+    names: tuple[str, ...]
+    rows: list[list[Any]]
+    numbers: list[int]
+    decisions: list[tuple[str, str]]
+
+
+class _Part(NamedTuple):
+    batch: Columns
+    origin: SheetRows
+    faults: dict[int, tuple[str, ValueError]]
+
+
+class _Loaded(NamedTuple):
+    files: tuple[File, ...]
+    names: tuple[str, ...]
+    parts: list[_Part]
+    decisions: list[tuple[str, str]]
+
+
+class ExcelFiles(FileSource):
+    def __init__(
+        self, path: Paths, sheet: str | int | None, naming: Naming, typing: Typing
+    ) -> None:
+        super().__init__(path)
+        self.sheet, self.naming, self.typing = sheet, naming, typing
+        self._last: _Loaded | None = None
+        self._loaded()
+
+    def _loaded(self) -> _Loaded:
+        files, last = self.files(), self._last
+        if last is None or last.files != files:
+            sheets = [_read(file, self.sheet, self.naming) for file in files if file.size]
+            last = self._last = _typed(files, sheets, self.typing)
+        return last
+
+    def fields(self) -> tuple[str, ...] | None:
+        return self._loaded().names or None
+
+    def size(self) -> int:
+        loaded = self._loaded()
+        return sum(len(part.batch) for part in loaded.parts) * len(loaded.names) * _BYTES_A_CELL
+
+    def splits(self, count: int, fields: Fields) -> Sequence[Split]:
+        parts = self._loaded().parts
+        runs = pack([len(part.batch) for part in parts], count, lambda item, offset: True)
+        return [
+            Parts(_chunks, [_slice(parts[item], start, stop, fields) for item, start, stop in run])
+            for run in runs
+        ]
+
+    def decisions(self) -> Sequence[tuple[str, str]]:
+        return self._loaded().decisions
+
+
+def _slice(part: _Part, start: int, stop: int | None, fields: Fields) -> _Part:
+    stop = len(part.batch) if stop is None else min(stop, len(part.batch))
+    columns = {
+        name: column.slice(start, stop)
+        for name, column in part.batch.columns.items()
+        if fields is None or name in fields
+    }
+    origin = SheetRows(part.origin.file, part.origin.numbers[start:stop])
+    faults = {at - start: fault for at, fault in part.faults.items() if start <= at < stop}
+    return _Part(Columns(columns, stop - start), origin, faults)
+
+
+def _chunks(part: _Part, fields: Fields, reject: Reject) -> Iterator[Chunk]:
+    start = 0
+    for stop in [*sorted(part.faults), len(part.batch)]:
+        for first in range(start, stop, _BATCH):
+            some = _slice(part._replace(faults={}), first, min(first + _BATCH, stop), fields)
+            yield Chunk(some.batch, some.origin)
+        if stop in part.faults:
+            reject(*part.faults[stop], part.origin.locate(stop))
+        start = stop + 1
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    return str(cell)
+
+
+def _texts(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
+    return [[_text(cell).strip() for cell in row] for row in rows]
+
+
+def _read(file: File, wanted: str | int | None, naming: Naming) -> _Sheet:
+    with file.open() as stream:
+        content = io.BytesIO(stream.read())
+    try:
+        book = CalamineWorkbook.from_filelike(content)
+        sheet = _choose(book, wanted, file)
+        rows: list[list[Any]] = sheet.to_python()
+    except CalamineError as error:
+        raise ReadError(f"{file.name} cannot be read as a spreadsheet: {error}") from error
+    above = sheet.start[0] if sheet.start else 0
+    skip = max(0, (naming.skip or 0) - above)
+    rows, above = rows[skip:], above + skip
+    head = _texts(rows[:ROWS_JUDGED])
+    start = naming.start(head)
+    first = start.row + start.is_header
+    used = [i for i in range(first, len(rows)) if any(str(cell).strip() for cell in rows[i])]
+    records = [rows[index] for index in used]
+    filled = ["x" * any(cell != "" for cell in column) for column in zip(*records, strict=True)]
+    names = naming.columns([*head, filled], start, file.name)
+    others = ", ".join(repr(name) for name in book.sheet_names if name != sheet.name)
+    decisions = [
+        ("sheet", repr(sheet.name) + (f" (sheet= can also be {others})" if others else "")),
+        ("header", header.describe(start, above + start.row)),
+        *header.total_note(_texts(records[-1:])),
+    ]
+    return _Sheet(file, names, records, [above + index + 1 for index in used], decisions)
+
+
+def _choose(book: CalamineWorkbook, wanted: str | int | None, file: File) -> Any:
+    names = book.sheet_names
+    if wanted is None:
+        return _first_table(book)
+    if isinstance(wanted, int) and wanted < len(names):
+        return book.get_sheet_by_index(wanted)
+    if wanted not in names:
+        listed = ", ".join(map(repr, names))
+        raise ReadError(f"{file.name} has no sheet {wanted!r}. Its sheets are {listed}.")
+    return book.get_sheet_by_name(str(wanted))
+
+
+def _first_table(book: CalamineWorkbook) -> Any:
+    """The first visible sheet with several rows and columns: a cover of notes has one column."""
+    visible = [s.name for s in book.sheets_metadata if str(s.visible).endswith("Visible")]
+    sheets = []
+    for name in visible or book.sheet_names:
+        sheets.append(book.get_sheet_by_name(name))
+        if min(sheets[-1].height, sheets[-1].width) > 1:
+            return sheets[-1]
+    return max(sheets, key=lambda sheet: sheet.height * sheet.width)
+
+
+def _typed(files: tuple[File, ...], sheets: Sequence[_Sheet], typing: Typing) -> _Loaded:
+    total = sum(len(sheet.rows) for sheet in sheets)
+    cells: dict[str, list[Any]] = {}
+    start = 0
+    for sheet in sheets:
+        for index, name in enumerate(header.respell(sheet.names, list(cells))):
+            column = cells.setdefault(name, [""] * total)
+            values = [row[index] if index < len(row) else "" for row in sheet.rows]
+            column[start : start + len(values)] = values
+        start += len(sheet.rows)
+    columns, faults, decisions = _convert(cells, typing)
+    parts, start = [], 0
+    for sheet in sheets:
+        stop = start + len(sheet.rows)
+        own = {
+            at - start: (", ".join(map(_text, sheet.rows[at - start])), error)
+            for at, error in faults.items()
+            if start <= at < stop
+        }
+        batch = Columns({n: c.slice(start, stop) for n, c in columns.items()}, stop - start)
+        parts.append(_Part(batch, SheetRows(sheet.file.name, sheet.numbers), own))
+        start = stop
+    said = [decision for sheet in sheets for decision in sheet.decisions]
+    topics = [(topic, listing(w for t, w in said if t == topic)) for topic in dict(said)]
+    return _Loaded(files, tuple(cells), parts, [*topics, *decisions])
+
+
+def _convert(
+    cells: dict[str, list[Any]], typing: Typing
+) -> tuple[dict[str, Batch], dict[int, ValueError], list[tuple[str, str]]]:
+    """Every cell goes through its text, so that a column has one type by the rules of CSV."""
+    schema = Schema(list(cells), typing)
+    typed_in = {name: [c for c in column if isinstance(c, str)] for name, column in cells.items()}
+    mark = schema.begin(None, typed_in, "") or "."
+    columns: dict[str, Batch] = {}
+    faults: dict[int, ValueError] = {}
+    decisions = {}
+    for name, column in cells.items():
+        kinds = {type(cell) for cell in column if cell != ""}
+        if kinds in ({time}, {timedelta}) and not typing.declared(name):
+            columns[name] = Values([None if cell == "" else cell for cell in column])
+            decisions[f"column {name}"] = kinds.pop().__name__
+            continue
+        texts = [_text(c).replace(".", mark) if type(c) is float else str(c) for c in column]
+        schema.see(None, name, texts)
+        reading = schema.rule(None, name).reading
+        if reading.type is str:
+            texts = list(map(_text, column))
+        nulls = typing.missing.texts | {""}
+        array = strings([None if text in nulls else text for text in texts])
+        columns[name], unfit = convert(array, reading, typing.missing)
+        for index in [] if unfit is None else np.flatnonzero(unfit).tolist():
+            faults.setdefault(index, complaint(name, texts[index], reading))
+    return columns, faults, list((dict(schema.decisions()) | decisions).items())

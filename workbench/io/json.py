@@ -1,0 +1,292 @@
+"""JSON files: one value a line, or documents, whose outer arrays give their elements."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from workbench.batch import Batch, Columns, Values
+from workbench.errors import ReadError
+from workbench.io import encodings, lines
+from workbench.io.files import Paths
+from workbench.io.lines import Block, Lines, Piece
+from workbench.io.source import Fields, Parts, TextSource, listing
+from workbench.plan.source import Chunk, Reject, Split
+
+MAX_DEPTH = 200
+
+_BLOCK = 256 << 10  # its objects are still in the processor's cache when the next step runs
+_TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
+_NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^][{}"]++')
+_SPACE = re.compile(r"[ \t\r\n]*")
+_DIGITS = bytes(code in b"0123456789" for code in range(256))
+_ANY = msgspec.json.Decoder()
+_FAILURES = (ValueError, msgspec.DecodeError, RecursionError)
+
+
+class JsonFiles(TextSource):
+    def __init__(self, path: Paths, by_line: bool | None, encoding: str | None) -> None:
+        super().__init__(path, encoding)
+        self.reader = JsonReader(by_line)
+
+    def fields(self) -> None:
+        return None
+
+    def can_cut(self, piece: Piece, offset: int) -> bool:
+        return self.reader.reads_lines(piece)
+
+    def splits(self, count: int, fields: Fields) -> Sequence[Split]:
+        return [Parts(self.reader, run) for run in self.pieces(self.files(), count)]
+
+    def decisions(self) -> Sequence[tuple[str, str]]:
+        forms = (
+            "one record a line" if self.reader.reads_lines(piece) else "a JSON document"
+            for piece in self.described()
+        )
+        return [*super().decisions(), ("lines", listing(forms))]
+
+
+@dataclass(frozen=True)
+class JsonReader:
+    by_line: bool | None
+
+    def reads_lines(self, piece: Piece) -> bool:
+        if self.by_line is not None:
+            return self.by_line
+        return _looks_like_lines(piece._replace(start=0, stop=None))
+
+    def __call__(self, piece: Piece, fields: Fields, reject: Reject) -> Iterator[Chunk]:
+        if not self.reads_lines(piece):
+            yield from _Document(piece).chunks()
+            return
+        for block in lines.blocks(lines.aligned(piece), _BLOCK):
+            batch = _at_once(block, fields)
+            if batch is None:
+                yield from _line_by_line(piece, block, reject)
+            else:
+                yield Chunk(batch, block.origin)
+
+
+@lru_cache(maxsize=256)
+def _looks_like_lines(piece: Piece) -> bool:
+    head = b""
+    for part in lines.utf8_parts(piece):
+        head = (head + part).lstrip()
+        first, *rest = lines.LINE_END.split(head, 1)
+        if (rest and rest[0].strip()) or len(head) > lines.BLOCK:
+            break
+    else:
+        first, rest = head, []
+    more = rest[0].lstrip(b"\r\n") if rest else b""
+    if not first.startswith((b"[", b"{")):
+        return True
+    for_lines = piece.file.ending in (".jsonl", ".ndjson")
+    if not more:
+        return for_lines or first.startswith(b"{")
+    brackets = _NOT_BRACKETS.sub(b"", first)
+    if 2 * (brackets.count(b"[") + brackets.count(b"{")) <= len(brackets):
+        return True
+    # The first line is left open: a document, unless it is only a broken record.
+    if first.startswith(b"["):
+        return for_lines and first.strip() != b"[" and not first.rstrip().endswith(b",")
+    return more.startswith(b"{") and not first.rstrip().endswith(b"[")
+
+
+def _too_deep(text: bytes) -> bool:
+    if len(text) <= MAX_DEPTH or text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
+        return False
+    brackets = np.frombuffer(_NOT_BRACKETS.sub(b"", text), np.uint8)
+    return bool(np.cumsum(np.where(brackets & 2, 1, -1)).max(initial=0) > MAX_DEPTH)
+
+
+def _near_limits(block: Block) -> bool:
+    """Whether a line may break a limit, which must not depend on the fields that are decoded."""
+    data, ends = block.data, block.ends
+    if np.diff(ends, prepend=0).max() <= MAX_DEPTH:
+        return False
+    if b"\1" * 60 in data[::64].translate(_DIGITS):  # Python refuses integers of 4,300 digits
+        return True
+    openings = np.flatnonzero(np.frombuffer(data, np.uint8) | 0x20 == ord("{"))
+    crowded = np.flatnonzero(np.diff(np.searchsorted(openings, ends), prepend=0) > MAX_DEPTH)
+    return any(_too_deep(data[ends[line - 1] if line else 0 : ends[line]]) for line in crowded)
+
+
+def _at_once(block: Block, fields: Fields) -> Batch | None:
+    """The block's records, if it is one strictly valid value a line."""
+    if not block.sound or _near_limits(block):
+        return None
+    batch = None if fields is None else _projected(block, fields)
+    if batch is None:
+        try:
+            batch = Values(_ANY.decode_lines(block.data))
+        except _FAILURES:
+            return None
+    return batch if len(batch) == len(block.ends) else None
+
+
+def _projected(block: Block, fields: frozenset[str]) -> Batch | None:
+    """The named fields as columns, if every record has just those that the first one has."""
+    try:
+        first = _ANY.decode(block.data[: block.ends[0]])
+        if not isinstance(first, dict):
+            return None
+        present = tuple(name for name in first if name in fields)
+        records = _decoder(present, fields).decode_lines(block.data)
+    except _FAILURES:
+        return None
+    columns: dict[str, Batch] = {
+        name: Values(list(map(attrgetter(f"f{index}"), records)))
+        for index, name in enumerate(present)
+    }
+    return Columns(columns, len(records))
+
+
+class _Absent:
+    """No JSON value has this type, so a record with such a field fails to decode."""
+
+
+@lru_cache(maxsize=64)
+def _decoder(present: tuple[str, ...], fields: frozenset[str]) -> msgspec.json.Decoder[Any]:
+    names = {f"f{index}": name for index, name in enumerate([*present, *fields - set(present)])}
+    members: list[Any] = [
+        (slot, Any) if name in present else (slot, _Absent, None) for slot, name in names.items()
+    ]
+    return msgspec.json.Decoder(msgspec.defstruct("Record", members, rename=names, gc=False))
+
+
+def _line_by_line(piece: Piece, block: Block, reject: Reject) -> Iterator[Chunk]:
+    records: list[Any] = []
+    offsets: list[int] = []
+    for offset, line in enumerate(block.data.splitlines()):
+        try:
+            if not block.sound and not encodings.is_utf8(line):
+                raise lines.undecodable(piece)
+            values = _values(line)
+        except ValueError as error:
+            if records:
+                yield Chunk(Values(records), block.origin.at(offsets))
+                records, offsets = [], []
+            reject(line.decode(errors="replace"), error, block.origin.locate(offset))
+        else:
+            records += values
+            offsets += [offset] * len(values)
+    if records:
+        yield Chunk(Values(records), block.origin.at(offsets))
+
+
+def _values(line: bytes) -> list[Any]:
+    if _too_deep(line):
+        raise ValueError(_TOO_DEEP)
+    try:
+        return _ANY.decode_lines(line)
+    except _FAILURES:
+        pass
+    try:  # Python also reads what Python writes: NaN, Infinity and lone surrogates
+        return [json.loads(line.decode().removeprefix("\ufeff"))]
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON: {error.msg} (column {error.colno})") from None
+
+
+class _Document:
+    """Reads a document value by value, so that an array may be larger than memory."""
+
+    def __init__(self, piece: Piece) -> None:
+        self.piece, self.parts = piece, lines.utf8_parts(piece, _BLOCK)
+        self.decoder = codecs.getincrementaldecoder("utf-8")()
+        self.text, self.position, self.ended = "", 0, False
+        self.line, self.counted = 0, 0  # `text[counted]` is on that line
+        self.parse = json.JSONDecoder().raw_decode
+
+    def chunks(self) -> Iterator[Chunk]:
+        records: list[Any] = []
+        offsets: list[int] = []
+        origin, text = Lines(self.piece.file, 0, 0), None
+        for record in self._records():
+            if records and self.text is not text:
+                yield Chunk(Values(records), origin.at(offsets))
+                records, offsets = [], []
+            text = self.text
+            records.append(record)
+            offsets.append(self.line)
+        if records:
+            yield Chunk(Values(records), origin.at(offsets))
+
+    def _records(self) -> Iterator[Any]:
+        while mark := self._peek():
+            if mark != "[":
+                yield self._value()
+                continue
+            self.position += 1
+            while self._peek() != "]":
+                yield self._value()
+                mark = self._peek()
+                if mark == ",":
+                    self.position += 1
+                elif mark != "]":
+                    problem = "Expecting ',' or ']'" if mark else "the array is never closed"
+                    raise self._error(f"it is not valid JSON: {problem}", self.position)
+            self.position += 1
+
+    def _peek(self) -> str:
+        """The next character that is not a space; nothing at the end."""
+        while True:
+            self.position = _SPACE.match(self.text, self.position).end()  # type: ignore[union-attr]
+            if self.position < len(self.text) or self.ended:
+                return self.text[self.position : self.position + 1]
+            self._refill()
+
+    def _value(self) -> Any:
+        while True:
+            start = self.position
+            try:
+                value, stop = self.parse(self.text, start)
+            except json.JSONDecodeError as error:
+                cut_short = error.pos > len(self.text) - 16 or error.msg.startswith("Unterminated")
+                if self.ended or not cut_short:
+                    raise self._error(f"it is not valid JSON: {error.msg}", error.pos) from None
+            except RecursionError:
+                raise self._error(_TOO_DEEP, start) from None
+            except ValueError as error:
+                raise self._error(str(error), start) from None
+            else:
+                if self.ended or stop < len(self.text) - 2:  # else a number may go on
+                    if stop - start > MAX_DEPTH and _too_deep(self.text[start:stop].encode()):
+                        raise self._error(_TOO_DEEP, start)
+                    self._count_to(start)
+                    self.position = stop
+                    return value
+            self._refill()
+
+    def _refill(self) -> None:
+        """At least double what is left, so that a long value is parsed only a few times."""
+        self._count_to(self.position)
+        held = [self.text[self.position :]]
+        if len(held[0]) > lines.MAX_LINE:
+            raise lines.too_long("record", Lines(self.piece.file, 0, self.line))
+        while not self.ended and sum(map(len, held)) <= min(2 * len(held[0]), lines.MAX_LINE):
+            part = next(self.parts, None)
+            self.ended = part is None
+            try:
+                held.append(self.decoder.decode(part or b"", self.ended))
+            except UnicodeDecodeError as error:
+                lines.doubt_encoding(self.piece)
+                self.line += "".join(held).count("\n") + error.object.count(b"\n", 0, error.start)
+                raise self._error(str(lines.undecodable(self.piece)), self.counted) from None
+        self.text, self.position, self.counted = "".join(held), 0, 0
+
+    def _count_to(self, position: int) -> None:
+        self.line += self.text.count("\n", self.counted, position)
+        self.counted = position
+
+    def _error(self, problem: str, position: int) -> ReadError:
+        self._count_to(position)
+        return ReadError(f"{Lines(self.piece.file, 0, self.line).locate(0)}: {problem}.")

@@ -1,0 +1,1 @@
+"""What CSV files and spreadsheets share: finding the header, and typing the columns."""

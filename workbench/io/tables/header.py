@@ -1,0 +1,180 @@
+"""Where a table starts below its titles, whether its first row is names, and what they are."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from workbench.errors import ReadError
+from workbench.io.tables.readings import kind_of
+
+Rows = Sequence[Sequence[str]]
+
+ROWS_JUDGED = 80
+_MOST_TITLES = 50
+_YEAR = re.compile(r"(1[89]|20)\d\d|2100")
+
+
+class Start(NamedTuple):
+    row: int
+    """The index of the table's first row."""
+    is_header: bool
+
+
+def extent(row: Sequence[str]) -> int:
+    """The number of cells up to the last that is filled."""
+    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
+
+
+def find_start(rows: Rows, header: bool | None, titles: bool = True) -> Start:
+    """Judge the first rows, whose cells are stripped. With `titles`, some may be above the table."""
+    used = [index for index, row in enumerate(rows) if any(row)]
+    if not used:
+        return Start(len(rows), False)
+    start, most = used[0], _filled(rows[used[0]])
+    for place, index in enumerate(used[1 : _MOST_TITLES if titles else 0], 1):
+        if _filled(rows[index]) > most:
+            above, below = [rows[i] for i in used[:place]], [rows[i] for i in used[place + 1 :]]
+            if _starts_table(rows[index], above, below, gap=not any(rows[index - 1])):
+                start = index
+            most = _filled(rows[index])
+    if header is None:
+        header = _is_header(rows[start], [rows[index] for index in used if index > start])
+    return Start(start, header)
+
+
+def _starts_table(row: Sequence[str], above: Rows, below: Rows, gap: bool) -> bool:
+    most, widest = max(map(_filled, above)), max(map(extent, above))
+    if not below:
+        return gap and most == 1 and _is_header(row, below)
+    if 2 * sum(extent(other) > most for other in below) <= len(below):
+        return False
+    if _unlike_its_column(row, below) and _is_header(row, below):
+        return not any(_names_columns(other, row, below) for other in above)
+    if widest >= extent(row):
+        return False
+    if _is_header(row, below):
+        return most == 1 or (gap and (len(above) == 1 or max(map(len, above)) < len(row)))
+    return max(map(len, above)) == 1  # a title straight above data
+
+
+def _names_columns(other: Sequence[str], row: Sequence[str], below: Rows) -> bool:
+    """Whether `other` is a header with a blank name, and `row` only a record with odd values."""
+    typed = any(kind_of(cell) not in (str, type(None)) for cell in row)
+    return typed and len(other) >= len(row) and _filled(other) > 1 and not _has_years(row, below)
+
+
+def _column(rows: Rows, index: int) -> list[str]:
+    return [row[index] for row in rows[:20] if index < len(row) and row[index]]
+
+
+def _unlike_its_column(row: Sequence[str], below: Rows) -> bool:
+    """Whether a cell is of another kind than the numbers or dates below it."""
+    for index, cell in enumerate(row):
+        own = kind_of(cell)
+        if own not in (float, type(None)):
+            kinds = Counter(map(kind_of, _column(below, index)))
+            del kinds[type(None)]
+            if kinds and kinds.most_common(1)[0][0] not in (str, own):
+                return True
+    return _has_years(row, below)
+
+
+def _has_years(row: Sequence[str], below: Rows) -> bool:
+    """Whether the row's only numbers are years, above columns that are not."""
+    numbers = [index for index, cell in enumerate(row) if kind_of(cell) is float]
+    if not numbers or not all(_YEAR.fullmatch(row[index]) for index in numbers):
+        return False
+    if any(cell in _column(below, index) for index, cell in enumerate(row)):
+        return False
+    if len(numbers) > 1 and len({int(row[i + 1]) - int(row[i]) for i in _runs(numbers)}) == 1:
+        return not all(_YEAR.fullmatch(cell) for cell in _column(below, numbers[0]))
+    values = [cell for index in numbers for cell in _column(below, index)]
+    return bool(values) and not any(len(cell) == 4 and cell.isdigit() for cell in values)
+
+
+def _runs(indices: Sequence[int]) -> list[int]:
+    return [index for index in indices if index + 1 in indices]
+
+
+def _is_header(row: Sequence[str], below: Rows) -> bool:
+    if all(kind_of(cell) in (str, type(None)) for cell in row) or _unlike_its_column(row, below):
+        return True
+    # What pandas writes for columns that have no names.
+    counts_up = list(row) == [str(index) for index in range(len(row))]
+    return counts_up and not all(cell.lstrip("-").isdigit() for r in below for cell in r if cell)
+
+
+@dataclass(frozen=True)
+class Naming:
+    """The options that say where a table is and what its columns are called."""
+
+    header: bool | None = None
+    skip: int | None = None
+    names: tuple[str, ...] | None = None
+
+    def start(self, rows: Rows) -> Start:
+        """`rows` begins after the lines that `skip` names."""
+        return find_start(rows, self.header, titles=self.skip is None and self.header is not False)
+
+    def columns(self, rows: Rows, start: Start, file: str) -> tuple[str, ...]:
+        table = [row for row in rows[start.row :] if any(row)]
+        if not table:
+            return self.names or ()
+        first = table[0]
+        if start.is_header:
+            # A blank name at the end is a stray separator, unless there are values under it.
+            width = max(min(extent(row), len(first)) for row in table)
+        else:
+            usual = Counter(map(len, table)).most_common(1)[0][0]
+            width = max(min(extent(row), max(usual, len(first))) for row in table)
+        if self.names is None:
+            return unique_names(first[:width] if start.is_header else [""] * width)
+        if len(self.names) < width:
+            raise ReadError(f"names= has {len(self.names)} names, but {file} has {width} columns.")
+        return self.names
+
+
+def unique_names(cells: Sequence[str]) -> tuple[str, ...]:
+    """Names for a header's cells.
+
+    >>> unique_names(["id", "", "id"])
+    ('id', 'column_2', 'id_2')
+    """
+    written = [unicodedata.normalize("NFC", cell) for cell in cells]
+    reserved, names, copies = set(written), dict[str, None](), Counter[str]()
+    for place, cell in enumerate(written, 1):
+        name = base = cell or f"column_{place}"
+        while name in names or (name != cell and name in reserved):
+            copies[base] += 1
+            name = f"{base}_{copies[base] + 1}"
+        names[name] = None
+    return tuple(names)
+
+
+def respell(names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
+    """A later file's names, in the letter case of the `known` ones."""
+    own, exact = set(names), set(known)
+    spellings = {name.casefold(): name for name in known if name not in own}
+    return tuple(name if name in exact else spellings.pop(name.casefold(), name) for name in names)
+
+
+def describe(start: Start, titles: int) -> str:
+    words = "the first row names the columns" if start.is_header else "none"
+    return words + (f", after {titles} skipped line{'s' * (titles > 1)}" if titles else "")
+
+
+def total_note(records: Rows) -> list[tuple[str, str]]:
+    """A word about a last record that looks like a sum of the others."""
+    label = next(filter(None, records[-1]), "") if records else ""
+    if not re.fullmatch(r"(grand )?(totals?|sum):?", label, re.IGNORECASE):
+        return []
+    return [("last row", f"{label!r} looks like a total, and is kept as a record")]
