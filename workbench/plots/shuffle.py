@@ -80,8 +80,8 @@ def beside_figure(
     """Two shuffles' loads on one scale, with the same colours for the same keys."""
     picture = style.figure("Load by reducer in two runs", 860)
     logs = [log for log in (before, after) if log]
-    top = max(max(loads.reducer_loads(log), default=0) for log in logs)
-    colours = _colours(logs[0], ())
+    top = max((size for log in logs for size in loads.reducer_loads(log)), default=0)
+    colours = _colours(logs[0], ()) if logs else {}
     for left, log, name in zip((62, 410), (before, after), names, strict=True):
         axes = style.panel(picture, left, 28, 275, 205)
         if log:
@@ -89,8 +89,9 @@ def beside_figure(
             axes.set_ylim(0, max(top, 1) * 1.1)
         else:
             style.say_empty(axes, "No shuffle")
-        style.caption(axes, name, "reducer", "records" * (left == 62))
-    style.legend(axes, _legend_entries(logs[0], colours))
+        style.caption(axes, key_name(name, 30), "reducer", "records" * (left == 62))
+    if logs:
+        style.legend(axes, _legend_entries(logs[0], colours))
     return picture
 
 

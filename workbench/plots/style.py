@@ -95,7 +95,8 @@ def label(text: str, **changes: Any) -> dict[str, Any]:
 
 
 def caption(axes: Axes, title: str, x: str = "", y: str = "") -> None:
-    axes.set_title(title, loc="left", y=1.02, color=INK, fontsize=FONT_SIZE + 1, fontweight="bold")
+    look = label(title, fontsize=FONT_SIZE + 1, fontweight="bold" if title.isascii() else "normal")
+    axes.set_title(look.pop("s"), loc="left", y=1.02, **look)
     axes.set_xlabel(x, color=INK, fontsize=FONT_SIZE)
     axes.set_ylabel(y, color=INK, fontsize=FONT_SIZE)
 

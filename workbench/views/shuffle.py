@@ -56,6 +56,15 @@ class Shuffle(Displayed):
         return max(loads.reducer_loads(self.log), default=0)
 
     @property
+    def largest_chunk(self) -> int:
+        """The records that the busiest mapper handled."""
+        return max((size for side in self._chunks() for size in side), default=0)
+
+    def _chunks(self) -> list[list[int]]:
+        sides = stages.sides(self.log)
+        return [stages.chunk_loads(self.log, side, self._measurements) for side in sides]
+
+    @property
     def matrix(self) -> pd.DataFrame:
         """Records sent: a row for each mapper, a column for each reducer."""
         import pandas as pd
@@ -138,8 +147,7 @@ class Shuffle(Displayed):
         """The records that each mapper handled."""
         from workbench.plots.shuffle import chunks_figure
 
-        sides = stages.sides(self.log)
-        return chunks_figure([stages.chunk_loads(self.log, s, self._measurements) for s in sides])
+        return chunks_figure(self._chunks())
 
     def verdict(self) -> html.Html:
         """The skew's sentence, after a badge that names its cause."""

@@ -1,0 +1,77 @@
+"""What a trace is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from workbench.diagnose import stages
+from workbench.diagnose.wording import show
+from workbench.keys import canonical, frozen
+from workbench.plan.nodes import Node
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Item:
+    """A record in one phase, or a `(key, value)` pair if `keyed`."""
+
+    record: Any
+    parents: Sequence[Item] = ()
+    keyed: bool = False
+    reducer: int | None = None
+    """Where it is bound, once that is known."""
+    group: Item | None = None
+    """The group that it came out of, where only `parents` of that group went into it."""
+
+    @property
+    def key(self) -> Any:
+        """A keyed item's key, in a form that is equal for the keys of one group."""
+        return canonical(frozen(self.record[0]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Phase:
+    name: str
+    where: Literal["mapper", "reducer", "worker"]
+    items: list[list[Item]]
+
+    @property
+    def machines(self) -> list[list[Any]]:
+        """The records on each machine."""
+        return [[item.record for item in machine] for machine in self.items]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.items))
+
+    def __repr__(self) -> str:
+        return f"Phase({self.name!r}, {show(self.machines, 200)})"
+
+
+@dataclass(eq=False)
+class Job:
+    """One shuffle with the steps around it; without `node`, a chain that has no shuffle."""
+
+    node: Node | None
+    phases: list[Phase] = field(default_factory=list)
+    combined: bool = False
+    left_mappers: int | None = None
+    """In a join, how many of the mappers read the left side."""
+
+    def phase(self, name: str) -> Phase:
+        return next(phase for phase in self.phases if phase.name == name)
+
+    @property
+    def title(self) -> str:
+        return stages.title(self.node) if self.node else "no shuffle"
+
+
+def behind(*items: Item) -> set[Item]:
+    """`items` and everything that went into them."""
+    found, pending = set(items), list(items)
+    while pending:
+        fresh = set(pending.pop().parents) - found
+        found |= fresh
+        pending += fresh
+    return found | {item.group for item in found if item.group}

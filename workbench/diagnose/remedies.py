@@ -1,0 +1,205 @@
+"""The changes that would lower a skewed shuffle's largest load, and by how much."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, Literal
+
+from workbench.diagnose import loads, skew, stages
+from workbench.diagnose.loads import KeyWeights
+from workbench.diagnose.rewriting import calls_of, result_of, with_call
+from workbench.diagnose.skew import Finding, Skew
+from workbench.diagnose.wording import counted, percent, show
+from workbench.engine.measurements import Measurements, ShuffleLog
+from workbench.partitioners import Balanced, Hash
+from workbench.plan.arguments import MAX_PARTITIONS
+from workbench.plan.calls import Call
+from workbench.plan.nodes import Aggregate, Join
+
+WORTHWHILE = 0.85
+"""A remedy must bring the largest load down to this share: less could be lost in the error."""
+
+
+@dataclass(frozen=True, repr=False)
+class Remedy:
+    """One change to a chain that keeps its answer. `pipe` has it applied."""
+
+    kind: Literal["combine", "reducers", "balanced", "broadcast", "skew join", "split"]
+    title: str
+    change: str
+    """The code to add, such as `partitions=8`."""
+    why: str
+    shuffle: int
+    """The shuffle that it helps, as an index into `Run.shuffles`."""
+    current_load: int
+    predicted_load: int
+    """The records of the busiest reducer; after a split or a broadcast, of the busiest mapper."""
+    build: Callable[[], Any]
+
+    @cached_property
+    def pipe(self) -> Any:
+        return self.build()
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"{self.why} The largest load would fall from {counted(self.current_load, 'record')} "
+            f"to about {self.predicted_load:,}."
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.title} ({self.change}). {self.sentence}"
+
+
+class Adviser:
+    """Works out the remedies for one shuffle from its measurements, without running anything."""
+
+    def __init__(self, pipe: Any, measurements: Measurements, index: int, found: Skew) -> None:
+        self.pipe, self.measurements, self.index, self.found = pipe, measurements, index, found
+        self.log: ShuffleLog = measurements.shuffles[index]
+        self.call = stages.keyed_call(self.log.node)
+        self.reducers = len(self.log.reducers)
+        self.largest = max(loads.reducer_loads(self.log), default=0)
+        self.weights = KeyWeights.of(self.log, attrgetter("records_sent"), int(self.log.sent.sum()))
+        self.partitioner = getattr(self.log.node, "partitioner", None) or Hash()
+        self.calls = calls_of(pipe)
+
+    def remedies(self) -> list[Remedy]:
+        offers: list[Remedy] = []
+        for finding in self.found.findings:
+            if finding.cause == skew.UNEVEN_CHUNKS:
+                offers += self._split(finding)
+            elif finding.cause != skew.COSTLY_RECORDS and not finding.at_mappers:
+                offers += [*self._combine(), *self._joins()]
+                if finding.cause != skew.JOIN_MULTIPLIES:
+                    offers += [*self._balance(), *self._recount()]
+        helpful = (o for o in offers if o.predicted_load <= WORTHWHILE * o.current_load)
+        return sorted(helpful, key=lambda offer: offer.predicted_load / offer.current_load)
+
+    def _takes(self, call: Call, option: str) -> bool:
+        """Whether the step has that option, and is in the chain and not in a loop's body."""
+        return call in self.calls and option in inspect.signature(call.function).parameters
+
+    def _offer(
+        self, kind: Any, title: str, why: str, predicted: float, **changes: Any
+    ) -> Iterator[Remedy]:
+        if all(self._takes(self.call, option) for option in changes):
+            code = ", ".join(f"{name}={_code(value)}" for name, value in changes.items())
+            pipe, call = self.pipe, self.call
+            yield Remedy(
+                kind,
+                title,
+                code,
+                why,
+                self.index,
+                self.largest,
+                round(predicted),
+                lambda: with_call(pipe, call, call.replay(**changes)),
+            )
+
+    def _combine(self) -> Iterator[Remedy]:
+        node = self.log.node
+        if not isinstance(node, Aggregate) or node.combine or not node.aggregator.combines:
+            return
+        combined = [reducer.records_if_combined for reducer in self.log.reducers]
+        predicted: float = max(combined)
+        if isinstance(self.partitioner, Balanced):
+            weights = KeyWeights.of(self.log, attrgetter("mappers"), sum(combined))
+            predicted = weights.largest_load(self.partitioner, self.reducers)
+        why = "Each mapper would merge a key's records into one before sending them."
+        if not hasattr(node.aggregator, "commutative"):
+            why += " Your function must be associative, which compare() checks."
+        yield from self._offer("combine", "Turn the combiner on", why, predicted, combine=True)
+
+    def _balance(self) -> Iterator[Remedy]:
+        if not isinstance(self.partitioner, Balanced):
+            why = "The heaviest keys would be dealt out first, each to the emptiest reducer."
+            predicted = self.weights.largest_load(Balanced(), self.reducers)
+            title = "Use a balanced partitioner"
+            yield from self._offer("balanced", title, why, predicted, partitioner=Balanced())
+
+    def _recount(self) -> Iterator[Remedy]:
+        # Where other partitioners would send the unlisted keys cannot be known.
+        if self.log.kind == "sort" or not isinstance(self.partitioner, Hash | Balanced):
+            return
+        now = self.reducers
+        counts = {*range(max(2, now - 4), now + 9), now * 3 // 2, now * 2, now * 3, now * 4}
+        predicted = {
+            count: self.weights.largest_load(self.partitioner, count)
+            for count in sorted(counts - {now})
+            if count <= min(MAX_PARTITIONS, now * 4)
+        }
+        enough = max(
+            min(predicted.values()), min(min(predicted.values()) * 1.15, WORTHWHILE * self.largest)
+        )
+        count = next(count for count, load in predicted.items() if load <= enough)
+        why = f"With {count:,} reducers in place of {now:,}, the heaviest keys would share less."
+        title = f"Use {count:,} reducers"
+        yield from self._offer("reducers", title, why, predicted[count], partitions=count)
+
+    def _joins(self) -> Iterator[Remedy]:
+        return iter(())
+
+    def _split(self, finding: Finding) -> Iterator[Remedy]:
+        side = finding.side or "left"
+        sizes = stages.chunk_loads(self.log, side, self.measurements)
+        steps = stages.feeding(stages.side_input(self.log, side), self.measurements)
+        counts = self.measurements.records_out
+        node = max(steps, key=lambda node: max(counts.get(node, [0])))
+        if node.call not in self.calls:
+            return
+        pipe, call, count = self.pipe, node.call, len(sizes)
+        yield Remedy(
+            "split",
+            "Split the input evenly",
+            f".repartition({count}) after {call.name}",
+            f"The records would be cut, in order, into {count:,} equal chunks.",
+            self.index,
+            max(sizes),
+            math.ceil(sum(sizes) / count),
+            lambda: with_call(pipe, call, result_of(pipe, call).repartition(count)),
+        )
+
+    def notes(self) -> Iterator[str]:
+        """What no remedy can change."""
+        causes = {finding.cause for finding in self.found.findings if not finding.at_mappers}
+        if self.found.cause == skew.COSTLY_RECORDS:
+            yield (
+                "The record counts are even, so no routing would help. Make the work on the costly "
+                "records cheaper, or use more partitions so that other work goes on beside them."
+            )
+        elif self.found.cause == skew.JOIN_MULTIPLIES:
+            yield (
+                "Every left record of a key is paired with every right one. If that is not meant, "
+                "join on more fields, or use distinct or aggregate on one side first."
+            )
+        elif causes and self.weights.heaviest * self.reducers > self.weights.total:
+            yield from self._must_meet()
+
+    def _must_meet(self) -> Iterator[str]:
+        node, weights = self.log.node, self.weights
+        if isinstance(node, Join) or any(o.kind == "combine" for o in self.remedies()):
+            return
+        sentence = (
+            f"The {round(weights.heaviest):,} records of the key {show(weights.heaviest_key(), 40)} "
+            f"({percent(weights.heaviest / weights.total)}) must meet in one place, so no "
+            "partitioner or reducer count can bring the largest load below that."
+        )
+        if not isinstance(node, Aggregate):
+            yield f"{sentence} Sorting by a second key as well would spread them."
+        elif instead := getattr(node.aggregator, "instead", None):
+            yield f"{sentence} agg.{instead} would avoid it, with an approximate answer."
+        else:
+            yield (
+                f"{sentence} If you need only a summary of each group, an aggregator that "
+                "combines, such as agg.count, agg.sum or agg.top_k, would avoid it."
+            )
+
+
+def _code(value: Any) -> str:
+    return f"wb.partitioners.{value!r}" if isinstance(value, Balanced) else repr(value)
