@@ -25,10 +25,11 @@ from workbench.errors import Location, RecordError, UsageError, WorkbenchError
 from workbench.keys import canonical, has_missing_part, key_hash
 from workbench.plan import nodes, sampling
 from workbench.plan.expression import Expression
-from workbench.plan.functions import Field, Function, Then, walk
+from workbench.plan.functions import Field, Fields, Function, Then, walk
 from workbench.plan.nodes import Node, upstream
 from workbench.plan.ordering import sort_key
 from workbench.plan.records import ABSENT, as_dict, field_names, field_of
+from workbench.plan.reshaping import converted, items_of, kind_of
 from workbench.plan.source import Misfit, Origin
 
 Place: TypeAlias = tuple[Origin, int] | None
@@ -138,6 +139,9 @@ class Machine:
                 self._per_record(out, node, _Stream([given.whole()]))
             case nodes.PerRecord(), [given]:
                 self._per_record(out, node, given)
+            case nodes.Typed(), [given]:
+                out.records = _typed(node, given.records)
+                out.places, out.failure = given.places, given.failure
             case nodes.Sample(), [given]:
                 _sample(out, node, given)
             case nodes.Limit(count=count), [given]:
@@ -189,7 +193,7 @@ class Machine:
             try:
                 result = function(record)
                 if flattens:
-                    results = _flattened(result)
+                    results = list(items_of(result))
                     records += results
                     places += [place] * len(results)
                 elif not filters or result:
@@ -284,20 +288,21 @@ def _with_children(function: Any, changed: Mapping[int, Function]) -> Function:
     return rebuilt
 
 
-def _names(records: list[Any]) -> list[Any]:
-    names: dict[Any, None] = {}
+def _names(records: list[Any], declared: Fields = None) -> list[Any]:
+    names = dict.fromkeys(declared or ())
     for record in records:
         if type(record) is not dict or not record.keys() <= names.keys():
             names.update(dict.fromkeys(field_names(record)))
     return list(names)
 
 
-def _flattened(result: Any) -> list[Any]:
-    if isinstance(result, str | bytes):
-        raise UsageError("it gave text, not records. Use .split() or words(), or use map.")
-    if isinstance(result, dict):
-        raise UsageError("it gave a dict, not records. Put it in a list, or use map.")
-    return [] if result is None else list(result)
+def _typed(node: nodes.Typed, records: list[Any]) -> list[Any]:
+    records = list(map(dict, records))
+    for name in node.names:
+        texts = [record[name] for record in records]
+        for record, value in zip(records, converted(texts, kind_of(texts)), strict=True):
+            record[name] = value
+    return records
 
 
 def _sample(out: _Stream, node: nodes.Sample, given: _Stream) -> None:
@@ -407,8 +412,8 @@ def _join(node: nodes.Join, left: _Stream, right: _Stream) -> list[Any]:
         pairs += [(ABSENT, record) for key, record in rights if key not in matched]
     if node.merge is None:
         return [tuple(None if side is ABSENT else side for side in pair) for pair in pairs]
-    left_names = node.left.fields or _names(left.records)
-    renamed = node.merge.right_names(left_names, node.right.fields or _names(right.records))
+    left_names = _names(left.records, node.left.fields)
+    renamed = node.merge.right_names(left_names, _names(right.records, node.right.fields))
     merged = []
     for mine, theirs in pairs:
         record = dict.fromkeys(left_names) if mine is ABSENT else dict(_fields(node, mine))

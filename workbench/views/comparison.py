@@ -144,10 +144,10 @@ def compare(
     Holds the records of every step in memory, or those of a sample past `MAX_BYTES`.
     """
     from workbench import single
-    from workbench.diagnose.comparison import against, inquiry, isolation, trial
+    from workbench.diagnose.comparison import against, hadoop, inquiry, isolation, trial
 
     options = options or Options()
-    end, share = pipe.node, None
+    end, share = hadoop.with_combiners_joined(pipe.node), None
     with single.cancellable(options.cancel), isolation.generators_kept():
         if expected is NOT_GIVEN:
             end, share = inquiry.sampled(end, options, MAX_BYTES, MAX_BYTES // 4)
@@ -177,12 +177,12 @@ def _described(
     return Comparison(
         verdict=verdict.grade.name.lower(),
         summary=summary,
-        step=node and steps.label(node),
-        position=node and node.call.position,
-        cause=finding and finding.cause,
+        step=steps.label(node) if node else None,
+        position=node.call.position if node else None,
+        cause=finding.cause if finding else None,
         counterexample=finding.counterexample if finding else [],
-        calculation=(finding and finding.calculation) or None,
-        advice=finding and findings.ADVICE.get(finding.cause),
+        calculation=(finding.calculation or None) if finding else None,
+        advice=findings.ADVICE.get(finding.cause) if finding else None,
         lucky=bool(verdict.luck) or harmless,
         notes=verdict.notes,
         sample=share,

@@ -87,12 +87,12 @@ def check_laws(
             checked = standalone.check_function(f_or_aggregator, values)
         else:
             checked = standalone.check_fold(standalone.as_fold(f_or_aggregator, zero), values)
-    fault, *others = checked.faults or [None]
+    fault = next(iter(checked.faults), None)
     causes = {found.cause for found in checked.faults}
     told = not maps and not causes & {findings.STATE, findings.CHANCE}
     associative = not causes & {findings.NOT_ASSOCIATIVE, findings.CHANGES_TYPE} if told else None
     commutative = checked.swapped is None if told else None
-    notes = [f"Also {found.cause}: {found.calculation}." for found in filter(None, others)]
+    notes = [f"Also {found.cause}: {found.calculation}." for found in checked.faults[1:]]
     if checked.changed:
         notes.append(findings.changes_input("It", checked.changed))
     tried = f"On {counted(len(values), 'sample')}"

@@ -25,6 +25,7 @@ from workbench.diagnose.comparison.sameness import (
 )
 from workbench.keys import canonical
 from workbench.plan import nodes
+from workbench.plan.functions import Constant
 from workbench.plan.nodes import Node
 
 Execution: TypeAlias = Mapping[Node, list[Any]]
@@ -58,14 +59,14 @@ def applied(node: Node, inputs: tuple[list[Any], ...]) -> list[Any]:
 def grouped(node: nodes.Aggregate, records: list[Any]) -> dict[Any, list[Item]]:
     """Each key's records with their values, but for records on which the step fails."""
     key, value = (
-        function and outcome(single.fitted, node, function, records)
-        for function in fresh((node.key, node.value))
+        outcome(single.fitted, node, function, records)
+        for function in fresh((node.key or Constant(None), node.value))
     )
     groups: dict[Any, list[Item]] = {}
 
     def add(record: Any, given: Any) -> None:
         item = Item(record, value(given))
-        groups.setdefault(canonical(key(given)) if key else None, []).append(item)
+        groups.setdefault(canonical(key(given)), []).append(item)
 
     own = copies(records) if any(steps.users_functions(node)) else records
     for record, given in zip(records, own, strict=True):

@@ -45,7 +45,7 @@ def _functions(node: Node, inputs: Inputs) -> Iterator[tuple[Subject, list[Any]]
 def _groups(
     node: Node, inputs: Inputs, output: list[Any] | None, which: Callable[[Fold], bool]
 ) -> Iterator[tuple[Fold, list[Item]]]:
-    """Some keys' values for each aggregator that `which` picks; first keys that `output` has wrong."""
+    """A few keys' values for each aggregator that `which` picks. Wrong keys come first."""
     if not isinstance(node, nodes.Aggregate):
         return
     folds = [(fold, pick) for fold, pick in strands(node.aggregator) if which(fold)]

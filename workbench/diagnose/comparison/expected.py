@@ -141,9 +141,12 @@ def _readings(expected: Any) -> Iterator[Reading]:
         yield Reading(expected.tolist(), True)
     elif isinstance(expected, Mapping):
         yield Reading(list(expected.items()), False)
-    elif isinstance(expected, Iterable) and not isinstance(expected, str | bytes):
-        if getattr(expected, "ndim", 1):
-            yield Reading(list(expected), not isinstance(expected, Set))
+    elif isinstance(expected, Iterable) and not _is_one_value(expected):
+        yield Reading(list(expected), not isinstance(expected, Set))
+
+
+def _is_one_value(value: Any) -> bool:
+    return isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
 
 
 def closest(answer: list[Any], candidates: list[Reading]) -> tuple[Reading, Difference]:
@@ -172,7 +175,7 @@ def up_to_ties(tail: list[Node], ranked: list[Any], expected: list[Any]) -> Grad
     sort, *later = tail
     assert isinstance(sort, nodes.Sort)
     keys = [single.fitted(sort, key, ranked) for key in map(fresh, sort.keys)]
-    steps = [alone(node) for node in later if isinstance(node, nodes.PerRecord)]
+    steps = [alone(node) for node in later if isinstance(node, nodes.PerRecord | nodes.Typed)]
     worst, start = Grade.IDENTICAL, 0
     for _, tied in groupby(ranked, lambda r: sort_key([key(r) for key in keys], sort.descending)):
         if start >= len(expected):
@@ -184,5 +187,7 @@ def up_to_ties(tail: list[Node], ranked: list[Any], expected: list[Any]) -> Grad
         found = difference(records, wanted)
         if found.grade is Grade.DIFFERENT and found.right:
             return Grade.DIFFERENT
-        worst, start = max(worst, found.grade % Grade.DIFFERENT), start + len(records)
-    return Grade(worst)
+        if found.grade is Grade.ROUNDING:
+            worst = found.grade
+        start += len(records)
+    return worst

@@ -27,7 +27,7 @@ def whole(fold: Fold, values: list[Any]) -> Any:
 
 def in_pieces(fold: Fold, pieces: list[list[Any]]) -> Any:
     """The result when each piece is combined on a machine of its own."""
-    return fold.present(reduce(fold.merge, [state_of(fold, piece) for piece in pieces]))
+    return fold.present(reduce(fold.merge, [fold.fold(copies(piece)) for piece in pieces]))
 
 
 def strands(fold: Fold) -> Iterator[tuple[Fold, Callable[[Any], Any]]]:

@@ -201,7 +201,8 @@ def _among(record: Any, records: list[Any]) -> bool:
 def _failing_order(trial: Trial) -> Verdict | None:
     """The verdict with keys in another order, if that differs."""
     small = max(map(len, trial.single.records.values())) <= 20 * _SMALL
-    for reorder in [list.reverse, *[random.Random(0).shuffle] * small]:
+    reorders: list[Callable[[list[Any]], None]] = [list.reverse, random.Random(0).shuffle]
+    for reorder in reorders[: 1 + small]:
         other = OneMachine(
             trial.end, trial.options, careful=trial.careful is not trial.single, reorder=reorder
         )

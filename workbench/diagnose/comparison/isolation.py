@@ -34,7 +34,7 @@ _LIBRARIES = tuple(
 )
 
 
-def copy_of(value: T) -> T:
+def copy_of(value: Any) -> Any:
     """A deep copy, or the value itself where nothing can copy it."""
     if type(value) in _ATOMS or (type(value) is tuple and _ATOMS.issuperset(map(type, value))):
         return value
@@ -116,7 +116,7 @@ class _Copier:
             return
         scope = function.__globals__
         if not library:
-            basics = {
+            basics: dict[str, Any] = {
                 k: scope[k] for k in ("__builtins__", "__name__", "__package__") if k in scope
             }
             scope = self._scopes.setdefault(id(scope), basics)
@@ -172,7 +172,8 @@ def code_of(node: Node) -> dict[str, Any]:
 def rewired(node: Node, inputs: list[Node], **changes: Any) -> Node:
     """`node` reading from other `inputs`."""
     names = ("left", "right") if isinstance(node, nodes.Binary) else ("input",)
-    return dataclasses.replace(node, **dict(zip(names, inputs, strict=False)), **changes)
+    changes.update(zip(names, inputs, strict=False))
+    return dataclasses.replace(node, **changes)
 
 
 def rebuilt(end: Node, swaps: Mapping[Node, Node]) -> Node:

@@ -14,6 +14,8 @@ from workbench.agg.structural import Reduce
 from workbench.diagnose.comparison import findings
 from workbench.diagnose.comparison.findings import Finding, Raised, contrast, gives, outcome
 from workbench.diagnose.comparison.folds import gap, in_pieces, state_of, whole
+from workbench.diagnose.comparison.hadoop import CombineThenReduce
+from workbench.diagnose.comparison.isolation import copies
 from workbench.diagnose.comparison.sameness import Grade
 from workbench.diagnose.comparison.shrinking import HANDFUL, cut, cuts, shrink
 from workbench.diagnose.wording import show
@@ -48,8 +50,8 @@ def formula(fold: Fold, pieces: list[list[Any]]) -> str:
     """The calculation for `pieces`, each combined apart, in the user's values."""
     if sum(map(len, pieces)) > 2 * HANDFUL:
         return " merged with ".join(f"the result for {show(piece, 60)}" for piece in pieces)
-    if spell := getattr(fold, "formula", None):
-        return str(spell(pieces, partial(show, width=60)))
+    if isinstance(fold, CombineThenReduce):
+        return fold.formula(pieces, partial(show, width=60))
     if reducer := _as_reducer(fold):
         add = merge = "f({}, {})".format
         zero = [show(outcome(reducer.factory), 60)] if reducer.factory else []
@@ -140,6 +142,12 @@ def _aggregator_fault(fold: Fold, few: list[Item], calculation: str, apart: Any)
     if isinstance(apart, Raised):
         return _finding(findings.CHANGES_TYPE, few, calculation)
     values = values_of(few)
+    if isinstance(fold, CombineThenReduce):
+        before, after = (
+            {_family(value) for _, value in v} for v in (values, fold.fold(copies(values)))
+        )
+        cause = findings.NOT_ASSOCIATIVE if after <= before else findings.CHANGES_TYPE
+        return _finding(cause, few, calculation)
     a, b, c = ([value] for value in (values[0], values[len(values) // 2], values[-1]))
 
     def from_the_right() -> Any:

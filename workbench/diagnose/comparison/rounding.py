@@ -48,7 +48,9 @@ def _nudged(value: Any, kinds: tuple[type, ...], size: float, draw: random.Rando
         return _nudged(part, kinds, size, draw)
 
     if isinstance(value, np.floating):
-        return type(value)(value * (1 + max(size, 8 * np.finfo(value).eps) * draw.uniform(-1, 1)))
+        return type(value)(
+            value * (1 + max(size, 8 * float(np.finfo(value).eps)) * draw.uniform(-1, 1))
+        )
     if isinstance(value, kinds) and not isinstance(value, bool):
         return value * (1 + size * draw.uniform(-1, 1))  # type: ignore[operator]
     if isinstance(value, tuple | list):

@@ -41,13 +41,13 @@ class Outline(NamedTuple):
 
 
 def outline(value: Any) -> Outline:
-    shape: list[Hashable] = []
+    shape: list[Any] = []
     floats: list[float] = []
     _trace(value, shape, floats, [])
     return Outline(tuple(shape), tuple(floats))
 
 
-def _trace(value: Any, shape: list[Hashable], floats: list[float], within: list[int]) -> None:
+def _trace(value: Any, shape: list[Any], floats: list[float], within: list[int]) -> None:
     kind = type(value)
     if kind in _EXACT:
         shape += (kind, value)
@@ -88,7 +88,7 @@ def _parts(value: Any) -> Sequence[Any] | None:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(value, pandas.Series | pandas.DataFrame):
         return [*map(list, value.axes), value.to_numpy()]
-    if _has_own_equality(value) and type(value).__hash__:
+    if _has_own_equality(value) and isinstance(value, Hashable):
         return None
     return _pickled_parts(value)
 
@@ -109,7 +109,7 @@ def _is_cached(kind: type, name: Any) -> bool:
 
 
 def _has_own_equality(value: Any) -> bool:
-    return type(value).__eq__ is not object.__eq__
+    return type(value).__eq__ is not object.__eq__  # type: ignore[comparison-overlap]
 
 
 def _atom(value: Any) -> Hashable:
@@ -168,7 +168,7 @@ def _equal_by_own_rule(a: Any, b: Any) -> bool:
         return False
 
 
-def signature(record: Any) -> Hashable:
+def signature(record: Any) -> Any:
     """Equal for identical records, as a rule; never for others. Quick for flat ones."""
     kind = type(record)
     if kind in _FLAT:

@@ -8,11 +8,18 @@ from collections.abc import Iterator
 from workbench.diagnose.comparison.folds import is_users, minds_order, strands
 from workbench.plan import nodes
 from workbench.plan.expression import Expression
-from workbench.plan.functions import Function, Python, Then, walk
+from workbench.plan.functions import Function, Then, walk
 from workbench.plan.nodes import Node
 
 _CALLS = re.compile(r"[\w\])]\(")
-_KEEP_ORDER = (nodes.PerRecord, nodes.Sample, nodes.Limit, nodes.Repartition, nodes.Cache)
+_KEEP_ORDER = (
+    nodes.PerRecord,
+    nodes.Typed,
+    nodes.Sample,
+    nodes.Limit,
+    nodes.Repartition,
+    nodes.Cache,
+)
 
 
 def label(node: Node) -> str:
@@ -25,7 +32,7 @@ def label(node: Node) -> str:
 
 def _can_be_impure(function: Function) -> bool:
     return any(
-        isinstance(part, Python)
+        callable(getattr(part, "function", None))
         or (isinstance(part, Expression) and bool(part.captured or _CALLS.search(part.code)))
         or (isinstance(part, Then) and _can_be_impure(part.second))
         for part in walk(function)
@@ -92,7 +99,7 @@ def may_depend_on_order(plan: list[Node]) -> bool:
 
 def read_in_part(plan: list[Node]) -> set[Node]:
     """The nodes of which a later `limit` may need only the first records."""
-    streaming = (nodes.Read, nodes.PerRecord, nodes.Sample, nodes.Union, nodes.Limit)
+    streaming = (nodes.Read, nodes.PerRecord, nodes.Typed, nodes.Sample, nodes.Union, nodes.Limit)
     found: set[Node] = set()
     for node in reversed(plan):
         if isinstance(node, nodes.Limit) or node in found:
