@@ -190,7 +190,7 @@ def run_all(*wanted: Writing | Output) -> list[Any]:
     Holds the records of the chains, but not those of the outputs.
     """
     from workbench.engine import execute
-    from workbench.engine.options import Options
+    from workbench.views.progress import watched
 
     for one in wanted:
         if not isinstance(one, Writing | Output):
@@ -220,7 +220,8 @@ def run_all(*wanted: Writing | Output) -> list[Any]:
                 for one in wanted
             ]
 
-        answers: list[Any] = execute(nodes, body, Options())[0]
+        with watched() as options:
+            answers: list[Any] = execute(nodes, body, options)[0]
         for staging in staged.values():
             staging.assemble()
         for output in outputs:

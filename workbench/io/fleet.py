@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -58,7 +58,7 @@ class Fleet(Source):
         draws = np.random.Generator(bits).random((stop - start, _DRAWS))
         robot, event, zone, battery, distance = draws.T
         names, shares = _robots(self.robots, self.skew)
-        arrays = {
+        arrays: dict[str, Callable[[], NDArray[Any]]] = {
             "time": lambda: np.arange(start, stop, dtype=np.int64),
             "robot": lambda: names[np.searchsorted(shares, robot, side="right")],
             "event": lambda: _EVENTS[(event * len(_EVENTS)).astype(np.intp)],

@@ -39,6 +39,8 @@ def class_code(name: str, kind: type, scope: Scope) -> str:
     fields = dict(_fields(kind, scope))
     methods: list[Callable[[str], str]] = []
     for attribute, value in vars(kind).items():
+        if getattr(value, "__globals__", {}).get("__name__", "").startswith("workbench."):
+            value = inspect.unwrap(value)  # the base class wrapped it, and will again
         if attribute in fields or _is_generated(kind, attribute, value):
             continue
         if functions := _functions(value):

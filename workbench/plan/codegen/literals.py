@@ -18,8 +18,11 @@ from typing import Any
 import numpy as np
 
 from workbench.partitioners import Balanced, Hash, Range
+from workbench.plan.aggregator import Fold
 from workbench.plan.codegen.layout import Brackets, Code, called, prefixed, string
 from workbench.plan.codegen.scope import Scope, Unwritable
+from workbench.plan.expression import Expression
+from workbench.plan.functions import Field, Function, Python, Record
 
 MAX_LITERAL = 100_000
 """The most characters that one value may take. A longer one is named instead."""
@@ -135,10 +138,26 @@ def _arguments(value: Any) -> tuple[Any, ...] | None:
         return list(value), value.maxlen
     if kind in (Hash, Balanced, Range):
         return ()
+    if isinstance(value, Fold) and kind.__init__.__module__ == "workbench.agg.custom":
+        return _aggregated(value.input) if set(vars(value)) == {"input"} else None
     if kind.__module__ in _PLAIN:
         match _reduced(value):
             case (function, arguments, *rest) if function is kind and not any(rest):
                 return tuple(arguments)
+    return None
+
+
+def _aggregated(function: Function) -> tuple[Any, ...] | None:
+    """What a subclass of `agg.Aggregator` was given to aggregate."""
+    match function:
+        case Record():
+            return ()
+        case Field(name=name, path=()):
+            return (name,)
+        case Python(function=given):
+            return (given,)
+        case Expression(text=text) if not function.captured:
+            return (text,)
     return None
 
 
@@ -168,8 +187,9 @@ def instance(name: str, value: Any, scope: Scope) -> list[Code]:
     """Statements that make an object from its state, without running its constructor again."""
     kind = type(value)
     top = kind.__module__.partition(".")[0]
-    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-    if (top in sys.stdlib_module_names and top not in _PLAIN) or "-packages" in file:
+    home = scope.home(kind)
+    installed = home is not None and "-packages" in (getattr(home[0], "__file__", None) or "")
+    if (top in sys.stdlib_module_names or installed) and top not in (*_PLAIN, "workbench"):
         raise Unwritable
     function, arguments, state, items, entries = _reduced(value)
     maker = str(scope.code(kind))

@@ -60,7 +60,7 @@ class Script(Scope):
             self.uses[start] += 1
             self.own_files.add(start.site[0])
             if start is not call and (start in self.shared or start in self.chains):
-                return [self.named(start), *map(self.step, reversed(calls))]
+                return [self.named(start, calls[-1].receiver), *map(self.step, reversed(calls))]
             calls.append(start)
             start = start.parent
         return list(map(self.step, reversed(calls)))
@@ -72,12 +72,13 @@ class Script(Scope):
             return line if others else laid_out(prefixed(f"{name} = ", first))
         return "\n".join([f"{name} = (", *(laid_out(s, INDENT) for s in (first, *others)), ")"])
 
-    def named(self, call: Call, value: Any = None) -> str:
+    def named(self, call: Call, value: Any) -> str:
         if call not in self.chains:
             source = call.chain()[0]
-            hint = source.name if source.owner == "wb.datasets" else "other" if value else "source"
-            name = self.fresh((value and _users_name(value)) or hint)
-            self.values[name] = value or call
+            hint = "shared" if call in self.shared else "other"
+            hint = source.name if source.owner == "wb.datasets" else hint
+            name = self.fresh(_users_name(value) or hint)
+            self.values[name] = value
             self.chains[call] = name
             self.definitions[name] = self.assignment(name, call)
         return self.chains[call]
