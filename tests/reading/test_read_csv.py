@@ -7,6 +7,7 @@ import pytest
 
 from workbench.errors import ReadError, UnknownFieldError, UsageError
 from workbench.io import lines
+from workbench.plan.source import Misfit
 from workbench.readers import read_csv
 
 CLEAN = "name,size,day\nZoë,1.5,2024-01-15\nBob,20.0,2024-02-20\n"
@@ -36,6 +37,7 @@ SAVED = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n") + '"","",""\n',
     "padded names": CLEAN.replace("name,size", " name , size"),
     "spaces after commas": CLEAN.replace("Bob", '"Bob"').replace(",", ", "),
+    "spaces except before quotes": CLEAN.replace(",", ", ").replace(" 20.0", '"20.0"'),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator on records": CLEAN.replace("\n", ",\n").replace("day,", "day"),
     "all quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
@@ -64,6 +66,9 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(form, save, scan):
         ("a,,a\n1,2,3\n", [{"a": 1, "column_2": 2, "a_2": 3}]),
         (",a\n0,x\n1,y\n", [{"column_1": 0, "a": "x"}, {"column_1": 1, "a": "y"}]),
         ("land,2015,2016\nNO,1,2\n", [{"land": "NO", "2015": 1, "2016": 2}]),
+        ("tags\nred;blue\nbig;old\n", [{"tags": "red;blue"}, {"tags": "big;old"}]),
+        ("name\nDoe, Jo\nRoe, Al\n", [{"name": "Doe, Jo"}, {"name": "Roe, Al"}]),
+        (",a\nx,n.d.\ny,1\n", [{"column_1": "x", "a": "n.d."}, {"column_1": "y", "a": "1"}]),
         ("a\n1,5\n2,5\n", [{"a": 1.5}, {"a": 2.5}]),
         ("a\nx\ny, z\nw\n", [{"a": "x"}, {"a": "y, z"}, {"a": "w"}]),
         ("id,tags\n1,a;b;c\n2,d;e;f\n", [{"id": 1, "tags": "a;b;c"}, {"id": 2, "tags": "d;e;f"}]),
@@ -283,3 +288,47 @@ def test_a_type_for_an_unknown_column_suggests_the_nearest(save):
 def test_a_wrong_option_is_named(option, save):
     with pytest.raises(UsageError, match=next(iter(option)).removesuffix("s")):
         read_csv(save(CLEAN), **option)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"), [("x,y\np,q\n", 2), ("A,B\np,q\n", 1), ("x,y\np,1\n", 1)]
+)
+def test_with_names_only_a_sure_header_is_dropped(text, count, save, scan):
+    assert len(scan(read_csv(save(text), names=["a", "b"])).records) == count
+
+
+@pytest.mark.parametrize("zone", [None, UTC, EAST])
+def test_many_different_timestamps(zone, save, scan):
+    moments = [
+        datetime(1969, 1, 1, tzinfo=zone) + timedelta(seconds=n * 9e4 / 7) for n in range(3000)
+    ]
+    cells = [moment.isoformat() for moment in moments]
+    records = scan(read_csv(save(column_file([*cells, ""])))).records
+    assert same([record["x"] for record in records], [*moments, None])
+    odd = cells[-1][:11] + "24:61" + cells[-1][16:]
+    assert scan(read_csv(save(column_file([*cells, odd])))).records[0]["x"] == cells[0]
+
+
+def test_many_sparse_columns_cost_few_restarts(save, scan):
+    width = 30  # more than `scan` has restarts
+    for column in range(width):
+        filled = "".join("," + "1" * (other == column) for other in range(width))
+        names = "".join(f",c{other}" for other in range(width))
+        save(f"id{names}\n" + f"0{',' * width}\n" * 501 + f"1{filled}\n", f"d/{column}.csv")
+    records = scan(read_csv("d")).records
+    assert [sum(r[f"c{column}"] or 0 for r in records) for column in range(width)] == [1] * width
+
+
+def test_a_file_that_grows_during_a_restart_keeps_its_lesson(save):
+    text = column_file([1] * 600 + [1.5])
+    source = read_csv(save(text)).node.source
+    with pytest.raises(Misfit) as misfit:
+        list(source.read_whole(None))
+    save(text + "601,2\n")
+    source.learn(misfit.value.lesson)
+    save(text + "601,2\n602,3\n")
+    assert [r["x"] for batch, _ in source.read_whole(None) for r in batch.rows()][-3:] == [
+        1.5,
+        2,
+        3,
+    ]

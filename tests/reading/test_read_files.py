@@ -39,6 +39,7 @@ def test_a_zip_archive_is_like_a_folder(save, scan):
     assert scan(read("all.zip", origin=True), 2).records == [
         {"file": f"all.zip/{name}", "line": 1, "text": name} for name in ("a.txt", "b.txt")
     ]
+    assert scan(read("zip://b*::" + os.path.abspath("all.zip"))).records == ["b.txt"]
 
 
 @pytest.mark.parametrize("path", ["d", "d/", "./d/**/*.txt", "d/*", "../*0/d/*"])

@@ -45,7 +45,7 @@ def test_encodings(text, encoding, save, scan):
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("Привет, как дела? Это проверка кодировки.", "cp1251"), ("これは日本語です。", "shift_jis")],
+    [("1,Иван,Paris", "cp1251"), ("2,北京市,Rome", "gbk"), ("これは日本語です。", "shift_jis")],
 )
 def test_other_scripts_need_their_encoding(text, encoding, save, scan):
     path = save(text.encode(encoding))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -15,8 +16,10 @@ HEAD = 64 << 10
 
 # Bytes that an encoding lacks come out as invalid UTF-8, so that only their record is rejected.
 _MARK = "workbench.mark"
-codecs.register_error(_MARK, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARK, lambda error: ("\udcff", error.end))
 
+# Western words have an accent or two in a row; words in other scripts have nothing else.
+_OTHER_SCRIPT = re.compile(rb"(?![\x85\x91-\x97]{3})[\x80-\xff]{4,}")
 _NAMES = {"utf-8": "UTF-8", "cp1252": "Windows-1252"}
 
 
@@ -51,8 +54,11 @@ def is_utf8(data: bytes) -> bool:
         return False
 
 
-@lru_cache(maxsize=1 << 14)
 def from_head(file: File) -> Encoding:
+    return _from_head(file) if file.content else _remembered(file)  # a cache would keep it alive
+
+
+def _from_head(file: File) -> Encoding:
     with file.open() as stream:
         head = stream.read(HEAD)
     if len(head) < HEAD:
@@ -60,6 +66,9 @@ def from_head(file: File) -> Encoding:
     if head.isascii() and b"\0" not in head:
         return Encoding("utf-8", certain=False)
     return from_body(file)
+
+
+_remembered = lru_cache(maxsize=1 << 14)(_from_head)
 
 
 def from_body(file: File) -> Encoding:
@@ -85,8 +94,9 @@ def _judge(file: File, sample: bytes) -> Encoding:
     choices = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] if wide else ["cp1252"]
     if wide and len(sample) >= HEAD:  # it may end in half a character
         sample = sample[: -2 if 0xD8 <= max(sample[-2:]) <= 0xDB else None]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=choices, threshold=0.5).best()
-    if match is None:
+    # The library's measure of mess refuses "£5" and passes Russian names, so it only ranks.
+    match = charset_normalizer.from_bytes(sample, cp_isolation=choices, threshold=100).best()
+    if match is None or (not wide and 2 * len(b"".join(_OTHER_SCRIPT.findall(sample))) > broken):
         raise ReadError(
             f"{file.name} is not text in UTF-8, UTF-16 or Windows-1252. "
             "If it is text, name its encoding, as in encoding='cp1251' or encoding='shift_jis'."

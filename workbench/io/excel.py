@@ -159,11 +159,11 @@ def _choose(book: CalamineWorkbook, wanted: str | int | None, file: File) -> Any
     if wanted is None:
         return _first_table(book)
     if isinstance(wanted, int) and wanted < len(names):
-        return book.get_sheet_by_index(wanted)
+        wanted = names[wanted]
     if wanted not in names:
         listed = ", ".join(map(repr, names))
         raise ReadError(f"{file.name} has no sheet {wanted!r}. Its sheets are {listed}.")
-    return book.get_sheet_by_name(str(wanted))
+    return book.get_sheet_by_name(str(wanted), load_merged_cells=False)
 
 
 def _first_table(book: CalamineWorkbook) -> Any:
@@ -171,7 +171,7 @@ def _first_table(book: CalamineWorkbook) -> Any:
     visible = [s.name for s in book.sheets_metadata if str(s.visible).endswith("Visible")]
     sheets = []
     for name in visible or book.sheet_names:
-        sheets.append(book.get_sheet_by_name(name))
+        sheets.append(book.get_sheet_by_name(name, load_merged_cells=False))
         if min(sheets[-1].height, sheets[-1].width) > 1:
             return sheets[-1]
     return max(sheets, key=lambda sheet: sheet.height * sheet.width)
@@ -209,7 +209,9 @@ def _convert(
 ) -> tuple[dict[str, Batch], dict[int, ValueError], list[tuple[str, str]]]:
     """Every cell goes through its text, so that a column has one type by the rules of CSV."""
     schema = Schema(list(cells), typing)
-    typed_in = {name: [c for c in column if isinstance(c, str)] for name, column in cells.items()}
+    typed_in = (
+        [cell for cell in column if cell and isinstance(cell, str)] for column in cells.values()
+    )
     mark = schema.begin(None, typed_in, "") or "."
     columns: dict[str, Batch] = {}
     faults: dict[int, ValueError] = {}

@@ -8,6 +8,7 @@ import lzma
 import os
 import re
 import stat
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Hashable, Iterable, Iterator
@@ -21,6 +22,10 @@ Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _COMPRESSIONS = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd")
 _EXPANSION = 4  # a guess, which only sizes partitions
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
+_VERSION_MARKS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "updated", "created")
+_HIDDEN = re.compile(r"(?:^|[/\\])(?:[._]|~\$)")  # ~$ marks the lock of an open workbook
+_DIGITS = re.compile(r"([0-9]+)")
+_WEB = ("http://", "https://")
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -34,22 +39,29 @@ class File(NamedTuple):
     version: Hashable
     member: str | None = None
     """Its name inside the zip archive at `path`."""
+    content: bytes | None = None
+    """The bytes of a `memory://` file, which exists only in the kernel."""
 
     @property
     def compression(self) -> str | None:
-        ending = os.path.splitext(self.member or self.path)[1].lower()
+        ending = os.path.splitext(self._base)[1]
         return ending if ending in _COMPRESSIONS else None
 
     @property
     def ending(self) -> str:
         """The ending that gives the format: `.csv` for `a.CSV.gz`."""
-        name = (self.member or self.path).lower().removesuffix(self.compression or "")
-        return os.path.splitext(name)[1]
+        return os.path.splitext(self._base.removesuffix(self.compression or ""))[1]
+
+    @property
+    def _base(self) -> str:
+        # In a chain like zip://a.csv::s3://b.zip, the first link is the file.
+        return (self.member or self.name.partition("::")[0]).lower()
 
     @property
     def plain(self) -> bool:
         """Whether it can be read from the middle."""
-        return self.member is None and self.compression is None and self.size > 0
+        whole_only = self.member or self.content or self.compression or self.path.startswith(_WEB)
+        return not whole_only and self.size > 0
 
     @property
     def weight(self) -> int:
@@ -60,7 +72,7 @@ class File(NamedTuple):
         """The uncompressed bytes. A failure while they are read becomes a `ReadError`."""
         try:
             with ExitStack() as stack:
-                stream = stack.enter_context(_open(self.path))
+                stream = stack.enter_context(_open(self))
                 if self.member is not None:
                     archive = stack.enter_context(zipfile.ZipFile(stream))
                     stream = stack.enter_context(_open_member(archive, self))
@@ -77,14 +89,23 @@ class File(NamedTuple):
             raise ReadError(f"{self.name} cannot be read: {error}") from error
 
 
-def _open(path: str) -> IO[bytes]:
-    if not _URL.match(path):
-        return open(path, "rb")
-    system, inner = _file_system(path)
-    if "memory" in system.protocol:  # its one handle is shared by all who open the file
-        return io.BytesIO(system.cat_file(inner))
-    stream: IO[bytes] = system.open(inner, "rb")
-    return stream
+@contextmanager
+def _open(file: File) -> Iterator[IO[bytes]]:
+    if file.content is not None:
+        yield io.BytesIO(file.content)
+    elif not _URL.match(file.path):
+        with open(file.path, "rb") as stream:
+            yield stream
+    elif file.path.startswith(_WEB):  # not every server gives ranges, so it is fetched whole
+        system, inner = _file_system(file.path)
+        with tempfile.TemporaryFile() as copy:
+            system.get_file(inner, copy)
+            copy.seek(0)
+            yield copy
+    else:
+        system, inner = _file_system(file.path)
+        with system.open(inner, "rb") as stream:
+            yield stream
 
 
 def _open_member(archive: zipfile.ZipFile, file: File) -> IO[bytes]:
@@ -118,10 +139,16 @@ class Place(NamedTuple):
 
     given: str
     path: str
+    folder: str
+    """The current directory at that time."""
+    token: bytes = b""
+    """Stands for the version where a server gives none, so that a new chain looks again."""
 
     def files(self) -> list[File]:
         try:
             found = self._remote() if _URL.match(self.path) else self._local()
+        except FileNotFoundError as error:
+            raise ReadError(f"There is no file {error.filename or self.given}.") from error
         except OSError as error:
             raise ReadError(f"{self.given} cannot be read: {error}") from error
         if not found:
@@ -134,33 +161,38 @@ class Place(NamedTuple):
             return list(_walk(self.path, self.given, ()))
         # Only what the user wrote is a pattern: the current directory may have brackets in it.
         pattern = os.path.normpath(os.path.expanduser(self.given))
-        root = self.path.removesuffix(pattern.lstrip("./")) if not os.path.isabs(pattern) else ""
-        pattern = self.path.removeprefix(root)
         wants_hidden = os.path.basename(pattern).startswith(("_", "."))
         fixed = len(os.path.dirname(re.split(r"[*?[]", pattern)[0]))
         found = {}
-        for match in glob.glob(pattern, root_dir=root or None, recursive=True):
+        for match in glob.glob(pattern, root_dir=self.folder, recursive=True):
             if wants_hidden or not _hidden(match[fixed:]):
-                for file in _walk(os.path.join(root, match), match, ()):
+                for file in _walk(os.path.normpath(os.path.join(self.folder, match)), match, ()):
                     found[file.path] = file
         return list(found.values())
 
     def _remote(self) -> list[File]:
         system, path = _file_system(self.path)
         system.invalidate_cache()
-        web = self.path.startswith(("http://", "https://"))
+        web = self.path.startswith(_WEB)
         if not web and glob.has_magic(path) and not system.exists(path):
             entries, fixed = system.glob(path, detail=True), re.split(r"[*?[]", path)[0]
         elif not web and system.isdir(path):
             entries, fixed = system.find(path, detail=True), path + "/"
         else:
-            return [_remote_file(self.path, system.info(path))]
+            return [self._remote_file(system, self.path, system.info(path))]
         _, chained, outer = self.path.partition("::")
         return [
-            _remote_file(system.unstrip_protocol(name) + chained + outer, details)
+            self._remote_file(system, system.unstrip_protocol(name) + chained + outer, details)
             for name, details in entries.items()
             if details["type"] == "file" and not _hidden(name[len(os.path.dirname(fixed)) :])
         ]
+
+    def _remote_file(self, system: Any, url: str, details: dict[str, Any]) -> File:
+        version = tuple(str(details[mark]) for mark in _VERSION_MARKS if mark in details)
+        shown = re.sub(r"(?<=://)[^/@]*@|\?.*", "", url)  # without passwords and signatures
+        size = 1 if details.get("size") is None else details["size"]
+        content = system.cat_file(url) if url.startswith("memory://") else None
+        return File(url, shown, size, version or self.token, content=content)
 
     def _nothing_found(self) -> str:
         if os.path.isdir(self.path):
@@ -181,19 +213,23 @@ def places(paths: Paths) -> tuple[Place, ...]:
             f"path must be a file, folder, pattern or URL, or a list of those, not {brief(paths)}."
         )
     names = [re.sub(r"^(file|local)://", "", os.fspath(path)) for path in listed]
-    return tuple(
-        Place(name, name if _URL.match(name) else os.path.abspath(os.path.expanduser(name)))
-        for name in names
-    )
+    return tuple(map(_place, names))
+
+
+def _place(name: str) -> Place:
+    if _URL.match(name):
+        return Place(name, name, "", os.urandom(8))
+    path = os.path.expanduser(name)
+    return Place(name, os.path.abspath(path), os.sep if os.path.isabs(path) else os.getcwd())
 
 
 def _hidden(path: str) -> bool:
-    return any(part.startswith((".", "_", "~$")) for part in re.split(r"[/\\]", path))
+    return bool(_HIDDEN.search(path))
 
 
 def _natural(path: str) -> list[Any]:
     """Puts part-2 before part-10."""
-    parts: list[Any] = re.split(r"([0-9]+)", path)
+    parts: list[Any] = _DIGITS.split(path)
     parts[1::2] = [(int(digits), digits) for digits in parts[1::2]]
     return parts
 
@@ -210,14 +246,6 @@ def _walk(path: str, name: str, above: tuple[tuple[int, int], ...]) -> Iterator[
             if not _hidden(entry):
                 inner = os.path.join(path, entry), os.path.join(name, entry)
                 yield from _walk(*inner, (*above, identity))
-
-
-def _remote_file(url: str, details: dict[str, Any]) -> File:
-    marks = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created", "CRC")
-    version = tuple(str(details[mark]) for mark in marks if mark in details)
-    shown = re.sub(r"(?<=://)[^/@]*@|\?.*", "", url)  # without passwords and signatures
-    # With nothing to tell versions apart, each look counts as a new one.
-    return File(url, shown, details.get("size") or 0, version or os.urandom(8))
 
 
 def _members(file: File) -> list[File]:

@@ -80,7 +80,7 @@ class ParquetFiles(FileSource):
         """Each file, with the fields that folders like `year=2024` below its place give it."""
         found: list[tuple[File, dict[str, Any]]] = []
         for place in self.places:
-            fixed = len(re.split(r"[*?[][^/]*", place.path)[0].rpartition("/")[0])
+            fixed = len(re.split(r"[^/]*[*?[]", place.path)[0])
             for file in place.files():
                 pairs = _FOLDER_FIELD.findall(file.path[fixed:])
                 known = {n: unquote(v) for n, v in pairs if v != "__HIVE_DEFAULT_PARTITION__"}

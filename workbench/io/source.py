@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from time import monotonic
 from typing import Any, Generic, Protocol, TypeVar
 
 from workbench.io import encodings
@@ -20,6 +21,7 @@ P = TypeVar("P")
 P_contra = TypeVar("P_contra", contravariant=True)
 
 _FILES_DESCRIBED = 20
+_RESTART_SECONDS = 5
 
 
 class Reader(Protocol[P_contra]):
@@ -104,7 +106,14 @@ class TextSource(FileSource):
     def __init__(self, path: Paths, encoding: str | None) -> None:
         self.encoding = encodings.named(encoding)
         self._learned: dict[File, Encoding] = {}
+        self._planned: tuple[File, ...] = ()
+        self._restart_by = 0.0
         super().__init__(path)
+
+    def files(self) -> tuple[File, ...]:
+        # A run that starts again keeps its view: with a file that grows meanwhile, such as a log,
+        # it would otherwise forget each lesson and never end.
+        return self._planned if monotonic() < self._restart_by else super().files()
 
     @abstractmethod
     def can_cut(self, piece: Piece, offset: int) -> bool:
@@ -114,6 +123,7 @@ class TextSource(FileSource):
         return Piece(file, encoding=self.encoding or self._learned.get(file))
 
     def pieces(self, files: Sequence[File], count: int) -> list[list[Piece]]:
+        self._planned, self._restart_by = tuple(files), 0.0
         wholes = [self.whole(file) for file in files]
 
         def cuttable(item: int, offset: int) -> bool:
@@ -134,8 +144,9 @@ class TextSource(FileSource):
         )
 
     def learn(self, lesson: Any) -> None:
-        assert isinstance(lesson, OtherEncoding)
-        self._learned[lesson.file] = encodings.from_body(lesson.file)
+        self._restart_by = monotonic() + _RESTART_SECONDS
+        if isinstance(lesson, OtherEncoding):
+            self._learned[lesson.file] = encodings.from_body(lesson.file)
 
     def described(self) -> list[Piece]:
         """The files that `decisions` speaks of: the first few, and any that surprised a run."""

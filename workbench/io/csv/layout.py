@@ -16,7 +16,7 @@ from workbench.io import lines
 from workbench.io.csv.dialect import Dialect
 from workbench.io.encodings import HEAD
 from workbench.io.lines import Lines, Piece
-from workbench.io.tables.header import ROWS_JUDGED, Naming, Start, extent
+from workbench.io.tables.header import ROWS_JUDGED, Naming, Start, extent, is_surely_header
 from workbench.io.tables.readings import kind_of
 
 DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
@@ -126,8 +126,9 @@ def _delimiter(text: Sequence[str], quote: str | None, naming: Naming, ending: s
         return "\t"
     if list(scores) == [","] and _is_column_of_decimals(text, naming):
         return ";"
-    if any(scores.values()):
-        return max(scores, key=scores.__getitem__)
+    best = max(scores, key=scores.__getitem__, default=",")
+    if scores.get(best) and not _is_column_of_lists(text, tables[best], best, naming):
+        return best
     # One column: any delimiter will do that cuts no cell.
     return next((d for d in ",\t;|" if all(len(row) < 2 for row in tables.get(d, ()))), ",")
 
@@ -154,10 +155,19 @@ def _is_column_of_decimals(text: Sequence[str], naming: Naming) -> bool:
     return all(kind_of(cell) in (float, type(None)) for cell in cells)
 
 
+def _is_column_of_lists(
+    text: Sequence[str], rows: Sequence[Sequence[str]], delimiter: str, naming: Naming
+) -> bool:
+    """Whether one word above rows like `red;blue` is their column's name rather than a title."""
+    if naming.start(rows).row != 1 or not re.fullmatch(r"\w+\s*", text[0]):
+        return False
+    return (delimiter != "," or ", " in text[1]) and not is_surely_header(rows, 1)
+
+
 def _is_padded(text: Sequence[str], delimiter: str, quote: str | None) -> bool:
     rows = [row for row in text[:ROWS_JUDGED] if delimiter in row]
     bare = "".join(rows)
     if quote:
-        bare = "x".join(bare.split(quote)[::2])
+        bare = "".join(bare.split(quote)[::2])
     gaps = re.findall(rf"{re.escape(delimiter)}([^\r\n{re.escape(delimiter)}])", bare)
     return delimiter != " " and bool(gaps) and set(gaps) == {" "}

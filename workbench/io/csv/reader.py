@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -30,10 +30,16 @@ class OtherTypes(NamedTuple):
 
     dialect: Dialect
     values: Mapping[str, Sequence[str]]
+    fields: Fields
+    """The columns that the run reads."""
 
 
 class LongCells(NamedTuple):
     """The lesson that a cut fell inside a quoted cell."""
+
+
+def _start_again(lesson: OtherTypes) -> None:
+    raise Misfit(lesson)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ class CsvReader:
     rules: Mapping[Dialect, Mapping[str, Rule]]
     missing: Missing
     exact_cuts: bool
+    surprised: Callable[[OtherTypes], None] = _start_again
 
     def __call__(
         self, part: tuple[Piece, Layout], fields: Fields, reject: Reject
@@ -58,7 +65,7 @@ class _Pass:
         self.layout, self.dialect, self.missing = layout, layout.dialect, reader.missing
         self.cut, self.reject = piece, reject
         self.piece = records.aligned(piece, layout, reader.exact_cuts)
-        self.exact = reader.exact_cuts
+        self.exact, self.surprised = reader.exact_cuts, reader.surprised
         self.rules = reader.rules[self.dialect]
         self.wanted = dict.fromkeys(n for n in reader.names if fields is None or n in fields)
         # A declared type can reject a record, so it is checked whether or not it is wanted.
@@ -187,7 +194,7 @@ class _Pass:
                     surprises.setdefault(name, []).extend(unfit_values(column, unfit))
         if surprises:
             self._check_start()
-            raise Misfit(OtherTypes(self.dialect, surprises))
+            self.surprised(OtherTypes(self.dialect, surprises, frozenset(self.wanted)))
         for name in self.wanted.keys() - columns.keys():
             columns[name] = Values([None] * len(kept))
         return Columns({name: columns[name] for name in self.wanted}, len(kept))

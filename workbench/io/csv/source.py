@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
+from workbench.errors import ReadError
 from workbench.io.csv.dialect import Dialect
 from workbench.io.csv.layout import DELIMITERS, Head, Layout, head_lines, sniff
 from workbench.io.csv.reader import CsvReader, LongCells, OtherTypes
@@ -14,11 +18,12 @@ from workbench.io.lines import Piece
 from workbench.io.source import Fields, Parts, TextSource, listing, may_be_cut
 from workbench.io.tables import header
 from workbench.io.tables.header import Naming
-from workbench.io.tables.schema import Schema, Typing
-from workbench.plan.source import Split
+from workbench.io.tables.schema import Rule, Schema, Typing
+from workbench.plan.source import Misfit, Split
 
 _USUAL_MARKS = {",": ".", ";": ","}
 _FILES_SAMPLED = 10
+_REVISIONS_BEFORE_SURVEY = 2
 
 
 @dataclass
@@ -29,6 +34,16 @@ class _Decided:
     schema: Schema
     notes: list[tuple[str, str]]
     exact_cuts: bool = False
+    revisions: int = 0
+
+    def rules(self) -> dict[Dialect, dict[str, Rule]]:
+        dialects = {layout.dialect for layout in self.layouts.values()}
+        return {d: {name: self.schema.rule(d, name) for name in self.names} for d in dialects}
+
+    def see(self, lesson: OtherTypes) -> bool:
+        """Whether the lesson was news."""
+        news = [self.schema.see(lesson.dialect, *seen) for seen in lesson.values.items()]
+        return any(news)
 
 
 class CsvFiles(TextSource):
@@ -56,6 +71,7 @@ class CsvFiles(TextSource):
         layouts: dict[File, Layout] = {}
         by_header: dict[bytes, Layout] = {}
         heads: list[Head] = []
+        sampled = Counter[Dialect]()
         names: dict[str, None] = {}
         for file in files:
             first = b"".join(head_lines(self.whole(file), 0)[0][:1]) if len(files) > 1 else b""
@@ -65,7 +81,9 @@ class CsvFiles(TextSource):
                 continue
             head = self._head(file, first in by_header, tuple(names))
             layout = layouts[file] = head.layout
-            heads.append(head)
+            sampled[layout.dialect] += 1
+            if sampled[layout.dialect] <= _FILES_SAMPLED:
+                heads.append(head)
             names.update(dict.fromkeys(layout.names))
             if layout.start.is_header and layout.lines == 1:
                 by_header[first] = layout
@@ -76,7 +94,9 @@ class CsvFiles(TextSource):
             for index, name in enumerate(layout.names):
                 sample.setdefault(name, []).extend(row[index] for row in rows if index < len(row))
         for dialect, sample in samples.items():
-            schema.begin(dialect, sample, _USUAL_MARKS.get(dialect.delimiter, ""))
+            schema.begin(dialect, sample.values(), _USUAL_MARKS.get(dialect.delimiter, ""))
+            for name, values in sample.items():
+                schema.see(dialect, name, values)
         notes = [note for head in heads if head.whole for note in header.total_note(head.rows)]
         return _Decided(files, layouts, tuple(names), schema, notes[:1])
 
@@ -93,16 +113,12 @@ class CsvFiles(TextSource):
         return self._decided().names or None
 
     def can_cut(self, piece: Piece, offset: int) -> bool:
-        layout = self._last and self._last.layouts.get(piece.file)
+        layout = self._last.layouts.get(piece.file) if self._last else None
         return layout is not None and offset > layout.size
 
     def splits(self, count: int, fields: Fields) -> Sequence[Split]:
         decided = self._decided()
-        rules = {
-            dialect: {name: decided.schema.rule(dialect, name) for name in decided.names}
-            for dialect in {layout.dialect for layout in decided.layouts.values()}
-        }
-        reader = CsvReader(decided.names, rules, self.typing.missing, decided.exact_cuts)
+        reader = CsvReader(decided.names, decided.rules(), self.typing.missing, decided.exact_cuts)
         return [
             Parts(reader, [(piece, decided.layouts[piece.file]) for piece in run])
             for run in self.pieces(decided.files, count)
@@ -114,14 +130,29 @@ class CsvFiles(TextSource):
         return cuts_hold and decided.schema.settled() and super().settled()
 
     def learn(self, lesson: Any) -> None:
+        super().learn(lesson)
         decided = self._decided()
         if isinstance(lesson, LongCells):
             decided.exact_cuts = True
-        elif isinstance(lesson, OtherTypes):
-            for name, values in lesson.values.items():
-                decided.schema.see(lesson.dialect, name, values)
-        else:
-            super().learn(lesson)
+        elif isinstance(lesson, OtherTypes) and decided.see(lesson):
+            decided.revisions += 1
+            if decided.revisions > _REVISIONS_BEFORE_SURVEY:
+                self._survey(decided, lesson.fields)
+                super().learn(lesson)  # the survey may have outlasted the view that it kept
+
+    def _survey(self, decided: _Decided, fields: Fields) -> None:
+        """Look ahead, further each time, so that a hundred sparse columns cost few restarts."""
+
+        def see(lesson: OtherTypes) -> None:
+            decided.see(lesson)
+            rules[lesson.dialect].update(decided.rules()[lesson.dialect])
+
+        rules = decided.rules()
+        reader = CsvReader(decided.names, rules, self.typing.missing, True, see)
+        wholes = [(self.whole(file), decided.layouts[file]) for file in decided.files]
+        chunks = Parts(reader, wholes).read(fields, lambda text, error, where: None)
+        with suppress(Misfit, ReadError):  # the run will meet these itself
+            deque(islice(chunks, 4**decided.revisions), maxlen=0)
 
     def decisions(self) -> Sequence[tuple[str, str]]:
         decided = self._decided()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from workbench.io.tables.readings import MARKERS, Reading
 from workbench.io.tables.schema import Missing
 
 _UNFIT = object()
+_FEW_MOMENTS = 400  # up to here it is cheaper to share one object among equal cells
+_ISO_MOMENT = r"^[1-9]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?"
 
 
 class Converted(NamedTuple):
@@ -38,6 +41,10 @@ def convert(cells: Any, reading: Reading, missing: Missing) -> Converted:
 
 def _by_distinct_value(cells: Any, reading: Reading, missing: Missing) -> Converted:
     coded = pc.dictionary_encode(cells, null_encoding="encode")
+    if reading.type is datetime and len(coded.dictionary) > _FEW_MOMENTS:
+        moments = _plain_moments(cells, reading, missing)
+        if moments is not None:
+            return Converted(from_arrow(moments))
     parse, covers = reading.parser(), missing.covers
     also_missing = _parsed(reading, missing)
 
@@ -103,6 +110,19 @@ def _plain_numbers(cells: Any, reading: Reading, missing: Missing) -> Any:
             return None
         return masked(numbers, np.isin(values, list(missing.numbers)))
     return numbers
+
+
+def _plain_moments(cells: Any, reading: Reading, missing: Missing) -> Any:
+    """The timestamps by Arrow's parser, if all are ISO 8601, and all in UTC or all in no zone."""
+    if "%" in reading.spelling or any(_parsed(reading, missing)):
+        return None
+    for zone, ending in ((None, "$"), ("UTC", r"(Z|\+00:00)$")):
+        if reading.zoned in (None, bool(zone)):
+            matches = pc.match_substring_regex(cells, _ISO_MOMENT + ending)
+            if matches.false_count == 0:
+                with suppress(pa.ArrowInvalid):
+                    return cells.cast(pa.timestamp("us", zone))
+    return None
 
 
 def _may_have_codes(text: Any, offsets: Any) -> bool:

@@ -35,7 +35,7 @@ def _filled(row: Sequence[str]) -> int:
 
 
 def find_start(rows: Rows, header: bool | None, titles: bool = True) -> Start:
-    """Judge the first rows, whose cells are stripped. With `titles`, some may be above the table."""
+    """Judge the first rows, whose cells are stripped. With `titles`, some may be skipped."""
     used = [index for index, row in enumerate(rows) if any(row)]
     if not used:
         return Start(len(rows), False)
@@ -49,6 +49,10 @@ def find_start(rows: Rows, header: bool | None, titles: bool = True) -> Start:
     if header is None:
         header = _is_header(rows[start], [rows[index] for index in used if index > start])
     return Start(start, header)
+
+
+def is_surely_header(rows: Rows, index: int) -> bool:
+    return _unlike_its_column(rows[index], [row for row in rows[index + 1 :] if any(row)])
 
 
 def _starts_table(row: Sequence[str], above: Rows, below: Rows, gap: bool) -> bool:
@@ -68,6 +72,8 @@ def _starts_table(row: Sequence[str], above: Rows, below: Rows, gap: bool) -> bo
 
 def _names_columns(other: Sequence[str], row: Sequence[str], below: Rows) -> bool:
     """Whether `other` is a header with a blank name, and `row` only a record with odd values."""
+    if not other[0] and all(other[1:]) and len(other) == len(row):  # above an unnamed index
+        return True
     typed = any(kind_of(cell) not in (str, type(None)) for cell in row)
     return typed and len(other) >= len(row) and _filled(other) > 1 and not _has_years(row, below)
 
@@ -123,7 +129,14 @@ class Naming:
 
     def start(self, rows: Rows) -> Start:
         """`rows` begins after the lines that `skip` names."""
-        return find_start(rows, self.header, titles=self.skip is None and self.header is not False)
+        start = find_start(rows, self.header, self.skip is None and self.header is not False)
+        if self.names is None or self.header is not None or not start.is_header:
+            return start
+        # Who gives names mostly has none in the file, so a row of words alone is a record.
+        same = [cell.casefold() for cell in rows[start.row]] == [n.casefold() for n in self.names]
+        return (
+            start if same or is_surely_header(rows, start.row) else find_start(rows, False, False)
+        )
 
     def columns(self, rows: Rows, start: Start, file: str) -> tuple[str, ...]:
         table = [row for row in rows[start.row :] if any(row)]

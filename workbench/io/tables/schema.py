@@ -15,6 +15,7 @@ from typing import Any
 from workbench.errors import UnknownFieldError, UsageError, brief
 from workbench.io.tables import readings
 from workbench.io.tables.readings import EMPTY, MARKERS, TEXT, TYPES, Reading, fits, kind_of
+from workbench.text import number
 
 Types = type | Mapping[str, type | str] | None
 
@@ -126,16 +127,15 @@ class Schema:
             if name not in self._columns:
                 raise UnknownFieldError(str(name), names)
 
-    def begin(self, dialect: Hashable, sample: Mapping[str, Collection[str]], usual: str) -> str:
-        """Take in a dialect's first values, and return the decimal mark that they show, if any.
+    def begin(self, dialect: Hashable, sample: Iterable[Collection[str]], usual: str) -> str:
+        """Add a dialect, and return the decimal mark that some of its columns show, if any.
 
         `usual` is the mark that such files mostly have, if there is one.
         """
-        mark = self.typing.decimal or _decimal_mark(sample.values())
+        mark = self.typing.decimal or _decimal_mark(sample)
         for name, dialects in self._columns.items():
             candidates = self._candidates(name, mark, usual)
             dialects[dialect] = _Evidence(candidates, marks_unclear=not (mark or usual))
-            self.see(dialect, name, sample.get(name, ()))
         return mark or ""
 
     def _candidates(self, name: str, mark: str | None, usual: str) -> list[Reading]:
@@ -163,22 +163,23 @@ class Schema:
         fitting = (replace(r, declared=True, zoned=None) for r in typed if r.type is kind)
         return list(dict.fromkeys(fitting))
 
-    def see(self, dialect: Hashable, name: str, values: Collection[str]) -> None:
-        """Rule out the readings that these values do not fit."""
+    def see(self, dialect: Hashable, name: str, values: Collection[str]) -> bool:
+        """Rule out the readings that these values do not fit, and say whether there were any."""
         evidence = self._columns[name][dialect]
         texts = list(dict.fromkeys(map(str.strip, values)))
         evidence.markers |= MARKERS.intersection(texts) - self.typing.missing.texts - {""}
         if len(evidence.fitting) == 1:
-            return
+            return False
         texts = [text for text in texts if not self.typing.missing.covers(text)]
         before = evidence.fitting
         if self.typing.declared(name):
             counts = [sum(fits(reading, text) for text in texts) for reading in before]
             evidence.fitting = [r for r, n in zip(before, counts, strict=True) if n == max(counts)]
-            return
-        evidence.fitting = _fitting(before, texts)
-        if evidence.fitting == [TEXT]:
-            evidence.spoiler = _spoiler(before, texts)
+        else:
+            evidence.fitting = _fitting(before, texts)
+            if evidence.fitting == [TEXT]:
+                evidence.spoiler = _spoiler(before, texts)
+        return evidence.fitting != before
 
     def _type(self, name: str) -> type:
         dialects = self._columns[name].values()
@@ -221,6 +222,8 @@ class Schema:
             words = "text, because its commas may mark decimals or thousands (set decimal=)"
         elif unclear:
             words = "text, because day and month cannot be told apart (set day_first=)"
+        elif spoiler and _is_amount(spoiler):
+            words = f"text, because of {brief(spoiler)} (number() reads such cells)"
         elif spoiler:
             words = f"text, because of {brief(spoiler)} (see missing= and types=)"
         elif kind is type(None) and markers:
@@ -248,7 +251,15 @@ def _spoiler(candidates: Sequence[Reading], texts: Sequence[str]) -> str | None:
     best = max(candidates[:-1], key=lambda reading: sum(fits(reading, text) for text in some))
     odd = next(text for text in texts if not fits(best, text))
     mostly = 2 * sum(fits(best, text) for text in some) >= len(some)
-    return odd if mostly or kind_of(odd) is not str else None
+    return odd if mostly or kind_of(odd) is not str or _is_amount(odd) else None
+
+
+def _is_amount(text: str) -> bool:
+    """Whether it is a number with a currency, a percent sign or an accountant's brackets."""
+    try:
+        return kind_of(text) is str and number(text) is not None
+    except ValueError:
+        return False
 
 
 def _decimal_mark(columns: Iterable[Collection[str]]) -> str | None:
