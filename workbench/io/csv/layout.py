@@ -23,6 +23,7 @@ DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
 
 _ROWS_SAMPLED = 500
 _LONGEST_CELL = 100_000  # what the csv module takes without a change to its global limit
+_STRAY = re.compile(r'[\t;|"]|,(?! )')
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE | re.ASCII)
 
 
@@ -144,8 +145,11 @@ def _agreement(rows: Sequence[Sequence[str]], naming: Naming) -> float:
         for row in table
         if extent(row) <= width
     )
-    score = sum(marks) * (0.5 if start.row and not start.is_header else 1)
-    return score * (0.9 if any('"' in cell for cell in table[0]) else 1)
+    fit = sum(marks) / len(table) * (0.5 if start.row and not start.is_header else 1)
+    # Under the wrong delimiter, names hold the right one, and records pass for titles.
+    stray = sum(len(_STRAY.findall(cell)) for cell in table[0] if kind_of(cell) is str)
+    titles = sum(map(any, rows[: start.row]))
+    return fit + 0.4 * width / (width + stray) - 0.2 * titles / (titles + len(table))
 
 
 def _is_column_of_decimals(text: Sequence[str], naming: Naming) -> bool:

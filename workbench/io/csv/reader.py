@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -147,6 +148,8 @@ class _Pass:
     def _parse(self, data: bytes, width: int, also: Sequence[str]) -> dict[str, Any]:
         included = [*self.parsed.values(), *also] or ["0"]
         nulls = ["", *self.missing.texts]
+        if data.startswith(BOM_UTF8):  # Arrow would drop it here, though not in the next record
+            data = BOM_UTF8 + data
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(

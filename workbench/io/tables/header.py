@@ -56,18 +56,23 @@ def is_surely_header(rows: Rows, index: int) -> bool:
 
 
 def _starts_table(row: Sequence[str], above: Rows, below: Rows, gap: bool) -> bool:
+    """Whether all `above` are titles. The less sure the header, the more the rest must show."""
     most, widest = max(map(_filled, above)), max(map(extent, above))
-    if not below:
-        return gap and most == 1 and _is_header(row, below)
-    if 2 * sum(extent(other) > most for other in below) <= len(below):
+    longest = max(map(len, above))
+    wider = sum(extent(other) > most or len(other) > longest for other in below)
+    named = _is_header(row, below)
+    if named and gap and most == 1 and widest < extent(row) and (longest >= len(row) or not below):
+        return True
+    if not below or 2 * wider < len(below):
         return False
-    if _unlike_its_column(row, below) and _is_header(row, below):
+    if named and _unlike_its_column(row, below):
         return not any(_names_columns(other, row, below) for other in above)
     if widest >= extent(row):
         return False
-    if _is_header(row, below):
-        return most == 1 or (gap and (len(above) == 1 or max(map(len, above)) < len(row)))
-    return max(map(len, above)) == 1  # a title straight above data
+    if named and gap:
+        return most == 1 or len(above) == 1 or longest < len(row)
+    # It may also be one column, in which some cells hold a delimiter.
+    return most == 1 and len(above) <= 2 and wider >= 0.9 * len(below) and (named or longest == 1)
 
 
 def _names_columns(other: Sequence[str], row: Sequence[str], below: Rows) -> bool:
