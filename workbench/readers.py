@@ -181,6 +181,16 @@ def read(
 
     Holds what that reader holds.
     """
+    paths = [place.given for place in places(path)]
+    reader = reader_for(paths)
+    accepted = list(inspect.signature(reader).parameters)[1:]
+    for name in options.keys() - accepted:
+        raise UsageError(f"{reader.__name__} has no option {name}; it has {', '.join(accepted)}.")
+    return reader(paths, partitions=partitions, on_error=on_error, **options)
+
+
+def reader_for(path: Paths) -> Callable[..., Pipe[Any]]:
+    """The source that the files' endings call for."""
     named = places(path)
     by_ending = {ending: reader for reader, endings in _ENDINGS.items() for ending in endings}
     found = {by_ending.get(file.ending): file.name for place in named for file in place.files()}
@@ -192,12 +202,7 @@ def read(
             f"The files are of several formats: {', '.join(found.values())}. "
             "Choose some with a pattern like *.csv."
         )
-    reader = next(iter(found), None) or read_text
-    accepted = list(inspect.signature(reader).parameters)[1:]
-    for name in options.keys() - accepted:
-        raise UsageError(f"{reader.__name__} has no option {name}; it has {', '.join(accepted)}.")
-    paths = [place.given for place in named]
-    return reader(paths, partitions=partitions, on_error=on_error, **options)
+    return next(iter(found), None) or read_text
 
 
 def _pipe(source: Source, partitions: int | None, on_error: OnError) -> Pipe[Any]:

@@ -163,9 +163,11 @@ def _is_column_of_lists(
     text: Sequence[str], rows: Sequence[Sequence[str]], delimiter: str, naming: Naming
 ) -> bool:
     """Whether one word above rows like `red;blue` is their column's name rather than a title."""
-    if naming.start(rows).row != 1 or not re.fullmatch(r"\w+\s*", text[0]):
+    start = naming.start(rows).row
+    if not start or not all(map(any, rows[:start])) or is_surely_header(rows, start):
         return False
-    return (delimiter != "," or ", " in text[1]) and not is_surely_header(rows, 1)
+    one_word = bool(re.fullmatch(r"\w+\s*", text[0]))
+    return one_word and (start > 1 or delimiter != "," or ", " in text[1])
 
 
 def _is_padded(text: Sequence[str], delimiter: str, quote: str | None) -> bool:
