@@ -1,0 +1,92 @@
+"""`wb.Running` against one run over all the facts."""
+
+import random
+
+import pytest
+
+import workbench as wb
+from workbench import agg
+
+RNG = random.Random(0)
+FACTS = [
+    {"shop": RNG.choice(["a", "b", "c", None]), "price": RNG.choice([0.1, 2.5, 1e9, None]), "n": n}
+    for n in range(60)
+] + [{"shop": "new", "price": 1.0, "n": 60}]
+BATCHES = [FACTS[:20], [], FACTS[20:21], FACTS[21:]]
+
+
+def shops():
+    return wb.from_records([{"shop": "a", "town": "Ely"}, {"shop": "b", "town": "Ely"}])
+
+
+CHAINS = {
+    "several aggregators": lambda facts: facts.group_by("shop").aggregate(
+        n=agg.count(),
+        mean=agg.mean("price"),
+        median=agg.median("price"),
+        last=agg.last("n"),
+        prices=agg.count_distinct("price"),
+        about=agg.approx_distinct("n"),
+        order=agg.to_list("n"),
+    ),
+    "no key": lambda facts: facts.aggregate(total=agg.sum("price")),
+    "a reduce that starts empty": lambda facts: facts.map("n").filter("_ > 30").reduce("a + b"),
+    "a reduce that stays empty": lambda facts: facts.map("n").filter("_ < 0").reduce("a + b"),
+    "steps after": lambda facts: facts.group_by("shop").count().sort_by("value", "key").limit(2),
+    "a fixed table": lambda facts: facts.join(shops(), "shop", how="left").group_by("town").count(),
+    "distinct, then count": lambda facts: facts.distinct("shop, price").group_by("shop").count(),
+    "ordered groups": lambda facts: facts.group_by("shop").sorted_by("price").limit(2),
+    "two aggregates": lambda facts: (
+        facts.group_by("shop")
+        .aggregate(all=agg.count())
+        .join(facts.drop_missing("price").group_by("shop").aggregate(priced=agg.count()), "shop")
+    ),
+}
+
+
+@pytest.mark.parametrize("chain", CHAINS.values(), ids=CHAINS)
+def test_updates_give_what_one_run_over_everything_does(chain):
+    totals = wb.Running(chain(wb.from_records(BATCHES[0])))
+    for batch in BATCHES[1:]:
+        totals = totals.update(wb.from_records(batch))
+    expected = wb.single_machine(chain(wb.from_records(FACTS)))
+    assert sorted(map(repr, totals.pipe.collect())) == sorted(map(repr, expected))
+
+
+def test_old_files_are_not_read_again_and_old_totals_do_not_change(tmp_path):
+    monday, tuesday = tmp_path / "monday.csv", tmp_path / "tuesday.csv"
+    monday.write_text("shop,price\na,1\n")
+    tuesday.write_text("price,shop\n2,a\n")
+    before = wb.Running(wb.read_csv(monday).group_by("shop").aggregate(agg.to_list("price")))
+    monday.unlink()
+    after, again = before.update(wb.read_csv(tuesday)), before.update(wb.read_csv(tuesday))
+    tuesday.unlink()
+    assert after.pipe.collect() == again.pipe.collect() == [("a", [1, 2])]
+    assert before.pipe.collect() == [("a", [1])]
+
+
+def test_new_facts_that_lack_a_field_are_refused(tmp_path):
+    (tmp_path / "old.csv").write_text("shop,price\na,1\n")
+    (tmp_path / "new.csv").write_text("shop,prices\na,1\n")
+    (tmp_path / "new.jsonl").write_text('{"shop": "a", "prices": 1}\n')
+    totals = wb.Running(wb.read_csv(tmp_path / "old.csv").aggregate(total=agg.sum("price * 2")))
+    for name in ("new.csv", "new.jsonl"):
+        with pytest.raises(wb.WorkbenchError, match="field named 'price'"):
+            totals.update(wb.read(tmp_path / name))
+
+
+@pytest.mark.parametrize(
+    ("chain", "message"),
+    [
+        (lambda facts: facts.map("n"), "needs a chain with an aggregate"),
+        (lambda facts: facts.limit(3).group_by("shop").count(), r"limit\(3\) would need"),
+        (lambda facts: facts.sort_by("n").aggregate(agg.last()), "sort_by.* would need"),
+        (lambda facts: facts.join(facts, "n").group_by("shop").count(), "join.* would need"),
+        (lambda facts: facts.join(shops(), "shop", how="outer").distinct(), "join.* would need"),
+        (lambda facts: facts.assign(all=agg.count()).distinct("all"), "assign.* would need"),
+        (lambda facts: FACTS, "Expected a chain"),
+    ],
+)
+def test_a_chain_that_cannot_be_kept_up_is_refused(chain, message):
+    with pytest.raises(wb.WorkbenchError, match=message):
+        wb.Running(chain(wb.from_records(FACTS)))
