@@ -4,6 +4,25 @@ A batch means exactly the list that `rows()` gives. The layout never changes a v
 """
 
 from workbench.batch.groups import Groups
-from workbench.batch.layouts import Batch, Columns, Indices, Numbers, Tuples, Values, concat
+from workbench.batch.layouts import (
+    Batch,
+    Columns,
+    Indices,
+    Numbers,
+    Repeated,
+    Tuples,
+    Values,
+    concat,
+)
 
-__all__ = ["Batch", "Columns", "Groups", "Indices", "Numbers", "Tuples", "Values", "concat"]
+__all__ = [
+    "Batch",
+    "Columns",
+    "Groups",
+    "Indices",
+    "Numbers",
+    "Repeated",
+    "Tuples",
+    "Values",
+    "concat",
+]

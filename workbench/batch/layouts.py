@@ -159,6 +159,42 @@ class Numbers(Batch):
         return self.take(firsts), codes
 
 
+class Repeated(Batch):
+    """One immutable value, many times."""
+
+    __slots__ = ("length", "value")
+
+    def __init__(self, value: Any, length: int) -> None:
+        self.value, self.length = value, length
+
+    def __len__(self) -> int:
+        return self.length
+
+    def rows(self) -> list[Any]:
+        return [self.value] * self.length
+
+    def take(self, indices: Indices) -> Batch:
+        return Repeated(self.value, len(indices))
+
+    def slice(self, start: int, stop: int) -> Batch:
+        return Repeated(self.value, len(range(self.length)[start:stop]))
+
+    def joined(self, others: Sequence[Self]) -> Batch | None:
+        if any(repr(other.value) != repr(self.value) for other in others):  # 1 == 1.0 == True
+            return None
+        return Repeated(self.value, self.length + sum(map(len, others)))
+
+    def numbers(self) -> NDArray[Any] | None:
+        one = Values([self.value]).numbers()
+        return None if one is None else one.repeat(self.length)
+
+    def missing(self) -> Mask | None:
+        return np.ones(self.length, np.bool_) if self.length and is_missing(self.value) else None
+
+    def encoded(self) -> tuple[Batch, Indices] | None:
+        return self.slice(0, 1), np.zeros(self.length, np.intp)
+
+
 class Columns(Batch):
     """Dicts that all have the same fields in the same order, as one batch a field."""
 

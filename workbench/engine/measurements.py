@@ -34,6 +34,8 @@ class ReducerLoad:
     seconds: float = 0.0
     """The whole task, with the steps fused after the reducer."""
     cpu_seconds: float = 0.0
+    own_seconds: float = 0.0
+    """Wall time, less the time spent waiting for a core or importing."""
     records_out: int = 0
     records_if_combined: int = 0
     """The sum of `KeyLoad.mappers` over all of its keys."""
@@ -48,6 +50,7 @@ class MapperLoad:
     """The whole task, with the steps fused before the shuffle."""
     cpu_seconds: float
     side: Literal["left", "right"] = "left"
+    own_seconds: float = 0.0
 
 
 @dataclass

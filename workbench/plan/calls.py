@@ -23,7 +23,7 @@ from workbench.errors import UnknownFieldError, UsageError, WorkbenchError, brie
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _building: ContextVar[Call | None] = ContextVar("building", default=None)
 _variables: ContextVar[Mapping[str, Any] | None] = ContextVar("variables", default=None)
 
@@ -110,7 +110,7 @@ def _short(value: Any) -> str:
 
 def _user_frame() -> FrameType:
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return frame
 
@@ -156,7 +156,7 @@ def step(owner: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
         @wraps(function)
         def recorded(*args: P.args, **kwargs: P.kwargs) -> R:
             if _building.get() is not None and sys._getframe(1).f_code.co_filename.startswith(
-                _PACKAGE
+                PACKAGE
             ):
                 return function(*args, **kwargs)
             receiver: Any = args[0] if owner in ("Pipe", "Grouped") else None

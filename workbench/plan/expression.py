@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
 from types import CodeType
@@ -84,7 +84,7 @@ class Expression(Function):
     def children(self) -> Sequence[Function]:
         return self.arguments
 
-    def as_field(self, names: Collection[Any]) -> Field | None:
+    def as_field(self, names: Container[Any]) -> Field | None:
         """The field among `names` that the whole text names, if there is one."""
         if self.text not in names:
             return None

@@ -113,9 +113,25 @@ class Half(Function):
     """A pair's key (0) or value (1). Other records are refused."""
 
     index: int
+    fields: Fields = None
+    """The fields of that half, where the plan made the pair and knows them."""
 
     def __call__(self, record: Any) -> Any:
         return half(record, self.index)
+
+    def fields_out(self, fields: Fields) -> Fields:
+        return self.fields
+
+
+@dataclass(frozen=True)
+class Part(Function):
+    """One position of a tuple that the plan itself made."""
+
+    index: int
+    width: int
+
+    def __call__(self, record: Any) -> Any:
+        return record[self.index]
 
 
 KEY: Final = Half(0)

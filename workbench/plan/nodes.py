@@ -93,6 +93,13 @@ class MapPartitions(FlatMap):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Typed(Unary):
+    """Gives each named text field of dict records the one type that fits all of its values."""
+
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Sample(Unary):
     """Keeps the records that `plan.sampling` picks."""
 
@@ -194,7 +201,7 @@ class Join(Binary):
     """Matches records by key. Semi and anti joins give left records as they are.
 
     With `merge`, the others give merged dicts: the left fields, then the right. An unmatched record
-    gets `None` for every field that any record of the other side has. Without `merge` they give
+    gets `None` for every field that the other side declares or any of its records has. Without `merge` they give
     `(left record, right record)`, with `None` for an unmatched side.
     """
 
@@ -255,3 +262,17 @@ def upstream(*ends: Node, stop: Callable[[Node], bool] = lambda node: False) -> 
             if not stop(node):
                 pending.extend((source, False) for source in reversed(node.inputs))
     return order
+
+
+def functions_of(node: Node) -> list[tuple[Node, tuple[Function, ...]]]:
+    """The functions that a node applies to the records of each of its inputs."""
+    match node:
+        case PerRecord():
+            return [(node.input, (node.function,))]
+        case Aggregate():
+            return [(node.input, (node.key, node.value) if node.key else (node.value,))]
+        case Sort():
+            return [(node.input, node.keys)]
+        case Join():
+            return [(node.left, (node.left_key,)), (node.right, (node.right_key,))]
+    return []

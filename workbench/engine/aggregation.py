@@ -1,0 +1,211 @@
+"""The two halves of an aggregation: the mapper with its combiner, and the reducer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.batch import Batch, Groups, Tuples, Values, concat
+from workbench.batch.keying import compact, group
+from workbench.batch.sizes import slices, weight
+from workbench.engine.parcels import (
+    Gathered,
+    KeyTally,
+    Parcel,
+    Router,
+    Sent,
+    buckets,
+    deal,
+    post,
+    vague,
+)
+from workbench.engine.sorting import sorted_order
+from workbench.engine.task import Head, Sink, Step, Task
+from workbench.engine.vectorized import Evaluator, record_error
+from workbench.keys import canonical
+from workbench.plan.aggregator import Fold
+from workbench.plan.functions import Constant, Function
+from workbench.plan.source import Chunk
+
+
+def _by_group(
+    step: Step, method: Callable[[Batch, Groups], Batch], keys: Batch, items: Batch, groups: Groups
+) -> Batch:
+    """`method(items, groups)`, or an error that shows a group on which it fails."""
+    try:
+        return method(items, groups)
+    except MemoryError:
+        raise
+    except Exception as error:
+        failure = error
+    record: Any = "?"
+    for code in range(groups.count):
+        own = items.take(groups.order[groups.bounds[code] : groups.bounds[code + 1]])
+        try:
+            method(own, Groups(np.zeros(len(own), np.intp), 1))
+        except Exception as error:
+            record, failure = (keys.row(code), own.slice(0, 25).rows()), error
+            break
+    raise vague(step, record, failure)
+
+
+def _merge(step: Step, aggregator: Fold, parcels: Sequence[Parcel]) -> tuple[Parcel, Groups]:
+    keys, groups = group(concat([parcel.keys for parcel in parcels]))
+    states = concat([parcel.payload for parcel in parcels])
+    if groups.count < len(states):
+        states = _by_group(step, aggregator.merge_groups, keys, states, groups)
+    counts = np.bincount(groups.codes, np.concatenate([parcel.counts for parcel in parcels]))
+    return Parcel(keys, counts.astype(np.intp), states, True), groups
+
+
+@dataclass
+class Combiner(Sink):
+    step: Step
+    key_step: Step
+    key: Function | None
+    value: Function
+    aggregator: Fold
+    combine: bool
+    router: Router
+
+    def drain(self, chunks: Iterator[Chunk], task: Task) -> Sent:
+        gathered = Gathered(self.key_step, task, self.key or Constant(None))
+        evaluate, sent = Evaluator(self.step, task), Sent()
+        partial: list[Parcel] = []
+        replayed: dict[Any, Any] = {}
+        for chunk in chunks:
+            values = evaluate(self.value, chunk)
+            keys = gathered.add(chunk, values)
+            sent.records_in += len(values)
+            if task.spec.careful and self.aggregator.combines:
+                self._add_singly(replayed, keys, values, chunk)
+            if gathered.is_full():
+                partial = self._flush(gathered, partial, task, sent, last=False)
+        self._flush(gathered, partial, task, sent, last=True)
+        return sent
+
+    def _add_singly(self, states: dict[Any, Any], keys: Batch, values: Batch, chunk: Chunk) -> None:
+        aggregator = self.aggregator
+        for index, (key, value) in enumerate(zip(keys.rows(), values.rows(), strict=True)):
+            key = canonical(key)
+            try:
+                state = states[key] if key in states else aggregator.zero()
+                states[key] = aggregator.add(state, value)
+            except Exception as error:
+                raise record_error(self.step, chunk, index, error, self.value) from error
+
+    def _flush(
+        self, gathered: Gathered, partial: list[Parcel], task: Task, sent: Sent, last: bool
+    ) -> list[Parcel]:
+        """Combine what has gathered into `partial`, and send that on if it is large or the last."""
+        if gathered.records:
+            keys, groups, values = gathered.take()
+            if not self.combine:
+                self._send(Parcel(keys, groups.sizes, compact(values), False), groups, task, sent)
+                return []
+            states = _by_group(self.step, self.aggregator.fold_groups, keys, values, groups)
+            partial = [*partial, Parcel(keys, groups.sizes, states, True)]
+        if len(partial) > 1:
+            partial = [_merge(self.step, self.aggregator, partial)[0]]
+        for parcel in partial:
+            if last or weight(parcel.keys) + weight(parcel.payload) > task.spec.budget // 4:
+                self._send(parcel, None, task, sent)
+                return []
+        return partial
+
+    def _send(self, parcel: Parcel, groups: Groups | None, task: Task, sent: Sent) -> None:
+        targets = self.router.targets(parcel.keys)
+        post(deal(parcel, groups, targets, self.router.reducers), task.writer, sent)
+
+
+@dataclass
+class Reducer(Head):
+    step: Step
+    aggregator: Fold
+    router: Router
+    keyed: bool
+    sort_keys: bool
+    index: int
+    weight: int
+
+    def read(self, task: Task) -> Iterator[Chunk]:
+        tally = KeyTally(self.router.reducers)
+        task.report.notes[self.step.id] = tally.load
+        splittable = self.keyed and not self.sort_keys
+        for (arriving,) in buckets([task.blocks[self.step.id]], self.weight * splittable, task):
+            pairs = self._reduce(list(arriving), tally if task.spec.measure else None)
+            tally.load.records_out += len(pairs)
+            yield from map(Chunk, slices(pairs))
+
+    def _reduce(self, parcels: list[Parcel], tally: KeyTally | None) -> Batch:
+        aggregator = self.aggregator
+        if not parcels:
+            if self.keyed:
+                return Values([])
+            keys: Batch = Values([None])
+            none = Groups(np.empty(0, np.intp), 1)
+            return Tuples(keys, _by_group(self.step, self._of_nothing, keys, Values([]), none))
+        if parcels[0].combined:
+            merged, groups = _merge(self.step, aggregator, parcels)
+            keys, each = merged.keys, Groups(np.arange(groups.count), groups.count)
+            results = _by_group(self.step, self._present, keys, merged.payload, each)
+        else:
+            keys, groups = group(concat([parcel.keys for parcel in parcels]))
+            counts = np.concatenate([parcel.counts for parcel in parcels])
+            values = concat([parcel.payload for parcel in parcels])
+            owners = Groups(groups.codes.repeat(counts), groups.count)
+            results = _by_group(self.step, aggregator.finish_groups, keys, values, owners)
+        self.router.verify(keys, self.index)
+        if tally:
+            tally.add(keys, groups, parcels)
+        pairs = Tuples(keys, results)
+        return pairs.take(sorted_order([keys], [False])) if self.sort_keys else pairs
+
+    def _present(self, states: Batch, groups: Groups) -> Batch:
+        return self.aggregator.present_groups(states)
+
+    def _of_nothing(self, values: Batch, groups: Groups) -> Batch:
+        return Values([self.aggregator.present(self.aggregator.zero())])
+
+
+class KeySample(NamedTuple):
+    heavy: list[Any]
+    loads: list[int]
+    rest: int
+    """The load of all the other keys."""
+    light: list[Any]
+    """Some of those."""
+
+
+@dataclass
+class KeySampler(Sink):
+    """The heaviest keys of a partition, a sample of the others, and the load of each."""
+
+    step: Step
+    key: Function
+    combine: bool
+    kept: int
+
+    def drain(self, chunks: Iterator[Chunk], task: Task) -> list[KeySample]:
+        gathered, samples = Gathered(self.step, task, self.key), []
+        for chunk in chunks:
+            gathered.add(chunk, Values([]))
+            if gathered.is_full():
+                samples.append(self._sample(gathered))
+        return [*samples, self._sample(gathered)] if gathered.records else samples
+
+    def _sample(self, gathered: Gathered) -> KeySample:
+        keys, groups, _ = gathered.take()
+        order = np.argsort(-groups.sizes, kind="stable")
+        loads = np.ones_like(groups.sizes) if self.combine else groups.sizes
+        heavy, light = order[: self.kept], order[self.kept :]
+        some = light[:: max(1, len(light) // self.kept)]
+        return KeySample(
+            keys.take(heavy).rows(),
+            loads[heavy].tolist(),
+            int(loads[light].sum()),
+            keys.take(some).rows(),
+        )

@@ -1,0 +1,203 @@
+"""A job from start to end: its backend and folder, its restarts, and its final checks."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from workbench import settings
+from workbench.engine import caching
+from workbench.engine.backends import Backend, Inline, Local
+from workbench.engine.endpoints import Count, names_in
+from workbench.engine.job import Job
+from workbench.engine.measurements import Measurements
+from workbench.engine.operators import Prober
+from workbench.engine.options import Options
+from workbench.engine.pruning import Needs
+from workbench.engine.result import Result
+from workbench.engine.runner import Restart, Runner
+from workbench.errors import (
+    RecordError,
+    ResourceError,
+    TrappedWarning,
+    UnknownFieldError,
+    WorkbenchError,
+)
+from workbench.plan import nodes as n
+from workbench.plan.calls import PACKAGE
+
+T = TypeVar("T")
+
+_LARGEST_BUDGET = 512 << 20
+
+
+def _active_client() -> Any:
+    with contextlib.suppress(KeyError, AttributeError, ValueError):
+        return sys.modules["distributed"].default_client()
+    return None
+
+
+@contextlib.contextmanager
+def _backend(options: Options, chosen: settings.Settings) -> Iterator[Backend]:
+    if options.inline:
+        yield Inline(options)
+    elif client := _active_client():
+        from workbench.engine.cluster import Cluster
+
+        yield Cluster(client, options)
+    else:
+        try:
+            folder = caching.Folder(chosen.temp_dir)
+        except OSError as error:
+            raise ResourceError(
+                f"No temporary folder can be made ({error}). Free some disk space, or choose "
+                "another with wb.configure(temp_dir=...)."
+            ) from error
+        try:
+            yield Local(options, chosen, folder.path)
+        finally:
+            folder.remove()
+
+
+def _attempt(
+    ends: Mapping[n.Node, Needs],
+    body: Callable[[Job], T],
+    options: Options,
+    jobs: list[Job],
+    careful: bool = False,
+) -> T:
+    """Run `body` until no source asks for a restart. The last job is left in `jobs`."""
+    chosen = settings.current()
+    while True:
+        with _backend(options, chosen) as backend, contextlib.suppress(Restart):
+            runner = Runner(
+                backend, options, min(chosen.memory_limit // 5, _LARGEST_BUDGET), careful
+            )
+            jobs[:] = [Job(ends, runner, chosen)]
+            return body(jobs[0])
+
+
+def _execute(
+    ends: Mapping[n.Node, Needs], body: Callable[[Job], T], options: Options
+) -> tuple[T, Measurements]:
+    started, jobs = time.perf_counter(), list[Job]()
+    try:
+        value = _attempt(ends, body, options, jobs)
+    except RecordError as error:
+        better = _better_error(error, jobs[0], ends, body, options) if jobs else error
+        raise better.with_traceback(None) from better.__cause__
+    job = jobs[0]
+    _check_names(job, job.runner.names, job.runner.other_names, options, job.stopped_early)
+    caching.ENTRIES.update(job.new_entries)
+    measured = job.runner.measurements
+    measured.seconds = time.perf_counter() - started
+    measured.trapped = [record for records in job.runner.trapped.values() for record in records]
+    measured.trapped_count = job.runner.trapped_counts.total()
+    if measured.trapped_count and not options.measure:
+        _warn(measured)
+    return value, measured
+
+
+def _warn(measured: Measurements) -> None:
+    depth, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
+        depth, frame = depth + 1, frame.f_back
+    count = measured.trapped_count
+    records = "1 record was" if count == 1 else f"{count:,} records were"
+    warnings.warn(f"{records} trapped; run().trapped lists them.", TrappedWarning, stacklevel=depth)
+
+
+def _better_error(
+    error: RecordError,
+    job: Job,
+    ends: Mapping[n.Node, Needs],
+    body: Callable[[Job], Any],
+    options: Options,
+) -> WorkbenchError:
+    """A misspelt field in place of the failure it caused, or the same failure in full detail."""
+    if failed := job.runner.failed:
+        names = {key: had or job.runner.names.get(key, False) for key, had in failed.names.items()}
+        try:
+            _check_names(job, names, failed.other_names, options, partial=True)
+        except UnknownFieldError as unknown:
+            return unknown
+    if job.pruned or getattr(error, "vague", False):
+        try:
+            _attempt(ends, body, replace(options, lose_worker=None), [], careful=True)
+        except RecordError as exact:
+            return exact
+    return error
+
+
+def _check_names(
+    job: Job,
+    names: Mapping[tuple[int, str], bool],
+    others: Mapping[tuple[int, str], list[Any]],
+    options: Options,
+    partial: bool,
+) -> None:
+    """Raise for a field that no record had. After a `partial` run, look at the rest first."""
+    for (step, name), had in sorted(names.items(), key=lambda item: item[0][0]):
+        node = job.runner.nodes[step]
+        if had or (partial and _is_found_later(node, name, options)):
+            continue
+        choices = dict.fromkeys(_unread_fields(node) if job.pruned and "." not in name else ())
+        choices |= dict.fromkeys(others.get((step, name), ()))
+        blamed = job.runner.steps[step]
+        error = UnknownFieldError(name, choices, blamed.label)
+        error.position = blamed.position
+        raise error
+
+
+def _is_found_later(node: n.Node, name: str, options: Options) -> bool:
+    def probe(source: n.Node, functions: Any) -> Callable[[Job], bool]:
+        def body(job: Job) -> bool:
+            step = job.runner.step(node, counted=False)
+            job.runner.run(
+                [part.then(Prober(step, functions)) for part in job.flow(source)], Count(step)
+            )
+            return job.runner.names.get((step.id, name), True)
+
+        return body
+
+    options = replace(options, lose_worker=None)
+    try:
+        return all(
+            _attempt({source: None}, probe(source, functions), options, [])
+            for source, functions in n.functions_of(node)
+        )
+    except RecordError:
+        return True  # the input cannot be read to its end, so nothing is proved
+
+
+def _unread_fields(node: n.Node) -> list[Any]:
+    """The fields that the sources' first records have, which a pruned run never saw."""
+    names: list[Any] = []
+    for source in n.upstream(
+        node, stop=lambda one: one is not node and isinstance(one, n.Aggregate)
+    ):
+        if isinstance(source, n.Read):
+            with contextlib.suppress(Exception):
+                names += names_in(next(source.source.read_whole(lambda *_: None)).batch)
+    return names
+
+
+def execute(
+    nodes: Sequence[n.Node], body: Callable[[Job], T], options: Options | None = None
+) -> tuple[T, Measurements]:
+    """Run `body` with a job over `nodes`. It is called again if a source revises its types."""
+    return _execute(dict.fromkeys(nodes), body, options or Options())
+
+
+def evaluate(*nodes: n.Node, options: Options | None = None) -> tuple[list[Result], Measurements]:
+    """The records of each node. Steps that they share run once."""
+    return execute(nodes, lambda job: [job.result(node) for node in nodes], options)
+
+
+def count(node: n.Node, options: Options | None = None) -> int:
+    return _execute({node: frozenset()}, lambda job: job.count(node), options or Options())[0]

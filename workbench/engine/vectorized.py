@@ -1,0 +1,264 @@
+"""Evaluating the plan's functions a batch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
+from operator import attrgetter, contains
+from typing import Any
+
+import numpy as np
+
+from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
+from workbench.engine.task import Step, Task
+from workbench.errors import RecordError
+from workbench.keys import Container
+from workbench.missing import is_missing
+from workbench.plan import functions as f
+from workbench.plan.expression import Expression
+from workbench.plan.records import ABSENT, HALVES, as_dict, field_names, field_of, member_of
+from workbench.plan.reshaping import Frozen
+from workbench.plan.source import Chunk
+
+
+class _Failure(Exception):
+    def __init__(self, index: int, cause: BaseException) -> None:
+        self.index, self.cause = index, cause
+
+
+def _call_each(function: Callable[[Any], Any]) -> Callable[[list[Any], Iterator[Any]], None]:
+    def loop(out: list[Any], items: Iterator[Any]) -> None:
+        for item in items:  # map() would take the function's StopIteration for the end
+            out.append(function(item))
+
+    return loop
+
+
+def record_error(
+    step: Step, chunk: Chunk, index: int, cause: BaseException, function: f.Function = f.RECORD
+) -> RecordError:
+    record = chunk.batch.row(index)
+    read = {part for part in f.walk(function) if isinstance(part, f.Field) and not part.default}
+    missing = tuple(sorted({str(field) for field in read if is_missing(field(record))}))
+    hint = ""
+    if missing and isinstance(cause, TypeError | AttributeError):
+        names = ", ".join(map(repr, missing))
+        hint = f". It is missing {names}; drop_missing({names}) leaves such records out."
+    location = chunk.origin.locate(index) if chunk.origin else None
+    error = RecordError(step.label, record, cause, location, hint)
+    error.position, error.missing_fields = step.position, missing
+    return error
+
+
+class Evaluator:
+    """Applies functions for one step of one task, noting which fields its records had."""
+
+    def __init__(self, step: Step, task: Task, trap: bool = False) -> None:
+        self.step, self.report, self.trap = step, task.report, trap
+        self.failures: dict[int, BaseException] = {}
+        """When trapping, why each record of the last chunk failed. Its result is a stand-in."""
+
+    def __call__(self, function: f.Function, chunk: Chunk) -> Batch:
+        self.failures = {}
+        try:
+            return self._evaluate(function, chunk.batch)
+        except _Failure as failure:
+            error = record_error(self.step, chunk, failure.index, failure.cause, function)
+        raise error
+
+    def _evaluate(self, function: f.Function, batch: Batch) -> Batch:
+        match function:
+            case f.Record():
+                return batch
+            case f.Constant(value=value):
+                return Repeated(value, len(batch))
+            case f.Python(function=own):
+                return self._loop(_call_each(own), batch.rows())
+            case f.Field():
+                return self._field(function, batch)
+            case Expression():
+                return self._expression(function, batch)
+            case f.Half(index=index) if parts := _halves(batch):
+                return parts[index]
+            case f.Part(index=index, width=width):
+                return Tuples.parts_of(batch, width)[index]
+            case f.Then(first=first, second=second):
+                return self._evaluate(second, self._evaluate(first, batch))
+            case f.TupleOf(parts=members) if members:
+                return Tuples(*(self._evaluate(member, batch) for member in members))
+            case f.DictOf():
+                return self._dict(function, batch)
+            case f.Present(parts=members):
+                present = np.ones(len(batch), np.bool_)
+                for member in members:
+                    if (missing := self._evaluate(member, batch).missing()) is not None:
+                        present &= ~missing
+                return Numbers(present)
+            case Frozen() if (keys := _frozen(batch)) is not None:
+                return keys
+        for field in function.children():
+            self._evaluate(field, batch)  # only to note whether the records have it
+        if isinstance(function, f.Renamed) and isinstance(batch, Columns):
+            names = function.names(batch.columns)
+            return Columns({new: batch.columns[old] for new, old in names.items()}, len(batch))
+        return self._loop(_call_each(function), batch.rows())
+
+    def _loop(
+        self, loop: Callable[[list[Any], Iterator[Any]], None], items: Iterable[Any]
+    ) -> Batch:
+        out: list[Any] = []
+        remaining = iter(items)
+        while True:
+            try:
+                loop(out, remaining)
+                return Values(out)
+            except MemoryError:
+                raise
+            except (Exception, SystemExit) as error:
+                if not self.trap:
+                    raise _Failure(len(out), error) from None
+                self.failures.setdefault(len(out), error)
+                out.append(None)
+
+    def _expression(self, expression: Expression, batch: Batch) -> Batch:
+        if expression.may_be_name and (field := expression.as_field(_Names(batch))):
+            for argument in expression.arguments:
+                self.report.names[self.step.id, str(argument)] = True
+            return self._field(field, batch)
+        if not isinstance(simple := expression.simplified, Expression):
+            return self._evaluate(simple, batch)
+        columns = [self._evaluate(argument, batch).rows() for argument in simple.arguments]
+        if len(columns) > 1:
+            return self._loop(simple.loop, zip(*columns, strict=True))
+        return self._loop(simple.loop, columns[0] if columns else range(len(batch)))
+
+    def _dict(self, function: f.DictOf, batch: Batch) -> Batch:
+        computed = {name: self._evaluate(part, batch) for name, part in function.computed.items()}
+        added = Columns(computed, len(batch))
+        if function.base is None:
+            return added
+        base = self._evaluate(function.base, batch)
+        if not isinstance(base, Columns) and not Values(base.rows()).all_of_type(dict):
+            base = self._loop(_call_each(as_dict), base.rows())
+            base = Values([row or {} for row in base.rows()]) if self.failures else base
+        return merged(base, added) if computed else base
+
+    def _field(self, field: f.Field, batch: Batch) -> Batch:
+        if field.path:
+            parents = _column(batch, field.name, ABSENT).rows()
+            if not field.known and field.default is None:
+                self._note(field.name, batch, field.name)
+            for depth, name in enumerate(field.path, 1):
+                if field.default is None:
+                    self._note_member(".".join((field.name, *field.path[:depth])), parents, name)
+                parents = [member_of(parent, name) for parent in parents]
+            return Values([field.default if value is ABSENT else value for value in parents])
+        if not field.known and field.default is None:
+            self._note(field.name, batch, field.name)
+        return _column(batch, field.name, field.default)
+
+    def _note(self, shown: str, batch: Batch, name: str) -> None:
+        key = self.step.id, shown
+        if len(batch) and not self.report.names.get(key):
+            self.report.names[key] = name in _Names(batch)
+            if not self.report.names[key]:
+                self.report.other_names.setdefault(key, list(field_names(batch.row(0))))
+
+    def _note_member(self, shown: str, parents: list[Any], name: str) -> None:
+        key = self.step.id, shown
+        if self.report.names.get(key):
+            return
+        for parent in parents:
+            if parent is not ABSENT and parent is not None:
+                self.report.names[key] = member_of(parent, name) is not ABSENT
+                if self.report.names[key]:
+                    return
+                if key not in self.report.other_names:
+                    prefix = shown.removesuffix(name)
+                    self.report.other_names[key] = [f"{prefix}{n}" for n in field_names(parent)]
+
+
+def merged(left: Batch, right: Batch) -> Batch:
+    """`left | right` for each pair of dicts."""
+    if isinstance(left, Columns) and isinstance(right, Columns):
+        return Columns(left.columns | right.columns, len(left))
+    return Values(list(map(dict.__or__, left.rows(), right.rows())))
+
+
+class _Names:
+    """The fields that any record of a batch has."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+
+    def __contains__(self, name: Any) -> bool:
+        if isinstance(self.batch, Columns):
+            return name in self.batch.columns
+        if isinstance(self.batch, Tuples):
+            return name in HALVES and len(self.batch.parts) == 2
+        rows = self.batch.rows()
+        if rows and field_of(rows[0], name) is not ABSENT:
+            return True
+        kinds = set(map(type, rows))
+        if kinds == {dict}:
+            return any(map(contains, rows, repeat(name)))
+        if kinds <= {int, float, str} or (kinds == {tuple} and name not in HALVES):
+            return False
+        return any(field_of(row, name) is not ABSENT for row in rows)
+
+
+class _LazyHalves:
+    def __init__(self, rows: list[Any]) -> None:
+        self.rows = rows
+
+    def __getitem__(self, index: int) -> Batch:
+        return Values([b for _, b in self.rows] if index else [a for a, _ in self.rows])
+
+
+def _halves(batch: Batch) -> _LazyHalves | tuple[Batch, ...] | None:
+    if isinstance(batch, Tuples):
+        return batch.parts if len(batch.parts) == 2 else None
+    if isinstance(batch, Values) and batch.all_of_type(tuple):
+        return _LazyHalves(batch.values) if set(map(len, batch.values)) == {2} else None
+    return None
+
+
+def _column(batch: Batch, name: str, default: Any) -> Batch:
+    if isinstance(batch, Columns):
+        return batch.columns[name] if name in batch.columns else Repeated(default, len(batch))
+    if name in HALVES and (halves := _halves(batch)):
+        return halves[HALVES[name]]
+    rows = Values(batch.rows())
+    kind = type(rows.values[0]) if len(rows) else dict
+    if kind is dict:
+        try:
+            return Values(list(map(dict.get, rows.values, repeat(name), repeat(default))))
+        except TypeError:
+            pass  # not all are dicts
+    elif name in getattr(kind, "_fields", ()) and rows.all_of_type(kind):
+        return Values(list(map(attrgetter(name), rows.values)))
+    found = (field_of(row, name) for row in rows.values)
+    return Values([default if value is ABSENT else value for value in found])
+
+
+_ATOMS = {str, int, float, bool, bytes, type(None)}
+
+
+def _frozen(batch: Batch) -> Batch | None:
+    """`keys.frozen` of each record, where that needs no look at each one."""
+    if isinstance(batch, Columns) and all(type(name) is str for name in batch.columns):
+        names = tuple(sorted(batch.columns))
+        marks = (Repeated(Container.DICT, len(batch)), Repeated(names, len(batch)))
+        batch = Tuples(*marks, *(batch.columns[name] for name in names))
+    if isinstance(batch, Values) and batch.all_of_type(tuple):
+        widths = set(map(len, batch.values))
+        if len(widths) == 1 and (width := widths.pop()):
+            batch = Tuples(*Tuples.parts_of(batch, width))
+    if isinstance(batch, Tuples):
+        parts = [frozen for part in batch.parts if (frozen := _frozen(part)) is not None]
+        return Tuples(*parts) if len(parts) == len(batch.parts) else None
+    if isinstance(batch, Numbers | Repeated):
+        return batch
+    if isinstance(batch, Values):
+        return batch if set(map(type, batch.values)) <= _ATOMS else None
+    return batch if batch.slice(0, 0).encoded() else None

@@ -1,0 +1,51 @@
+"""What other tools call our steps, so that an error can name ours."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+from workbench.errors import nearest
+
+_OURS = {
+    "flat_map(f)": "flatten flatmapvalues paralleldo",
+    "map(f)": "apply starmap pluck keyby keys values",
+    "filter(f)": "where query remove",
+    "group_by(key).reduce(f)": "foldby foldbykey",
+    "group_by(key).aggregate(...)": "aggregatebykey combinebykey sumbykey",
+    "group_by(key).count()": "frequencies countbykey countbyvalue valuecounts",
+    "reduce(f, zero=)": "fold foldleft reduction treereduce",
+    "aggregate(agg.sum()), or another aggregator": "agg sum mean min max var std stats",
+    "sort_by(key)": "sort orderby sortbykey sortvalues sorted",
+    "sort_by(key, descending=True).limit(n)": "topk top takeordered nlargest",
+    "collect()": "compute tolist",
+    "take(n)": "head first show",
+    "to_pandas()": "todataframe todf",
+    "distinct()": "unique dropduplicates",
+    "drop_missing()": "dropna",
+    "assign(name=...)": "withcolumn mutate",
+    "rename(mapping)": "withcolumnrenamed",
+    "unpivot()": "melt",
+    "cache()": "persist",
+    "chunks()": "glom",
+    "repartition(n)": "coalesce",
+    "union(other)": "concat unionall",
+    "join(other, on)": "merge",
+    "join_by_key(other, how=)": "leftouterjoin rightouterjoin fullouterjoin subtractbykey",
+    "write_text(path)": "saveastextfile totextfiles",
+    "write_csv(path)": "tocsv",
+    "write_json(path)": "tojson",
+    "write_parquet(path)": "toparquet",
+    "count()": "size",
+    "map_groups(f)": "mapvalues",
+}
+
+
+def refuse(kind: type, name: str) -> NoReturn:
+    """Raise the AttributeError for `name`, with our spelling if it is another tool's."""
+    folded = name.replace("_", "").lower()
+    public = [attribute for attribute in dir(kind) if not attribute.startswith("_")]
+    ours = [attribute for attribute in public if attribute.replace("_", "") == folded]
+    ours += [spelling for spelling, theirs in _OURS.items() if folded in theirs.split()]
+    advice = None if name.startswith("_") else ours[0] if ours else nearest(name, public)
+    message = f"{kind.__name__} has no attribute {name!r}."
+    raise AttributeError(f"{message} Use {advice}." if advice else message)
