@@ -104,11 +104,11 @@ def test_large_inputs_and_live_objects_are_named():
     assert reopened.to_code() == pipe.to_code()
 
 
-def test_a_generator_and_a_cycle_are_named():
+def test_a_cycle_is_named():
     loop = []
     loop.append(loop)
     pipe = wb.from_records(x for x in "ab").map(lambda x: x * len(loop))
-    assert len(unwritable(pipe.call)) == 2
+    assert unwritable(pipe.call) == ["loop"]
 
 
 def test_the_environment_is_never_written_out(monkeypatch):

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from workbench.batch import Batch, Columns, Values
+from workbench.batch import Batch, Columns, Indices, Values
 from workbench.errors import UsageError, brief
 from workbench.io.output.format import Draft
 from workbench.io.output.json import to_json
@@ -28,6 +28,15 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
+def _encoded_times(column: Batch) -> tuple[Batch, Indices] | None:
+    array: Any = getattr(column, "array", None)
+    if not str(getattr(array, "type", "")).startswith(("timestamp", "date")):
+        return None
+    coded = array.dictionary_encode(null_encoding="encode")
+    codes = np.array(coded.indices.to_pylist(), np.intp)
+    return Values(coded.dictionary.to_pylist()), codes
+
+
 class Csv(Lines):
     endings = (".csv",)
 
@@ -40,11 +49,10 @@ class Csv(Lines):
         self.special = re.compile(f'[{re.escape(delimiter)}"\r\n]')
 
     def _texts(self, column: Batch) -> list[str]:
-        if coded := column.encoded():  # each distinct value is formatted once
+        if coded := column.encoded() or _encoded_times(column):  # format each distinct value once
             distinct, codes = coded
-            texts: list[str] = np.array(self._texts(Values(distinct.rows())), object)[
-                codes
-            ].tolist()
+            formatted = np.array(self._texts(Values(distinct.rows())), object)
+            texts: list[str] = formatted[codes].tolist()
             return texts
         texts = column.rows()
         kinds = set(map(type, texts))

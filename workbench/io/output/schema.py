@@ -78,7 +78,8 @@ def _array(values: list[Any]) -> Any:
         zoned = {value.tzinfo is not None for value in values if value is not None}
         if len(zoned) > 1:
             raise TypeError("it mixes times with and without a time zone")
-        return pa.array(values, pa.timestamp("us", "UTC" if True in zoned else None))
+        unit = "ns" if any(getattr(value, "nanosecond", 0) for value in values) else "us"
+        return pa.array(values, pa.timestamp(unit, "UTC" if True in zoned else None))
     return pa.array(values)
 
 
@@ -89,8 +90,9 @@ def _column(column: Batch) -> Any:
         kind = column.array.type
         if kind in (pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.date32()):
             return column.array
-        if pa.types.is_timestamp(kind) and kind.unit != "ns":
-            return column.array.cast(pa.timestamp("us", kind.tz and "UTC"))
+        if pa.types.is_timestamp(kind):
+            unit = "ns" if kind.unit == "ns" else "us"
+            return column.array.cast(pa.timestamp(unit, kind.tz and "UTC"))
     return _array(column.rows())
 
 
@@ -104,17 +106,28 @@ def table_of(batch: Batch) -> Any:
     return pa.Table.from_arrays(list(arrays.values()), list(arrays))
 
 
+def _wider(one: Any, other: Any) -> Any:
+    """The type for the values of both. Arrow's own would turn text into bytes."""
+    both = one, other
+    if one == other or pa.null() in both:
+        return other if one == pa.null() else one
+    if all(map(pa.types.is_list, both)):
+        return pa.list_(_wider(one.value_type, other.value_type))
+    if all(map(pa.types.is_struct, both)):
+        return pa.struct(list(widest((), both)))
+    numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in both)
+    if one.id != other.id and not numbers:
+        raise TypeError(f"it mixes {one} and {other}")
+    schemas = [pa.schema([("value", kind)]) for kind in both]
+    return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+
+
 def widest(names: Sequence[str], schemas: Iterable[Any]) -> Any:
     """The schema that begins with `names` and fits all of `schemas`."""
     kinds = dict.fromkeys(names, pa.null())
     for field in chain.from_iterable(schemas):
-        kind = kinds.setdefault(field.name, field.type)
-        if kind != field.type:
-            with refusing(field.name):
-                both = [pa.schema([field.with_type(kind)]), pa.schema([field])]
-                kinds[field.name] = pa.unify_schemas(both, promote_options="permissive").types[0]
-                if {kind, field.type} == {pa.string(), pa.binary()}:
-                    raise TypeError("it mixes bytes and text")
+        with refusing(field.name):
+            kinds[field.name] = _wider(kinds.get(field.name, field.type), field.type)
     return pa.schema([(name, kinds[name]) for name in united([kinds])])
 
 

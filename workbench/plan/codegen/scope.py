@@ -9,7 +9,8 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, count
+from itertools import chain, count, groupby
+from operator import itemgetter
 from types import ModuleType
 from typing import Any
 
@@ -82,7 +83,7 @@ class Scope(ABC):
         if getattr(sys.modules.get(owner), "__file__", None) in self.own_files:
             return None
         parts = owner.split(".")
-        for path in (owner.lstrip("_"), *(".".join(parts[: i + 1]) for i in range(len(parts)))):
+        for path in (parts[0].lstrip("_"), *(".".join(parts[: i + 1]) for i in range(len(parts)))):
             module = sys.modules.get(path)
             if module and module.__spec__ and vars(module).get(name) is value:
                 return module, name
@@ -114,7 +115,7 @@ class Scope(ABC):
     def preamble(self) -> list[str]:
         """Blocks of code: the imports, what the reader must define, then the definitions."""
         groups: list[list[str]] = [[], [], []]
-        for line in sorted(self.imports, key=lambda line: (line.startswith("from"), line)):
+        for line in _merged(self.imports):
             top = re.split(r"[ .]", line)[1]
             groups[0 if top in sys.stdlib_module_names else 1 + (top == "workbench")].append(line)
         blocks = ["\n".join(group) for group in groups if group]
@@ -138,6 +139,15 @@ class Scope(ABC):
         for name in self.definitions:
             visit(name)
         return list(order)
+
+
+def _merged(imports: set[str]) -> Iterator[str]:
+    """Sorted, with one line for each module."""
+    plain = sorted(line for line in imports if line.startswith("import "))
+    yield from (line for line in plain if not any(other.startswith(f"{line}.") for other in plain))
+    split = (line.split(" import ") for line in sorted(imports.difference(plain)))
+    for module, lines in groupby(split, itemgetter(0)):
+        yield f"{module} import {', '.join(name for _, name in lines)}"
 
 
 def _read_at_once(tree: ast.AST) -> Iterator[str]:

@@ -131,7 +131,7 @@ class Script(Scope):
         if _is_lambda(value):
             return lambda_code(value, self)
         if _is_function(value) or isinstance(value, type):
-            return self.bind(value.__name__, value)
+            return self.bind(value.__name__ if is_name(value.__name__) else "function", value)
         return self._data(value)
 
     @staticmethod
@@ -188,8 +188,10 @@ class Script(Scope):
         if self.holds(name, value):
             return name
         known = self.name_of(value)
-        if known and name in self.values:
-            return known
+        if name in self.values:
+            numbered = (other for other in self.values if other.startswith(f"{name}_"))
+            if same := known or next((n for n in numbered if self.holds(n, value)), None):
+                return same
         name = self.fresh(name)
         self.values[name] = value
         outer, self._open = self._open, []  # a function may read the table that holds it
