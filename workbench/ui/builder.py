@@ -1,0 +1,101 @@
+"""The builder: its views, laid out."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as widgets
+
+from workbench.errors import UsageError, brief
+from workbench.pipe import Pipe
+from workbench.ui.chain_view import ChainView
+from workbench.ui.editor import Editor
+from workbench.ui.pickers import Palette, Sources
+from workbench.ui.session import Session
+from workbench.ui.snapshot import Snapshot
+from workbench.ui.tabs import Tabs
+from workbench.ui.toolbar import Toolbar
+from workbench.ui.widgets import classed, discard, show_if, stack
+from workbench.views import html
+
+_CSS = Path(__file__).with_name("builder.css").read_text(encoding="utf-8")
+
+
+class Workbench(widgets.VBox):  # type: ignore[misc]
+    """Build, run and explain a chain with forms, starting from nothing or from `pipe`.
+
+    >>> builder = wb.Workbench(wb.from_records([1, 2]).map("_ * 10"))
+    >>> builder.pipe.collect()
+    [10, 20]
+
+    `variables` are what expressions and the list of sources can name; by default, the notebook's.
+    Holds a sample of each step's records, and the last run's result.
+    """
+
+    def __init__(
+        self, pipe: Pipe[Any] | None = None, *, variables: Mapping[str, Any] | None = None
+    ) -> None:
+        if pipe is not None and not isinstance(pipe, Pipe):
+            super().__init__()
+            self.close()
+            raise UsageError(
+                f"Workbench opens a Pipe, not {brief(pipe)}. Finish a group_by with count() or "
+                "aggregate(), and start from other data with wb.from_records or wb.read."
+            )
+        session = Session(sys._getframe(1).f_globals if variables is None else variables, pipe)
+        self.session = session
+        self._editor = Editor(session)
+        self._palette = Palette(session, self._focus_form)
+        self._sources = Sources(session)
+        self._snapshot = Snapshot(session)
+        toolbar, chain, tabs = Toolbar(session), ChainView(session), Tabs(session, self._focus_form)
+        screens = stack(self._editor.widget, self._palette.widget, self._sources.widget)
+        self._body = widgets.Box(
+            [classed(chain.widget, "wb-side"), classed(screens, "wb-main"), tabs.widget],
+            _dom_classes=["wb-body"],
+        )
+        styles = classed(widgets.HTML(f"{html.STYLE}<style>{_CSS}</style>"), "wb-hidden")
+        super().__init__(
+            [styles, toolbar.widget, toolbar.status, self._body], _dom_classes=["wb-builder"]
+        )
+        views = (tabs, chain, self._editor, self._palette, self._sources, toolbar, self._snapshot)
+        session.views += [self._arrange, *(view.draw for view in views)]
+        session.redraw()
+
+    @property
+    def pipe(self) -> Pipe[Any] | None:
+        """The current chain; `None` before a source is chosen. Raises if a step cannot be made."""
+        return self.session.pipe
+
+    def _focus_form(self) -> None:
+        self._editor.wants_focus = True
+
+    def _arrange(self) -> None:
+        empty = not self.session.state.steps
+        screen = "sources" if empty else self.session.screen
+        (self._body.add_class if empty else self._body.remove_class)("wb-bare")
+        show_if(self._editor.widget, screen == "step")
+        show_if(self._palette.widget, screen == "palette")
+        show_if(self._sources.widget, screen == "sources")
+
+    def close(self) -> None:
+        """Stop any work, and free the widgets. `pipe` stays."""
+        if session := getattr(self, "session", None):
+            session.views.clear()
+            for lane in session.lanes:
+                lane.cancel()
+            for child in self.children:
+                discard(child)
+        super().close()
+
+    def __repr__(self) -> str:
+        return "Workbench: run this cell to use the builder."
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        display(self._repr_mimebundle_(), raw=True)  # type: ignore[no-untyped-call]
+        self._snapshot.display()

@@ -1,0 +1,230 @@
+"""The records before and after the selected step, and the steps that a column suggests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from workbench.diagnose.wording import counted
+from workbench.engine import partitions_of
+from workbench.plan import nodes
+from workbench.ui.building import Link, Unfinished
+from workbench.ui.catalog import form_of
+from workbench.ui.columns import Column, Profile
+from workbench.ui.panel import button, div, element, span
+from workbench.ui.preview import Sample
+from workbench.ui.session import Session
+from workbench.ui.steps import Step, Steps, leaves, make
+from workbench.ui.tables import byte_size, described, sheet
+from workbench.views import html
+from workbench.views.html import Html
+
+ROWS = 8
+ROWS_BEFORE = 4
+_FILTERS = ("Pipe.filter", "Pipe.drop_missing", "Pipe.sample")
+
+
+class PreviewTab:
+    def __init__(self, session: Session, on_added: Callable[[], None]) -> None:
+        self._session, self._on_added = session, on_added
+        self.widget = session.panel(pick=self._pick, suggest=self._suggest)
+        self._picked: tuple[Sample, Column] | None = None
+        self._drawn: object = None
+        self._last = Html()
+
+    def _shown(self) -> tuple[Link, Sample] | None:
+        """The selected step's sample, or else that of the last step before it that has one."""
+        session = self._session
+        link = session.state.built.up_to(session.state.selected)
+        while link and session.previews.sample(link) is None:
+            link = link.before
+        sample = session.previews.sample(link)
+        return (link, sample) if link and sample is not None else None
+
+    def _pick(self, index: int) -> None:
+        if shown := self._shown():
+            picked = shown[1], shown[1].columns[index]
+            self._picked = None if picked == self._picked else picked
+
+    def _suggest(self, title: str) -> None:
+        if self._picked:
+            sample, column = self._picked
+            self._session.state.add(*suggestions(column, sample.profile(column))[title])
+            self._session.show_step()
+            self._on_added()
+
+    def draw(self) -> None:
+        session, shown = self._session, self._shown()
+        state, problem = session.state, session.problem
+        drawn, self._drawn = self._drawn, (shown, state.step, self._picked, problem)
+        if drawn == self._drawn:
+            return
+        own = shown is not None and shown[0] is state.built.links.get(state.selected)
+        stopped = problem is not None and problem.at <= state.selected
+        if own and shown:
+            parts = list(self._own(*shown))
+        elif state.step.enabled and not stopped and session.previews.lane.busy and shown:
+            # The table stays for the moment that an edit takes, and fades if it takes longer.
+            self.widget.show(div("wb-waiting", self._last), div("wb-soft wb-late", "Working…"))
+            return
+        else:
+            parts = list(self._earlier(shown, problem.error if problem and stopped else None))
+        self._last = div("wb-stack wb-column", *parts)
+        self.widget.show(self._last)
+
+    def _earlier(self, shown: tuple[Link, Sample] | None, error: Any) -> Iterator[Html]:
+        if isinstance(error, Unfinished):
+            yield div("wb-notice", error)
+        if shown:
+            link, sample = shown
+            yield div("wb-soft", f"The records up to {form_of(link.step.name).title}.")
+            yield self._table(link, sample, pickable=False)
+        elif error is None:
+            yield div("wb-soft", "Reading…")
+
+    def _own(self, link: Link, sample: Sample) -> Iterator[Html]:
+        earlier = link.before
+        before = self._session.previews.sample(earlier)
+        yield _counts(link, sample, before)
+        if link.step.is_source:
+            yield _how_read(link)
+        if self._picked and self._picked[0] is sample:
+            yield _offers(self._picked[1], sample.profile(self._picked[1]))
+        if earlier is None or before is None:
+            yield self._table(link, sample)
+            return
+        yield div(
+            "wb-pair",
+            div("", div("wb-caps", "Before"), _before(link, earlier, before, sample)),
+            div("", div("wb-caps", "After"), self._table(link, sample, before)),
+        )
+
+    def _table(
+        self, link: Link, sample: Sample, before: Sample | None = None, pickable: bool = True
+    ) -> Html:
+        if not sample:
+            return div("wb-soft", "Looking further…" if sample.searching else "No records.")
+        if not link.gives_pipe:
+            return _groups(sample, ROWS, "After")
+        picked = self._picked[1] if self._picked and self._picked[0] is sample else None
+
+        def header(index: int, column: Column) -> Html:
+            found = sample.profile(column)
+            if not pickable:
+                return div("", described(column, found), title=found.summary)
+            look = {"title": found.summary, "aria_pressed": column == picked or "false"}
+            return button(("pick", index), described(column, found), css="wb-plain", **look)
+
+        old = set(before.columns) if before else set()
+        new = [c for c in sample.columns if c not in old] if old & set(sample.columns) else []
+        reveal = picked or next(iter(new), None) or _named(link.step, sample)
+        rows = sample.rows[:ROWS]
+        return sheet(sample.columns, rows, header, label="After", new=new, reveal=reveal)
+
+
+def _plain(_index: int, column: Column) -> Html:
+    return span("wb-name", column.name)
+
+
+def _named(step: Step, sample: Sample) -> Column | None:
+    texts = [value for value in leaves(step) if isinstance(value, str)]
+    mentioned = [c for c in sample.columns if any(c.name in text for text in texts)]
+    return max(mentioned, key=lambda column: len(column.name), default=None)
+
+
+def _groups(sample: Sample, most: int, label: str) -> Html:
+    rows = [(key, len(values), values[:20]) for key, values in sample.rows[:most]]
+    columns = [Column(name, "position", i) for i, name in enumerate(("key", "records", "values"))]
+    return sheet(columns, rows, _plain, label=label)
+
+
+def _before(link: Link, earlier: Link, before: Sample, after: Sample) -> Html:
+    if not before:
+        return div("wb-soft", "No records.")
+    if not earlier.gives_pipe:
+        return _groups(before, ROWS_BEFORE, "Before")
+    rows, kept, dropped = before.rows[:ROWS_BEFORE], 0, []
+    for index, row in enumerate(rows if link.step.name in _FILTERS else ()):
+        if kept < len(after) and repr(row) == repr(after.rows[kept]):
+            kept += 1
+        else:
+            dropped.append(index)
+    left = set(after.columns)
+    gone = [c for c in before.columns if c not in left] if left & set(before.columns) else []
+    reveal = _named(link.step, before)
+    look: dict[str, Any] = {"gone": gone, "gone_rows": dropped, "reveal": reveal}
+    return sheet(before.columns, rows, _plain, label="Before", **look)
+
+
+def _counts(link: Link, sample: Sample, before: Sample | None) -> Html:
+    def amount(of: Link, held: Sample) -> str:
+        return counted(len(held), "record" if of.gives_pipe else "group")
+
+    words = amount(link, sample)
+    if link.before and before is not None:
+        comparable = sample.basis is not None or before.basis is None
+        if comparable and ("further" in (sample.basis or "")) == (
+            "further" in (before.basis or "")
+        ):
+            words = f"{amount(link.before, before)} → {words}"
+    basis = f"Made from {sample.basis}. Run uses everything." if sample.basis else ""
+    return div(
+        "wb-line",
+        span("wb-name", words),
+        html.badge("sample", "warn") if sample.basis else html.badge("all records", "good"),
+        html.badge(f"{sample.trapped:,} trapped", "bad") if sample.trapped else "",
+        span("wb-soft", basis),
+    )
+
+
+def _how_read(link: Link) -> Html:
+    node, facts = link.result.node, []
+    if isinstance(node, nodes.Read):
+        with suppress(Exception):  # the preview reports a source that cannot be read
+            chunks = partitions_of(node)
+            facts = [*node.source.decisions()]
+            each = byte_size(node.source.size() / chunks)
+            facts.append(("chunks", f"{counted(chunks, 'partition')} of about {each}"))
+    columns = [fact for fact in facts if fact[0].startswith("column ")]
+    whole = (span("", span("wb-soft", f"{t}: "), w) for t, w in facts if (t, w) not in columns)
+    cells = (part for topic, words in columns for part in (span("wb-soft", topic), span("", words)))
+    typed = element("details", element("summary", "Column types"), div("wb-facts", *cells))
+    return div("", div("wb-read", *whole), typed if columns else "", aria_label="How it is read")
+
+
+def _offers(column: Column, found: Profile) -> Html:
+    chips = (button(("suggest", t), t, css="wb-chip") for t in suggestions(column, found))
+    about = div("", span("wb-name", column.name), " ", span("wb-soft", found.summary))
+    return div("wb-notice", about, div("wb-line", *chips), role="group", aria_label="Next step")
+
+
+def suggestions(column: Column, found: Profile) -> dict[str, Steps]:
+    """The usual next steps for one column."""
+    term = column.expression
+    name = column.key if isinstance(column.key, str) else term
+    keys = () if column.kind == "record" else (name,)
+    test = f"{term} {'>=' if found.numeric else '=='} {found.common!r}"
+    if not isinstance(found.common, str | int | float):
+        test = f"{term} is not None"
+    elif found.numeric and found.missing:
+        test = f"{term} is not None and {test}"
+    group = make("Pipe.group_by", *keys)
+    offers: dict[str, Steps] = {
+        "Filter": (make("Pipe.filter", test),),
+        "Count by this": (group, Step("Grouped.count")),
+        "Sort up": (make("Pipe.sort_by", name),),
+        "Sort down": (make("Pipe.sort_by", name, descending=True),),
+        "Drop missing": (make("Pipe.drop_missing", name),),
+    }
+    if found.numeric:
+        summary = {kind: make(f"agg.{kind}", name) for kind in ("count", "mean", "min", "max")}
+        offers["Summarise"] = (make("Pipe.aggregate", **summary),)
+    if found.type == "text":
+        offers["Split into words"] = (make("Pipe.flat_map", f"words({term})"),)
+    if column.kind == "field" and isinstance(column.key, str):
+        if found.type == "list":
+            offers["Explode"] = (make("Pipe.explode", name),)
+        offers["Rename"] = (make("Pipe.rename", {name: name}),)
+        offers["Drop field"] = (make("Pipe.drop", name),)
+    return offers

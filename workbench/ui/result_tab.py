@@ -1,0 +1,203 @@
+"""The answer: a table that pages and sorts, a chart, and ways to save it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import ipywidgets as widgets
+
+from workbench.diagnose.wording import counted, show
+from workbench.errors import UsageError
+from workbench.io.memory import Records
+from workbench.pipe import Pipe
+from workbench.plan import nodes
+from workbench.ui import inputs
+from workbench.ui.columns import Column, Sheet
+from workbench.ui.panel import button, div, element, span
+from workbench.ui.runner import Outcome
+from workbench.ui.session import Message, Session, worded
+from workbench.ui.slow import Slow
+from workbench.ui.tables import sheet
+from workbench.ui.widgets import control, push_button, row, show_if, stack
+from workbench.views import html
+from workbench.views.html import Html
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PAGE = 16
+_VIEWS = ("Table", "Bar", "Histogram", "Line")
+_FORMATS = {
+    "Excel": ".xlsx",
+    "JSON Lines": ".jsonl",
+    "Parquet": ".parquet",
+    "CSV": ".csv",
+    "Report with pictures": ".html",
+}
+_WRITERS = {".xlsx": "excel", ".jsonl": "json", ".parquet": "parquet", ".csv": "csv"}
+
+
+class ResultTab:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._outcome: Outcome | None = None
+        self._page, self._view = 0, "Table"
+        self._sorting, self._saving = session.lane(), session.lane()
+        self._head = session.panel(view=self._set_view)
+        self._table = session.panel(page=self._turn, sort=self._sort)
+        self._chart = Slow(session)
+        self._across = control(widgets.Dropdown, "Labels", "wb-inline")
+        self._up = control(widgets.Dropdown, "Values", "wb-inline")
+        self._filling = False
+        for axis in (self._across, self._up):
+            axis.observe(lambda _change: self._filling or session.redraw(), "value")
+        self._axes = row(self._across, self._up)
+        self._name = control(widgets.Text, "File name", "wb-typed wb-short", value="result")
+        self._format = control(widgets.Dropdown, "Save as", "wb-short", options=_FORMATS)
+        save = push_button("Save", session.action(self._save))
+        self._saved = session.panel()
+        saving = row(self._format, self._name, save, self._saved)
+        self.widget = stack(self._head, self._axes, self._chart.widget, self._table, saving)
+
+    def draw(self, outcome: Outcome) -> None:
+        if outcome is not self._outcome:
+            self._outcome, self._page = outcome, 0
+            self._saved.show()
+            self._offer_axes()
+        self._head.show(div("wb-stack wb-column", *self._heading(outcome)))
+        plotted = self._view != "Table" and len(outcome.sheet) > 0
+        show_if(self._axes, plotted)
+        show_if(self._across, self._view != "Histogram")
+        self._across.description = "Across" if self._view == "Line" else "Labels"
+        if plotted:
+            self._table.show()
+            chosen = self._view, self._across.value, self._up.value
+            key = outcome, chosen, outcome.sheet.sorted_by
+            self._chart.show(key, lambda _cancel: html.image(_figure(outcome, *chosen)))
+        else:
+            self._chart.clear()
+            self._table.show(*self._rows(outcome.sheet))
+
+    def _heading(self, outcome: Outcome) -> Iterator[Html]:
+        run = outcome.run
+        views = (
+            button(("view", view), view, css="wb-chip", aria_pressed=view == self._view or "false")
+            for view in _VIEWS
+        )
+        yield div(
+            "wb-line",
+            span("wb-name", counted(len(outcome.sheet), "record")),
+            span("wb-soft wb-grow", f"in {run.seconds:.2f} s"),
+            *views,
+        )
+        for join in run.joins[:6]:
+            yield div("wb-soft", "Join: ", join.sentence)
+        if trapped := run.measurements.trapped_count:
+            rows = [
+                (t.step, show(t.record, 100), worded(t.error), str(t.location or ""))
+                for t in run.trapped[:50]
+            ]
+            title = html.join([html.badge("trapped", "warn"), counted(trapped, "record")])
+            listing = div("wb-limited", html.grid(("step", "record", "error", "where"), rows))
+            yield element("details", element("summary", title, " set aside"), listing)
+
+    def _set_view(self, view: str) -> None:
+        self._view = view
+
+    def _offer_axes(self) -> None:
+        """Keep the chosen columns if they are still there; else the first, and the last number."""
+        assert self._outcome
+        held = self._outcome.sheet
+        numbers = [column for column in held.columns if held.profile(column).numeric]
+        texts = [column for column in held.columns if column not in numbers]
+        self._filling = True
+        for axis, offered, usual in (
+            (self._across, held.columns, (texts or held.columns)[:1]),
+            (self._up, numbers or held.columns, (numbers or held.columns)[-1:]),
+        ):
+            chosen = axis.value
+            axis.options = [(column.name, column) for column in offered]
+            axis.value = chosen if chosen in offered else next(iter(usual), None)
+        self._filling = False
+
+    def _rows(self, held: Sheet) -> Iterator[Html]:
+        if not len(held):
+            return
+        start, last = self._page * PAGE, (len(held) - 1) // PAGE
+        rows = held.rows(start, start + PAGE)
+
+        def header(index: int, column: Column) -> Html:
+            arrow = {(column, False): " ↑", (column, True): " ↓"}.get(held.sorted_by or (), "")
+            name = span("wb-name", column.name, arrow)
+            return button(("sort", index), name, css="wb-plain", title=f"Sort by {column.name}")
+
+        yield sheet(held.columns, rows, header, label="Result")
+        if last:
+            turns = {"First": 0, "Previous": self._page - 1, "Next": self._page + 1, "Last": last}
+            pager = (
+                button(("page", name), name, disabled=page == self._page or not 0 <= page <= last)
+                for name, page in turns.items()
+            )
+            where = span("wb-soft", f"{start + 1:,} to {start + len(rows):,} of {len(held):,}")
+            yield div("wb-line wb-pager", *pager, where)
+
+    def _turn(self, name: str) -> None:
+        assert self._outcome
+        last = (len(self._outcome.sheet) - 1) // PAGE
+        turns = {"First": 0, "Previous": self._page - 1, "Next": self._page + 1, "Last": last}
+        self._page = max(0, min(turns[name], last))
+
+    def _sort(self, index: int) -> None:
+        assert self._outcome
+        held = self._outcome.sheet
+        column = held.columns[index]
+
+        def sort(_cancel: threading.Event) -> None:
+            held.sort(column, descending=held.sorted_by == (column, False))
+            self._page = 0
+            self._session.redraw()
+
+        self._sorting.start(sort)
+
+    def _save(self) -> None:
+        assert self._outcome
+        ending, name = self._format.value, self._name.value.strip()
+        if not name:
+            raise UsageError("Give the file a name.")
+        if self._saving.busy:
+            self._session.message = Message("The last file is still being saved.")
+            return
+        self._saved.show(span("wb-soft", "Saving…"))
+        path = Path(name.removesuffix(ending) + ending).expanduser()
+        self._saving.start(partial(self._write, self._outcome, path, ending))
+
+    def _write(self, outcome: Outcome, wanted: Path, ending: str, _cancel: threading.Event) -> None:
+        """Save the records as they are shown. A file that exists is never replaced."""
+        try:
+            path = inputs.free_path(wanted)
+            if ending == ".html":
+                outcome.run.save_report(path)
+            else:
+                held = Records([outcome.sheet.in_order()], chunked=False)
+                shown: Pipe[object] = Pipe(nodes.Read(held, call=outcome.run.pipe.call))
+                getattr(shown, f"write_{_WRITERS[ending]}")(path)
+            taken = f", since {wanted.name} exists" * (path != wanted)
+            self._saved.show(div("", html.badge("saved", "good"), f"{path}{taken}", role="status"))
+        except Exception as error:
+            self._saved.show(div("wb-notice wb-error", worded(error), role="alert"))
+
+
+def _figure(outcome: Outcome, view: str, across: Column, up: Column) -> Figure:
+    from workbench.ui import charts
+
+    held = outcome.sheet
+    if view == "Histogram":
+        return charts.histogram(held, up)
+    if view == "Line":
+        return charts.line(held, across, up)
+    sorts = any(link.step.name == "Pipe.sort_by" for link in outcome.built.links.values())
+    return charts.bar(held, across, up, keep_order=sorts or held.sorted_by is not None)

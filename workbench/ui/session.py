@@ -1,0 +1,128 @@
+"""What the builder's views share: the state, its previews and runs, and what is on screen."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from workbench.errors import UsageError, WorkbenchError
+from workbench.pipe import Pipe
+from workbench.ui.background import Lane
+from workbench.ui.building import Problem
+from workbench.ui.panel import Panel
+from workbench.ui.preview import Previews
+from workbench.ui.runner import Runner
+from workbench.ui.state import State
+from workbench.views.run import Run
+
+Screen = Literal["step", "palette", "sources"]
+
+
+class Message(NamedTuple):
+    text: str
+    is_error: bool = False
+
+
+def worded(error: BaseException) -> str:
+    return str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"
+
+
+class Session:
+    def __init__(self, variables: Mapping[str, Any], pipe: Pipe[Any] | None) -> None:
+        self.state = State(variables, pipe)
+        self.previews = Previews(self.redraw, self.report)
+        self.runner = Runner(self._ran, self.report)
+        self.lanes = [self.previews.lane, self.runner.lane]
+        self.screen: Screen = "step"
+        self.tab = "Preview"
+        self.message: Message | None = None
+        self.views: list[Callable[[], None]] = []
+        self.lock = threading.RLock()
+
+    def lane(self) -> Lane:
+        self.lanes.append(Lane(self.report))
+        return self.lanes[-1]
+
+    def redraw(self) -> None:
+        """Bring every view up to date, from any thread."""
+        with self.lock:
+            self.previews.follow(self.state.built)
+            for draw in self.views:
+                draw()
+
+    def report(self, error: Exception) -> None:
+        self.message = Message(worded(error), is_error=True)
+        self.redraw()
+
+    def action(self, act: Callable[..., object]) -> Callable[..., None]:
+        """`act` as a callback that redraws, and shows the errors that ipywidgets would swallow."""
+
+        def callback(*arguments: Any) -> None:
+            with self.lock:
+                self.message = None
+                try:
+                    act(*arguments)
+                    self.redraw()
+                except Exception as error:
+                    self.report(error)
+
+        return callback
+
+    def panel(self, **actions: Callable[..., object]) -> Panel:
+        return Panel({name: self.action(act) for name, act in actions.items()})
+
+    def show(self, screen: Screen) -> None:
+        self.screen = screen
+
+    def show_step(self, index: int | None = None) -> None:
+        """Turn to a step's form and its preview."""
+        if index is not None:
+            self.state.select(index)
+        self.screen, self.tab = "step", "Preview"
+
+    @property
+    def problem(self) -> Problem | None:
+        """The first step that fails: on the sample, in the last run, or as it is built."""
+        built = self.state.built
+        # A field may be absent from the sample alone; a run of everything settles it.
+        sampled = None if self.runner.current(built) else self.previews.problem(built)
+        return self.runner.problem(built) or sampled or built.problem
+
+    @property
+    def pipe(self) -> Pipe[Any] | None:
+        built = self.state.built
+        if built.problem:
+            at, error = built.problem
+            raise UsageError(f"The chain stops at step {at}: {worded(error)}") from error
+        return built.longest.result if built.longest else None
+
+    def run(self, *, before: Run[Any] | None = None, lose_worker: bool = False) -> None:
+        self.state.refresh()
+        if problem := self.state.built.problem:
+            self.show_step(problem.at)
+            self.message = Message("Finish this step, or switch it off, before you run.", True)
+        elif pipe := self.pipe:
+            self.runner.start(pipe, self.state.built, before=before, lose_worker=lose_worker)
+            self.screen = "step"
+            if self.tab in ("Preview", "Code"):
+                self.tab = "Result"
+
+    def cancel(self) -> None:
+        if self.runner.progress is not None:
+            self.runner.cancel()
+            self.message = Message("The run was cancelled.")
+
+    def _ran(self) -> None:
+        """A run that fails turns to the step at fault."""
+        with self.lock:
+            if problem := self.runner.problem(self.state.built):
+                self.show_step(problem.at)
+            self.redraw()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Wait until nothing is being computed. One lane's end may start another."""
+        while busy := next((lane for lane in self.lanes if lane.busy), None):
+            if not busy.wait(timeout):
+                return False
+        return True

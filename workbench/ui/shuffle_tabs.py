@@ -1,0 +1,241 @@
+"""The tabs that show a run's shuffles, and their skew with what to do about it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from workbench.diagnose.remedies import Remedy
+from workbench.diagnose.wording import bare, counted, percent
+from workbench.engine.measurements import ReducerLoad
+from workbench.ui.panel import button, div, span
+from workbench.ui.runner import Outcome
+from workbench.ui.session import Session
+from workbench.ui.slow import Slow
+from workbench.ui.steps import Code, Step, steps_of
+from workbench.ui.widgets import stack
+from workbench.views import html
+from workbench.views.html import Html
+from workbench.views.shuffle import Shuffle
+
+LISTED_KEYS = 100
+MAX_BARS = 500
+_BAR_PIXELS = 128
+_SHADES = ("#e69f00", "#56b4e9", "#5cc2a6", "#dba0c0")
+_REST = "#9aa3ad"
+_NO_SHUFFLE = "This chain has no shuffle: every record stays in its own partition."
+
+
+class _OneShuffle:
+    """A tab about one shuffle at a time: at first, the most telling."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._outcome: Outcome | None = None
+        self._index = 0
+        self._reducer: int | None = None
+
+    def _choose(self, index: int) -> None:
+        self._index, self._reducer = index, None
+
+    def _shuffle(self, outcome: Outcome) -> Shuffle | None:
+        shuffles = outcome.run.shuffles
+        if outcome is not self._outcome:
+            self._outcome = outcome
+            self._choose(next((i for i, s in enumerate(shuffles) if s.skew.cause), 0))
+        return shuffles[self._index] if shuffles else None
+
+    def _chooser(self, outcome: Outcome) -> Html:
+        chips = (
+            button(
+                ("shuffle", index),
+                f"{index + 1}. {shuffle.title}",
+                css="wb-chip",
+                title=shuffle.title,
+                aria_pressed=index == self._index or "false",
+            )
+            for index, shuffle in enumerate(outcome.run.shuffles)
+        )
+        return div("wb-line wb-chips", span("wb-soft", "Shuffle"), *chips)
+
+
+class ShuffleTab(_OneShuffle):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._head = session.panel(shuffle=self._choose)
+        self._picture = Slow(session)
+        self._foot = session.panel(lose=lambda: session.run(lose_worker=True))
+        self._timeline = Slow(session)
+        self.widget = stack(self._head, self._picture.widget, self._timeline.widget, self._foot)
+
+    def draw(self, outcome: Outcome) -> None:
+        shuffle, run = self._shuffle(outcome), outcome.run
+        joins = (html.text("Join: ", join.sentence) for join in run.joins[:6])
+        if shuffle:
+            self._head.show(self._chooser(outcome), html.text(shuffle.summary), *joins)
+            self._picture.show(shuffle, lambda _: html.image(shuffle.plot_matrix()))
+        else:
+            self._head.show(html.text(_NO_SHUFFLE), *joins)
+            self._picture.clear()
+        self._timeline.show(outcome, lambda _: html.image(run.plot_timeline()), waiting="")
+        self._foot.show(
+            *(html.text(html.badge("redone", "good"), words) for words in run.recoveries[:3]),
+            button(("lose",), "Run again and lose a worker"),
+        )
+
+
+class SkewTab(_OneShuffle):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._extra: str | None = None
+        self._offered: list[Remedy] = []
+        self._loads = session.panel(shuffle=self._choose, reducer=self._pick)
+        self._advice = Slow(session, session.panel(remedy=self._apply))
+        self._change = Slow(session)
+        self._extras = session.panel(extra=self._show_extra)
+        self._more = Slow(session)
+        self.widget = stack(
+            self._change.widget, self._loads, self._advice.widget, self._extras, self._more.widget
+        )
+
+    def _pick(self, reducer: int) -> None:
+        self._reducer = None if reducer == self._reducer else reducer
+
+    def _show_extra(self, name: str) -> None:
+        self._extra = None if name == self._extra else name
+
+    def _apply(self, index: int) -> None:
+        """Put the remedy in the chain and run it. Steps that are switched off stay."""
+        session, outcome = self._session, self._outcome
+        if outcome is None or session.runner.current(session.state.built) is not outcome:
+            return
+        steps = list(steps_of(self._offered[index].pipe))
+        given = [link.step for link in outcome.built.links.values()]
+        if len(given) == len(steps):
+            steps = [_as_typed(old, new) for old, new in zip(given, steps, strict=True)]
+        for place, step in enumerate(session.state.steps):
+            if not step.enabled:
+                steps.insert(place, step)
+        session.state.change(steps, session.state.selected)
+        session.run(before=outcome.run)
+
+    def draw(self, outcome: Outcome) -> None:
+        shuffle, run, before = self._shuffle(outcome), outcome.run, outcome.before
+        if before is None:
+            self._change.clear()
+        else:
+            heading = div("wb-caps", "Before and after the remedy")
+            self._change.show(outcome, lambda _: html.join([heading, before.beside(run).html()]))
+        if shuffle is None:
+            self._loads.show(html.text(_NO_SHUFFLE))
+            self._extras.show()
+            self._advice.clear()
+            return self._more.clear()
+        self._loads.show(self._chooser(outcome), shuffle.verdict(), *self._picture(shuffle))
+        self._advice.show(shuffle, partial(self._remedies, outcome, self._index), waiting="")
+        extras = {
+            "Keys by rank": lambda _: html.image(shuffle.plot_keys()),
+            "Input chunks": lambda _: html.image(shuffle.plot_chunks()),
+            "With more machines": lambda _: run.scale().html(),
+        }
+        chips = (
+            button(
+                ("extra", name), name, css="wb-chip", aria_pressed=name == self._extra or "false"
+            )
+            for name in extras
+        )
+        self._extras.show(div("wb-line", span("wb-soft", "Also see"), *chips))
+        if self._extra:
+            self._more.show((shuffle, self._extra), extras[self._extra])
+        else:
+            self._more.clear()
+
+    def _picture(self, shuffle: Shuffle) -> Iterator[Html]:
+        loads = shuffle.log.reducers
+        busiest = sorted(range(len(loads)), key=lambda i: -loads[i].records)[:MAX_BARS]
+        tallest = max(shuffle.largest_load, 1)
+        which = f"the busiest {MAX_BARS}" if len(loads) > MAX_BARS else "each"
+        yield div("wb-caps", f"Records received by {which} reducer")
+        bars = (
+            _bar(i, loads[i], tallest, i == self._reducer, labelled=len(loads) <= 16)
+            for i in sorted(busiest)
+        )
+        yield div("wb-loads", *bars, role="group", aria_label="Load of each reducer")
+        if self._reducer is None:
+            yield div("wb-soft", "Pick a reducer to list its keys.")
+        else:
+            yield _keys(self._reducer, loads[self._reducer])
+
+    def _remedies(self, outcome: Outcome, index: int, cancel: threading.Event) -> Html:
+        if not outcome.run.shuffles[index].skew.cause:
+            return Html()
+        advice = outcome.run.advise()
+        offered = [remedy for remedy in advice if remedy.shuffle == index]
+        if not cancel.is_set():
+            self._offered = offered
+        rows = (
+            div(
+                "wb-remedy",
+                button(("remedy", place), "Apply", aria_label=f"Apply: {remedy.title}"),
+                div(
+                    "",
+                    div("", span("wb-name", remedy.title), " ", html.code(remedy.change)),
+                    div("wb-soft", remedy.sentence),
+                ),
+            )
+            for place, remedy in enumerate(offered)
+        )
+        title = div("wb-caps", "What would help" if offered else "No change of setting would help")
+        return html.join([title, *rows, *map(html.note, advice.notes)])
+
+
+def _as_typed(old: Step, new: Step) -> Step:
+    """`new`, with the arguments that were typed as code still in those words."""
+    routing = ("partitions", "partitioner", "combine", "strategy", "other")
+    typed = {k: v for k, v in old.arguments.items() if isinstance(v, Code) and k not in routing}
+    return replace(new, arguments={**new.arguments, **typed})
+
+
+def _bar(index: int, load: ReducerLoad, tallest: int, picked: bool, labelled: bool) -> Html:
+    """A reducer's load, split by its largest keys."""
+    scale = _BAR_PIXELS / tallest
+    largest = sorted(load.top_keys, key=lambda key: -key.records_sent)[: len(_SHADES)]
+    shown = [key for key in largest if key.records_sent * scale >= 3]
+    pieces = [(bare(key.key, 30), key.records_sent) for key in shown]
+    parts = [(*piece, shade) for piece, shade in zip(pieces, _SHADES, strict=False)]
+    others = counted(load.keys - len(shown), "other key") if load.keys else ""
+    parts.append((others, load.records - sum(count for _, count in pieces), _REST))
+    stacked = (
+        span(
+            "wb-piece",
+            name if labelled and count * scale >= 14 else "",
+            title=f"{name}: {count:,}" if name else None,
+            style=f"height:{max(count * scale, 1):.1f}px;background:{shade}",
+        )
+        for name, count, shade in reversed(parts)
+        if count > 0
+    )
+    return button(
+        ("reducer", index),
+        span("", f"{load.records:,}" if labelled else ""),
+        *stacked,
+        span("wb-soft wb-index", index if labelled or index % 10 == 0 else ""),
+        css="wb-load",
+        aria_label=f"Reducer {index}: {counted(load.records, 'record')}",
+        aria_pressed=picked or "false",
+    )
+
+
+def _keys(reducer: int, load: ReducerLoad) -> Html:
+    listed = sorted(load.top_keys, key=lambda key: -key.records_sent)[:LISTED_KEYS]
+    rows = [
+        (k.key, k.records_in, k.records_sent, html.Figures(percent(k.records_sent / load.records)))
+        for k in listed
+    ]
+    words = f"Reducer {reducer}: {counted(load.records, 'record')}"
+    words += f" with {counted(load.keys, 'key')}." if load.keys else "."
+    words += f" These are the largest {len(listed)}." * (0 < len(listed) < load.keys)
+    table = html.grid(("key", "records in", "sent", "share"), rows) if rows else ""
+    return div("wb-keys", html.text(words), div("wb-limited", table), aria_label="Keys")

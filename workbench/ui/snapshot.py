@@ -1,0 +1,65 @@
+"""The builder's static form, which is what a notebook shows when it is opened with no kernel."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from workbench.ui.building import Built
+from workbench.ui.runner import Outcome
+from workbench.ui.session import Session
+from workbench.ui.spelling import script
+from workbench.ui.steps import Steps
+from workbench.views import html
+
+SETTLE_SECONDS = 0.7
+"""It waits for a pause, so that its pictures never delay what is on screen."""
+
+
+class Snapshot:
+    """An ordinary output under the widget. The live builder's styles hide it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._lane = session, session.lane()
+        self._handles: list[Any] = []
+        self._drawn: object = None
+        self._pictures: tuple[Outcome, html.Html] | None = None
+
+    def _now(self) -> tuple[Steps, Built, Outcome | None]:
+        state = self._session.state
+        return state.steps, state.built, self._session.runner.current(state.built)
+
+    def display(self) -> None:
+        from IPython.display import display
+
+        steps, built, _ = self._now()
+        bundle = self._bundle(steps, built, None)
+        if handle := display(bundle, raw=True, display_id=True):  # type: ignore[no-untyped-call]
+            self._handles.append(handle)
+        self._drawn = steps, built, None
+
+    def draw(self) -> None:
+        now = self._now()
+        if not self._handles or now == self._drawn:
+            return
+        self._drawn = now
+
+        def update(cancel: threading.Event) -> None:
+            if not cancel.wait(SETTLE_SECONDS):
+                bundle = self._bundle(*now)
+                for handle in self._handles:
+                    handle.update(bundle, raw=True)
+
+        self._lane.start(update)
+
+    def _bundle(self, steps: Steps, built: Built, outcome: Outcome | None) -> dict[str, str]:
+        code = script(steps, built) if steps else ""
+        parts = [html.note("Run this cell to use the builder." + " Its chain was:" * bool(code))]
+        if code:
+            parts.append(html.code_block(code))
+        if outcome:
+            if not self._pictures or self._pictures[0] is not outcome:
+                self._pictures = outcome, outcome.run.html()
+            parts.append(self._pictures[1])
+        markup = html.tag("div", html.block(*parts), css="wb-snapshot")
+        return {"text/html": str(markup), "text/plain": code or "An empty chain."}

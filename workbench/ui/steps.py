@@ -1,0 +1,140 @@
+"""Steps as data, which can be edited whether or not they make a chain."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, TypeAlias
+
+from workbench.errors import UsageError
+from workbench.plan.calls import STEPS, Call
+
+
+@dataclass(frozen=True)
+class Code:
+    """An argument typed as Python. It is evaluated among the notebook's variables."""
+
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    """Its key in `STEPS`."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """By parameter. `*keys` is a tuple, `**named` a tuple of pairs, and an aggregator a `Step`."""
+    enabled: bool = True
+    captured: Mapping[str, Any] = field(default_factory=dict)
+    """The `@names` of a step that was opened, with the values that they had."""
+    made: Any = None
+    """What an opened step gave, until it is edited."""
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return STEPS[self.name]
+
+    @property
+    def method(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @property
+    def is_source(self) -> bool:
+        return self.name.startswith("wb.")
+
+    @property
+    def takes_groups(self) -> bool:
+        return self.name.startswith("Grouped.")
+
+    @property
+    def gives_groups(self) -> bool:
+        return str(self.function.__annotations__.get("return")).startswith("Grouped")
+
+    @property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return parameters_of(self.name)
+
+    def with_argument(self, name: str, value: Any) -> Step:
+        """This step with one argument changed; `None` leaves it out."""
+        arguments = {**self.arguments, name: value}
+        if value is None:
+            del arguments[name]
+        return replace(self, arguments=arguments, made=None)
+
+    def spread(self) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and the keyword arguments, as a person would pass them."""
+        args: list[Any] = []
+        kwargs: dict[str, Any] = {}
+        in_order = True
+        for name, parameter in self.parameters.items():
+            if name not in self.arguments:
+                in_order = in_order and parameter.kind is parameter.VAR_POSITIONAL
+            elif parameter.kind is parameter.VAR_POSITIONAL:
+                args += self.arguments[name]
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                for key, value in self.arguments[name]:
+                    if key in kwargs:
+                        raise UsageError(f"The name {key!r} is used twice. Change one of them.")
+                    kwargs[key] = value
+            elif parameter.kind is parameter.POSITIONAL_ONLY or (
+                parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+                and in_order
+                and not args
+                and (parameter.default is parameter.empty or not self.is_source)
+            ):
+                args.append(self.arguments[name])
+            else:
+                kwargs[name] = self.arguments[name]
+        return args, kwargs
+
+
+Steps: TypeAlias = tuple[Step, ...]
+
+
+@cache
+def parameters_of(name: str) -> Mapping[str, inspect.Parameter]:
+    parameters = inspect.signature(STEPS[name]).parameters
+    return {key: parameter for key, parameter in parameters.items() if key != "self"}
+
+
+def make(name: str, /, *args: Any, **kwargs: Any) -> Step:
+    """The step that a call with these arguments would be.
+
+    >>> make("Pipe.sort_by", "delay", descending=True).arguments
+    {'keys': ('delay',), 'descending': True}
+    """
+    parameters = parameters_of(name)
+    bound = inspect.Signature(list(parameters.values())).bind_partial(*args, **kwargs).arguments
+    for key, value in bound.items():
+        if parameters[key].kind is inspect.Parameter.VAR_KEYWORD:
+            bound[key] = tuple(value.items())
+    return Step(name, bound)
+
+
+def steps_of(pipe: Any) -> Steps:
+    """The steps of a chain, each remembering what it gave."""
+    calls = pipe.call.chain()
+    return tuple(map(_opened, calls, [*(call.receiver for call in calls[1:]), pipe]))
+
+
+def _opened(call: Call, made: Any) -> Step:
+    def argument(value: Any) -> Any:
+        inner = inspect.getattr_static(value, "call", None)
+        return _opened(inner, value) if isinstance(inner, Call) and inner.owner == "agg" else value
+
+    kwargs = {key: argument(value) for key, value in call.kwargs.items()}
+    step = make(f"{call.owner}.{call.name}", *map(argument, call.args), **kwargs)
+    return replace(step, captured=call.captured, made=made)
+
+
+def leaves(step: Step) -> Iterator[Any]:
+    """Every argument of a step and of its aggregators."""
+    for name, value in step.arguments.items():
+        parameter = step.parameters[name]
+        if parameter.kind is parameter.VAR_KEYWORD:
+            value = [part for _, part in value]
+        elif parameter.kind is not parameter.VAR_POSITIONAL:
+            value = [value]
+        for part in value:
+            yield from leaves(part) if isinstance(part, Step) else [part]

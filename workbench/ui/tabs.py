@@ -1,0 +1,87 @@
+"""The tabs. Only the one on show is drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from workbench.ui.insight_tabs import CodeTab, CompareTab, TraceTab
+from workbench.ui.panel import button, div, span
+from workbench.ui.preview_tab import PreviewTab
+from workbench.ui.result_tab import ResultTab
+from workbench.ui.session import Session
+from workbench.ui.shuffle_tabs import ShuffleTab, SkewTab
+from workbench.ui.widgets import show_if, stack
+from workbench.views.html import Html
+
+_AFTER_A_RUN = {
+    "Result": "Run the chain on all of its input to see the answer.",
+    "Shuffle": "Run the chain to see what each mapper sends to each reducer.",
+    "Skew": "Run the chain to see whether some reducer gets too much, and why.",
+    "Compare": "Run the chain to check its answer against one machine's.",
+}
+
+
+class Tabs:
+    def __init__(self, session: Session, on_added: Callable[[], None]) -> None:
+        self._session = session
+        self._makers: dict[str, Callable[[Session], Any]] = {
+            "Preview": lambda session: PreviewTab(session, on_added),
+            "Result": ResultTab,
+            "Shuffle": ShuffleTab,
+            "Skew": SkewTab,
+            "Compare": CompareTab,
+            "Trace": TraceTab,
+            "Code": CodeTab,
+        }
+        self._pages: dict[str, Any] = {}
+        self._bar = session.panel(tab=lambda name: setattr(session, "tab", name))
+        self._notice = session.panel(run=session.run)
+        self._page = stack(self._notice, css="wb-page")
+        self.widget = stack(self._bar, self._page, css="wb-tabs")
+
+    def draw(self) -> None:
+        session, name = self._session, self._session.tab
+        if not session.state.steps:
+            return
+        outcome = session.runner.outcome
+        outdated = outcome is not None and not session.runner.current(session.state.built)
+        self._bar.show(
+            div("wb-tabbar", *(self._tab(n, outdated) for n in self._makers), role="tablist")
+        )
+        measured = name in _AFTER_A_RUN
+        self._notice.show(self._state_of_run(name, outdated) if measured else "")
+        ready = outcome is not None or not measured
+        if ready and name not in self._pages:
+            self._pages[name] = self._makers[name](session)
+            self._page.children += (self._pages[name].widget,)
+        for other, page in self._pages.items():
+            show_if(page.widget, other == name and ready)
+            faded = outdated and other in _AFTER_A_RUN
+            (page.widget.add_class if faded else page.widget.remove_class)("wb-faded")
+        if ready:
+            self._pages[name].draw(*[outcome] * measured)
+
+    def _tab(self, name: str, outdated: bool) -> Html:
+        stale = outdated and name in _AFTER_A_RUN
+        return button(
+            ("tab", name),
+            name,
+            span("wb-dot") if stale else "",
+            css="wb-tab",
+            role="tab",
+            title="Out of date" if stale else None,
+            aria_selected=name == self._session.tab or "false",
+        )
+
+    def _state_of_run(self, name: str, outdated: bool) -> Html:
+        runner = self._session.runner
+        if runner.progress is not None:
+            return div("wb-soft", "Running…")
+        if runner.outcome and not outdated:
+            return Html()
+        words = "Out of date: the chain has changed since this run." if outdated else None
+        line = div(
+            "wb-line", span("wb-grow", words or _AFTER_A_RUN[name]), button(("run",), "Run now")
+        )
+        return div("wb-notice" + " wb-caution" * outdated, line, role="status")

@@ -1,0 +1,108 @@
+"""Undo, the partition counts and Run; under them, a run's progress and any message."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import ipywidgets as widgets
+
+from workbench.errors import UsageError
+from workbench.plan.arguments import partition_count
+from workbench.ui.panel import button, div, element, span
+from workbench.ui.session import Session
+from workbench.ui.spelling import spelled
+from workbench.ui.widgets import classed, control, push_button, row, show_if
+from workbench.views.html import Html
+
+
+class Toolbar:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        state, action = session.state, session.action
+        self._undo = push_button("Undo", action(state.undo), "wb-undo", tooltip="Ctrl+Z")
+        self._redo = push_button("Redo", action(state.redo), "wb-redo", tooltip="Ctrl+Shift+Z")
+        self._clear = push_button("Clear", action(lambda: state.open(())), tooltip="Start again")
+        self._run = push_button(
+            "Run", action(session.run), "wb-run wb-primary", tooltip="Ctrl+Enter"
+        )
+        self._cancel = push_button("Cancel", action(session.cancel))
+        self._partitions, self._reducers = (
+            control(widgets.Text, label, "wb-inline") for label in ("Partitions", "Reducers")
+        )
+        self._typing: Any = None
+        self._drawing = False
+        self._drawn: object = None
+        for box in (self._partitions, self._reducers):
+            box.observe(partial(self._typed, box), "value")
+        brand = classed(widgets.HTML("Workbench"), "wb-brand")
+        self.widget = row(
+            brand,
+            *(self._undo, self._redo, self._clear),
+            *(self._partitions, self._reducers),
+            *(self._run, self._cancel),
+            css="wb-toolbar",
+        )
+        self.status = classed(session.panel(dismiss=lambda: None), "wb-status")
+
+    def _targets(self, box: Any) -> list[int]:
+        """The source, or every step that shuffles."""
+        steps = self._session.state.steps
+        able = [i for i, step in enumerate(steps) if "partitions" in step.parameters]
+        return [i for i in able if (i == 0) == (box is self._partitions)]
+
+    def _typed(self, box: Any, _change: object) -> None:
+        if not self._drawing:
+            self._typing = box
+            self._session.action(self._set)(box)
+            self._typing = None
+
+    def _set(self, box: Any) -> None:
+        text = box.value.strip()
+        if text and not text.isdecimal():
+            raise UsageError(f"{box.description} takes a whole number, or nothing for automatic.")
+        count = partition_count(int(text)) if text else None
+        self._session.state.set_partitions(self._targets(box), count)
+
+    def draw(self) -> None:
+        session = self._session
+        state, running = session.state, session.runner.progress is not None
+        self._undo.disabled, self._redo.disabled = not state.can_undo, not state.can_redo
+        self._run.disabled = self._clear.disabled = not state.steps
+        show_if(self._run, not running)
+        show_if(self._cancel, running)
+        if self._drawn is not state.built:
+            self._drawn, self._drawing = state.built, True
+            for box in (self._partitions, self._reducers):
+                self._show_count(box)
+            self._drawing = False
+        self.status.show(*self._status())
+
+    def _show_count(self, box: Any) -> None:
+        steps = self._session.state.steps
+        given = [steps[i].arguments.get("partitions") for i in self._targets(box)]
+        counts = {"" if count is None else spelled(count) for count in given}
+        box.disabled = not counts
+        box.placeholder = "mixed" if len(counts) > 1 else "auto"
+        if box is not self._typing:
+            box.value = counts.pop() if len(counts) == 1 else ""
+
+    def _status(self) -> Iterator[Html]:
+        session = self._session
+        if message := session.message:
+            line = div("wb-line", span("wb-grow", message.text), button(("dismiss",), "Dismiss"))
+            yield div("wb-notice" + " wb-error" * message.is_error, line, role="alert")
+        if (stages := session.runner.progress) is not None:
+            rows = [
+                div(
+                    "wb-line",
+                    element("progress", value=p.done, max=max(p.total, 1), aria_label=p.label),
+                    span("wb-name", f"Stage {p.stage + 1}"),
+                    span("", f"{p.done:,} of {p.total:,}"),
+                    span("wb-soft wb-grow wb-clipped", p.label),
+                )
+                for p in list(stages.values())[-4:]
+            ]
+            starting = div("wb-line", element("progress", aria_label="Starting"), "Starting…")
+            yield div("wb-notice wb-progress", *rows or [starting])
