@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import add, attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from workbench.diagnose.wording import show
 from workbench.engine.measurements import KeyLoad, ShuffleLog
-from workbench.keys import canonical
+from workbench.keys import canonical_all
 from workbench.partitioners import Partitioner
 
 
@@ -35,14 +36,14 @@ def reducer_loads(log: ShuffleLog) -> list[int]:
 
 def measured_keys(log: ShuffleLog) -> list[KeyLoad]:
     """Each reducer's largest keys, largest first. A key that was split is put together again."""
-    whole: dict[Any, KeyLoad] = {}
-    for reducer in log.reducers:
-        for load in reducer.top_keys:
-            earlier = whole.setdefault(canonical(load.key), load)
-            if earlier is not load:
-                sums = (a + b for a, b in zip(earlier[1:], load[1:], strict=True))
-                whole[canonical(load.key)] = KeyLoad(earlier.key, *sums)
-    return sorted(whole.values(), key=lambda load: -load.records_in)
+    listed = [load for reducer in log.reducers for load in reducer.top_keys]
+    if log.kind != "group":
+        whole: dict[Any, KeyLoad] = {}
+        for key, load in zip(canonical_all([load.key for load in listed]), listed, strict=True):
+            if (earlier := whole.setdefault(key, load)) is not load:
+                whole[key] = KeyLoad(earlier.key, *map(add, earlier[1:], load[1:]))
+        listed = list(whole.values())
+    return sorted(listed, key=attrgetter("records_in"), reverse=True)
 
 
 def ranked_keys(log: ShuffleLog) -> list[KeyLoad]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain, count, product
 from typing import Any
 
+from workbench.agg.sums import CountRecords
 from workbench.diagnose.items import Item, Job, Phase
 from workbench.diagnose.lineage import Lineage, Place
 from workbench.diagnose.narrowing import Keyed, key_of
@@ -18,7 +19,7 @@ from workbench.engine.options import Options
 from workbench.errors import UsageError
 from workbench.keys import canonical, frozen, has_missing_part
 from workbench.plan import nodes
-from workbench.plan.functions import RECORD, Constant
+from workbench.plan.functions import KEY, RECORD, VALUE, Constant
 from workbench.plan.nodes import Node, upstream
 from workbench.plan.ordering import sort_key
 from workbench.single import Machine
@@ -137,6 +138,10 @@ class Tracer:
 def _pairs(node: Node, side: int) -> tuple[Node, Node]:
     """Steps that give the key, and the value, of each record that enters a shuffle."""
     source, value = node.inputs[side], node.value if isinstance(node, nodes.Aggregate) else RECORD
+    if isinstance(node, nodes.Aggregate) and (node.key, value) == (KEY, RECORD):
+        value = VALUE
+    if isinstance(node, nodes.Aggregate) and isinstance(node.aggregator, CountRecords):
+        value = Constant(1)
     key = nodes.Map(source, key_of(node, side), call=node.call)
     return key, nodes.Map(source, value, call=node.call)
 

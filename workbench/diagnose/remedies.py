@@ -23,6 +23,7 @@ from workbench.plan.nodes import Aggregate, Join
 
 WORTHWHILE = 0.85
 """A remedy must bring the largest load down to this share: less could be lost in the error."""
+MAX_BROADCAST_BYTES = 256 << 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,10 +41,15 @@ class Remedy:
     predicted_load: int
     """The records of the busiest reducer; after a split or a broadcast, of the busiest mapper."""
     build: Callable[[], Any]
+    measure: Callable[[Measurements], int]
 
     @cached_property
     def pipe(self) -> Any:
         return self.build()
+
+    def load_in(self, run: Any) -> int:
+        """The load that was predicted, as a run of `pipe` measured it."""
+        return self.measure(run.measurements)
 
     @property
     def sentence(self) -> str:
@@ -100,6 +106,7 @@ class Adviser:
                 self.largest,
                 round(predicted),
                 lambda: with_call(pipe, call, call.replay(**changes)),
+                self._measure(kind),
             )
 
     def _combine(self) -> Iterator[Remedy]:
@@ -143,7 +150,42 @@ class Adviser:
         yield from self._offer("reducers", title, why, predicted[count], partitions=count)
 
     def _joins(self) -> Iterator[Remedy]:
-        return iter(())
+        join = stages.join_log(self.log.node, self.measurements)
+        if join is None:
+            return
+        large, small = (
+            [mapper.records_in for mapper in self.log.mappers if mapper.side == side]
+            for side in ("left", "right")
+        )
+        large_is_left = sum(large) >= sum(small)
+        if not large_is_left:
+            large, small = small, large
+        sent_bytes = sum(reducer.bytes for reducer in self.log.reducers)
+        if sent_bytes * sum(small) / (sum(large) + sum(small)) <= MAX_BROADCAST_BYTES:
+            why = (
+                f"The smaller side's {counted(sum(small), 'record')} would be copied to every "
+                "mapper of the larger, and nothing shuffled."
+            )
+            title, predicted = "Broadcast the smaller side", max(large) + sum(small)
+            yield from self._offer("broadcast", title, why, predicted, strategy="broadcast")
+        if join.strategy != "skew":
+            why = "Hot keys would be dealt over all reducers, and their partners copied to each."
+            predicted = self._after_splitting(large, large_is_left)
+            yield from self._offer("skew join", "Use a skew join", why, predicted, strategy="skew")
+
+    def _after_splitting(self, large: list[int], large_is_left: bool) -> int:
+        """A skew join splits the keys that have a quarter of a reducer's share of a mapper."""
+        staying, spread = [], 0.0
+        for reducer in self.log.reducers:
+            load = reducer.records
+            for key in reducer.top_keys:
+                dealt = key.left if large_is_left else key.records_sent - key.left
+                mappers = min(key.mappers, len(large))
+                if dealt / mappers >= max(2, sum(large) / len(large) / (4 * self.reducers)):
+                    load -= key.records_sent
+                    spread += dealt / self.reducers + key.records_sent - dealt
+            staying.append(load)
+        return round(max(staying) + spread)
 
     def _split(self, finding: Finding) -> Iterator[Remedy]:
         side = finding.side or "left"
@@ -163,7 +205,30 @@ class Adviser:
             max(sizes),
             math.ceil(sum(sizes) / count),
             lambda: with_call(pipe, call, result_of(pipe, call).repartition(count)),
+            self._measure("split", side),
         )
+
+    def _measure(self, kind: str, side: str = "left") -> Callable[[Measurements], int]:
+        def keyed(measurements: Measurements) -> list[ShuffleLog]:
+            return [log for log in measurements.shuffles if log.kind != "repartition"]
+
+        place = [log.node for log in keyed(self.measurements)].index(self.log.node)
+        joins = [join.node for join in self.measurements.joins]
+
+        def measure(after: Measurements) -> int:
+            if kind == "broadcast":
+                join = after.joins[joins.index(self.log.node)]
+                copies_left = join.broadcast_side == "left"
+                chunks = after.records_out[join.node.inputs[copies_left]]
+                return max(chunks) + (join.left_records if copies_left else join.right_records)
+            log = keyed(after)[place]
+            return max(
+                stages.chunk_loads(log, side, after)
+                if kind == "split"
+                else loads.reducer_loads(log)
+            )
+
+        return measure
 
     def notes(self) -> Iterator[str]:
         """What no remedy can change."""
@@ -185,8 +250,9 @@ class Adviser:
         node, weights = self.log.node, self.weights
         if isinstance(node, Join) or any(o.kind == "combine" for o in self.remedies()):
             return
+        key = show(weights.heaviest_key(), 40)
         sentence = (
-            f"The {round(weights.heaviest):,} records of the key {show(weights.heaviest_key(), 40)} "
+            f"The {round(weights.heaviest):,} records of the key {key} "
             f"({percent(weights.heaviest / weights.total)}) must meet in one place, so no "
             "partitioner or reducer count can bring the largest load below that."
         )

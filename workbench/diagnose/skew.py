@@ -11,9 +11,7 @@ from workbench.diagnose import loads, stages
 from workbench.diagnose.wording import counted, listed, percent, show
 from workbench.engine.measurements import (
     KeyLoad,
-    MapperLoad,
     Measurements,
-    ReducerLoad,
     ShuffleLog,
 )
 from workbench.plan.nodes import Join
@@ -93,7 +91,7 @@ def diagnose(log: ShuffleLog, measurements: Measurements) -> Skew:
         *(_uneven_chunks(log, side, measurements) for side in stages.sides(log)),
     ]
     findings = sorted(filter(None, by_count), key=lambda finding: -finding.excess)
-    if not findings and (costly := _slow_task(log) or _large_records(log)):
+    if not findings and (costly := _slow_task(log, measurements) or _large_records(log)):
         findings = [costly]
     keys, total = loads.measured_keys(log), loads.records_in(log)
     ratio = loads.ratio(loads.reducer_loads(log))
@@ -215,7 +213,7 @@ def _uneven_chunks(log: ShuffleLog, side: str, measurements: Measurements) -> Fi
     sizes = stages.chunk_loads(log, side, measurements)
     nodes = stages.feeding(stages.side_input(log, side), measurements)
     outweighed = any(mapper.records_in > max(sizes, default=0) for mapper in log.mappers)
-    after_shuffle = any(other.node is nodes[0] for other in measurements.shuffles)
+    after_shuffle = stages.follows_shuffle(log, side, measurements)
     # An earlier shuffle answers for its own output, and a repartition is the cure.
     if not excess(sizes) or outweighed or after_shuffle or log.kind == "repartition":
         return None
@@ -243,21 +241,18 @@ def _outlier(costs: Sequence[float], counts: Sequence[int], least: float) -> int
     return index if far else None
 
 
-def _own_seconds(task: MapperLoad | ReducerLoad) -> float:
-    return float(getattr(task, "own_seconds", task.cpu_seconds))
-
-
-def _slow_task(log: ShuffleLog) -> Finding | None:
+def _slow_task(log: ShuffleLog, measurements: Measurements) -> Finding | None:
     # The sentences hold no times, so that they read the same in every run.
-    seconds = list(map(_own_seconds, log.reducers))
-    index = _outlier(seconds, loads.reducer_loads(log), MIN_EXCESS_SECONDS)
+    seconds = [reducer.own_seconds for reducer in log.reducers]
+    finished = [reducer.records if reducer.seconds else 0 for reducer in log.reducers]
+    index = _outlier(seconds, finished, MIN_EXCESS_SECONDS)
     if index is not None:
         return _costly_reducer(log, index, "takes several times as long")
     for side in stages.sides(log):
         mappers = [mapper for mapper in log.mappers if mapper.side == side]
-        counts = [mapper.records_in for mapper in mappers]
-        index = _outlier(list(map(_own_seconds, mappers)), counts, MIN_EXCESS_SECONDS)
-        if index is not None:
+        counts = stages.chunk_loads(log, side, measurements)
+        index = _outlier([mapper.own_seconds for mapper in mappers], counts, MIN_EXCESS_SECONDS)
+        if index is not None and not stages.follows_shuffle(log, side, measurements):
             sentence = (
                 f"Some records are costly rather than many: input chunk {index} takes several "
                 "times as long for each record as the others."

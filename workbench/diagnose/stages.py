@@ -41,6 +41,12 @@ def chunk_loads(log: ShuffleLog, side: str, measurements: Measurements) -> list[
     return loads
 
 
+def follows_shuffle(log: ShuffleLog, side: str, measurements: Measurements) -> bool:
+    """Whether one side's mappers are the reducers of an earlier shuffle."""
+    first = feeding(side_input(log, side), measurements)[0]
+    return any(other.node is first for other in measurements.shuffles)
+
+
 def sides(log: ShuffleLog) -> Sequence[str]:
     return ("left", "right") if log.kind == "join" else ("left",)
 

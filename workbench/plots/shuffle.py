@@ -15,10 +15,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from workbench.diagnose import loads
 from workbench.diagnose.wording import counted, percent
 from workbench.engine.measurements import KeyLoad, ShuffleLog
-from workbench.keys import canonical
+from workbench.keys import canonical, canonical_all
 from workbench.plots import style
 from workbench.plots.lettering import key_name
-from workbench.plots.style import BLUE, COLOURS, FAINT, GREY, INK, label, short
+from workbench.plots.style import COLOURS, FAINT, GREY, INK, label, short
 
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#dcecf7", "#56b4e9", "#0b5c99"]).with_extremes(
     bad=FAINT
@@ -31,7 +31,7 @@ def overview(log: ShuffleLog, named: Sequence[Any] = ()) -> Figure:
     """The load of each reducer, who sent what to whom, key frequency, and the combiner's effect."""
     picture = style.figure("Load by reducer and key, records by mapper and reducer", 860, 500)
     draw_load(style.panel(picture, 62, 28, 330, 185), log, named)
-    draw_before_after(style.panel(picture, 640, 28, 210, 185), log)
+    draw_before_after(style.panel(picture, 640, 28, 210, 185), log, _colours(log, named))
     draw_matrix(style.panel(picture, 62, 290, 330, 165), log)
     draw_keys(style.panel(picture, 540, 290, 310, 165), log, named)
     return picture
@@ -48,7 +48,7 @@ def matrix_figure(log: ShuffleLog) -> Figure:
     """Records sent from each mapper to each reducer, and their total before and after."""
     picture = style.figure("Records sent by mapper and reducer")
     draw_matrix(style.panel(picture, 62, 28, 390, 205), log)
-    draw_before_after(style.panel(picture, 540, 28, 210, 205), log)
+    draw_before_after(style.panel(picture, 540, 28, 210, 205), log, {})
     return picture
 
 
@@ -97,8 +97,8 @@ def beside_figure(
 
 def _colours(log: ShuffleLog, named: Sequence[Any]) -> dict[Any, str]:
     """A colour for the keys that a diagnosis names, then for the largest."""
-    largest = sorted(loads.measured_keys(log), key=lambda load: -load.records_sent)
-    keys = dict.fromkeys(map(canonical, [*named, *(load.key for load in largest[: len(COLOURS)])]))
+    largest = loads.measured_keys(log)[: len(COLOURS)]
+    keys = dict.fromkeys(map(canonical, [*named, *(load.key for load in largest)]))
     return dict(zip(keys, COLOURS, strict=False))
 
 
@@ -164,7 +164,8 @@ def _stacked(
     keys: Sequence[KeyLoad], colours: dict[Any, str], largest: int | None
 ) -> list[tuple[KeyLoad, str]]:
     """A reducer's coloured keys, then the others that are thick enough to see."""
-    looks = [(load, colours.get(canonical(load.key), GREY)) for load in keys]
+    names = canonical_all([load.key for load in keys])
+    looks = [(load, colours.get(name, GREY)) for load, name in zip(keys, names, strict=True)]
     coloured = [look for look in looks if look[1] != GREY]
     if largest is None:
         return coloured
@@ -194,7 +195,9 @@ def draw_matrix(axes: Axes, log: ShuffleLog) -> None:
     if lefts := sum(mapper.side == "left" for mapper in log.mappers) % mappers:
         axes.axhline(lefts - 0.5, color=style.ORANGE, linewidth=2)
         axes.set_ylabel("mapper: left, then right")
-    if mappers <= 10 and reducers <= 8:
+    if mappers <= 8 and reducers <= 8:
+        axes.hlines(np.arange(mappers - 1) + 0.5, -0.5, reducers - 0.5, color="#ffffff55", lw=0.6)
+        axes.vlines(np.arange(reducers - 1) + 0.5, -0.5, mappers - 0.5, color="#ffffff55", lw=0.6)
         for (row, column), sent in np.ndenumerate(log.sent):
             if sent:
                 ink = "white" if sent > 0.7 * largest else "#14222e"
@@ -213,11 +216,17 @@ def _pooled(cells: Any, most: int) -> Any:
     return np.maximum.reduceat(cells, starts)
 
 
-def draw_before_after(axes: Axes, log: ShuffleLog) -> None:
+def draw_before_after(axes: Axes, log: ShuffleLog, colours: dict[Any, str]) -> None:
     before, after = loads.records_in(log), int(log.sent.sum())
     names = ["before", "after"] if log.combined else ["from mappers", "sent"]
     style.caption(axes, "Effect of the combiner" if log.combined else "No combiner")
-    style.boxes(axes, [-0.3, 0.7], [0.3, 1.3], 0, [before, after], facecolors=[GREY, BLUE])
+    style.boxes(axes, [-0.3, 0.7], [0.3, 1.3], 0, [before, after], facecolors=GREY)
+    candidates = loads.measured_keys(log)[:200]
+    coloured = [load for load in candidates if canonical(load.key) in colours]
+    fills = [colours[canonical(load.key)] for load in coloured]
+    for place, measure in enumerate(("records_in", "records_sent")):
+        edges = np.cumsum([0, *(getattr(load, measure) for load in coloured)])
+        style.boxes(axes, place - 0.3, place + 0.3, edges[:-1], edges[1:], facecolors=fills)
     top = max(before, after, 1)
     for place, count in enumerate((before, after)):
         axes.text(place, count + top * 0.015, **label(f"{count:,}", ha="center", va="bottom"))

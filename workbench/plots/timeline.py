@@ -15,7 +15,7 @@ from workbench.engine.measurements import TaskLog
 from workbench.plots import style
 from workbench.plots.style import FAINT, RED, label
 
-_STAGE_COLOURS = style.COLOURS[:5]
+_STAGE_COLOURS = (style.SKY, style.ORANGE, "#2bb38c", style.PINK, style.GREY)
 _NAMED_STAGES = 6
 
 

@@ -13,7 +13,7 @@ def plot_times(seconds: Mapping[str, float]) -> Figure:
     """A bar for each way, with its time."""
     height = 22 * len(seconds)
     picture = style.figure("The time that each run took", width=480, height=height + 8)
-    axes = style.panel(picture, 105, 4, 310, height)
+    axes = style.panel(picture, 120, 4, 290, height)
     longest = max(*seconds.values(), 1e-6)
     axes.set(xlim=(0, longest), ylim=(len(seconds) - 0.5, -0.5))
     axes.set_axis_off()

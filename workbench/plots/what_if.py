@@ -53,7 +53,7 @@ def scale_figure(
     (line,) = axes.loglog(counts, gains, color=BLUE, linewidth=2, marker="o", markersize=5)
     entries: list[tuple[str, Line2D]] = [("projected", line), ("with an even load", ideal)]
     if ceiling is not None and ceiling < most:
-        entries.append((f"ceiling: {key}", axes.axhline(ceiling, color=RED, linewidth=1)))
+        entries.append((f"ceiling: {key}", axes.axhline(ceiling, color=RED, linewidth=1, zorder=1)))
     if len(counts) <= 9:
         for count, gain in zip(counts[1:], gains[1:], strict=True):
             axes.text(count, gain / most**0.04, **label(f"{short(gain)}×", va="top"))

@@ -51,7 +51,8 @@ class Projection(Displayed):
         if not work:
             self.sentence = "Nothing is shuffled, so no key limits the projected speed-up."
             return
-        reach = f"{counted(max(self.workers), 'machine')} would be {_times(self._at_most())} as fast as one"
+        most, gain = max(zip(self.workers, self.speedups, strict=True))
+        reach = f"{counted(most, 'machine')} would be {_times(gain)} as fast as one"
         worst, log = max(zip(each, logs, strict=True), key=lambda pair: pair[0].key_load)
         if not worst.key_load:
             self.sentence = f"Projected: {reach}. No key has to meet whole in one place."
@@ -63,9 +64,6 @@ class Projection(Displayed):
             f"{_times(self.ceiling)}: its {counted(round(worst.key_load), 'record')}{where} "
             "must meet in one place."
         )
-
-    def _at_most(self) -> float:
-        return self.speedups[self.workers.index(max(self.workers))]
 
     def to_pandas(self) -> pd.DataFrame:
         """A row for each number of `workers`, with its projected `largest_load` and `speedup`."""

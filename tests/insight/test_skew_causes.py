@@ -1,0 +1,135 @@
+import time
+
+import pytest
+
+import workbench as wb
+from workbench import agg
+
+CAUSES = [
+    "hot key",
+    "colliding keys",
+    "fewer keys than reducers",
+    "uneven input chunks",
+    "join multiplies records",
+    "costly records",
+]
+
+
+def skew_of(pipe):
+    (shuffle,) = pipe.run().shuffles
+    return shuffle.skew
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_each_cause_is_reported_alone(data, cause):
+    skew = skew_of(data.chains[cause]())
+    assert skew.cause == cause
+    assert [finding.cause for finding in skew.findings] == [cause]
+
+
+def test_the_keys_are_named(data):
+    expected = {
+        "hot key": {"hot"},
+        "colliding keys": set(data.bound_for(1, 4, 3)),
+        "fewer keys than reducers": set("abc"),
+        "join multiplies records": {"both"},
+    }
+    for cause, keys in expected.items():
+        skew = skew_of(data.chains[cause]())
+        assert set(skew.keys) == keys
+        assert all(repr(key) in skew.sentence for key in keys)
+
+
+def test_ratio_and_share_are_those_of_the_data(data):
+    (shuffle,) = data.chains["hot key"]().run().shuffles
+    loads = shuffle.partitions["records"]
+    assert shuffle.skew.ratio == pytest.approx(loads.max() / loads.mean())
+    assert shuffle.skew.top_share == 0.6
+
+
+def test_the_combiner_absorbs_a_hot_key(data):
+    skew = skew_of(data.grouped({"hot": 6000} | data.light()).count())
+    assert (skew.cause, skew.absorbed, skew.keys, skew.top_share) == (None, True, ["hot"], 0.6)
+    assert "absorbed" in skew.sentence
+
+
+@pytest.mark.parametrize(
+    ("counts", "reducers"),
+    [
+        ({}, 4),
+        ({"a": 1}, 4),
+        ({"a": 30, "b": 1}, 8),
+        ({"a": 5000}, 1),
+        (dict.fromkeys(range(5000), 1), 4),
+        (dict.fromkeys(range(5000), 1), 100),
+    ],
+)
+def test_a_tiny_or_balanced_job_gets_no_alarm(data, counts, reducers):
+    skew = skew_of(data.grouped(counts, reducers).to_list())
+    assert (skew.cause, skew.absorbed, skew.keys) == (None, False, [])
+
+
+def test_a_dominant_key_among_few_is_hot(data):
+    assert skew_of(data.grouped({"a": 9000, "b": 500, "c": 500}, 8).to_list()).cause == "hot key"
+
+
+@pytest.mark.parametrize("key", [None, float("nan"), ("a", None)])
+def test_a_missing_key_can_be_the_hot_one(data, key):
+    skew = skew_of(data.grouped({key: 6000} | data.light()).to_list())
+    assert (skew.cause, repr(skew.keys)) == ("hot key", repr([key]))
+
+
+def test_a_poor_partitioner_makes_light_keys_collide(data):
+    skew = skew_of(data.grouped(data.light(), partitioner=lambda key, n: 0).to_list())
+    assert skew.cause == "colliding keys"
+    assert "2,000 of the 2,000" in skew.sentence
+
+
+def test_a_filter_does_not_make_even_chunks_uneven():
+    kept = wb.from_records(range(8000), partitions=4).filter("_ < 2000")
+    assert skew_of(kept.group_by("_ % 500").count()).cause is None
+
+
+def test_a_small_side_does_not_make_a_join_uneven(data):
+    small = wb.from_chunks([[{"k": f"k{i}", "y": i} for i in range(200)], [], []])
+    joined = data.rows(data.light(), "x").join(small, "k", strategy="shuffle", partitions=4)
+    assert skew_of(joined).cause is None
+
+
+def test_a_broadcast_join_that_multiplies_is_blamed_at_the_next_shuffle():
+    left = wb.from_records([{"k": max(i, 49), "x": i} for i in range(2000)], partitions=4)
+    right = wb.from_records([{"k": 49, "y": i} for i in range(200)])
+    counted = left.join(right, "k", strategy="broadcast").group_by("y").count()
+    assert skew_of(counted).cause == "join multiplies records"
+
+
+def test_costly_records_among_the_mappers():
+    def slow_once(number):
+        time.sleep(0.8 * (number == 250))
+        return number % 50
+
+    skew = skew_of(wb.from_records(range(400), partitions=4).map(slow_once).group_by().count())
+    assert skew.cause == "costly records"
+    assert "chunk 2" in skew.sentence
+
+
+def test_large_records_are_costly():
+    pairs = wb.from_records(range(2000), partitions=4).map(
+        "(_ % 100, str(_) * (50_000 if _ % 100 == 7 else 1))"
+    )
+    skew = skew_of(pairs.group_by_key(partitions=4).map_groups(len))
+    assert skew.cause == "costly records"
+    assert 7 in skew.keys or "largest keys" in skew.sentence
+
+
+def test_two_causes_are_both_told(data):
+    keys = data.mixed({"hot": 6000} | data.light())
+    chunks = wb.from_chunks([keys[:9700], keys[9700:9800], keys[9800:9900], keys[9900:]])
+    skew = skew_of(chunks.group_by(partitions=4).to_list())
+    assert {finding.cause for finding in skew.findings} == {"hot key", "uneven input chunks"}
+
+
+def test_the_three_origins_of_the_flights():
+    delays = wb.datasets.flights().group_by("origin", partitions=8)
+    skew = skew_of(delays.aggregate(agg.median("dep_delay")))
+    assert (skew.cause, skew.keys) == ("fewer keys than reducers", ["EWR", "JFK", "LGA"])
