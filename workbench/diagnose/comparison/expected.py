@@ -103,7 +103,7 @@ def readings(expected: Any, answer: list[Any]) -> list[Reading]:
     if len(answer) == 1:
         whole = expected.to_dict() if _is_pandas(expected, "Series") else expected
         found.append(Reading([whole], True))
-    if answer and isinstance(answer[0], Mapping):
+    if answer and isinstance(answer[0], Mapping) and not _is_pandas(expected, "DataFrame"):
         names = list(answer[0])
         found += [
             Reading([dict(zip(names, row, strict=True)) for row in rows], reading.ordered)

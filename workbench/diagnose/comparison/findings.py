@@ -63,11 +63,6 @@ class Raised:
 
     error: str
 
-    @classmethod
-    def of(cls, error: BaseException) -> Raised:
-        cause = error.__cause__ or error
-        return cls(clip(f"{type(cause).__name__}: {cause}", 120))
-
 
 def outcome(calculate: Callable[..., Any], *arguments: Any) -> Any:
     check_cancelled()
@@ -76,7 +71,8 @@ def outcome(calculate: Callable[..., Any], *arguments: Any) -> Any:
     except Cancelled:
         raise
     except Exception as error:
-        return Raised.of(error)
+        cause = error.__cause__ or error
+        return Raised(clip(f"{type(cause).__name__}: {cause}", 120))
 
 
 def gives(result: Any, other: Any = None, verb: str = "=") -> str:

@@ -83,7 +83,6 @@ def _one_sided_failure(trial: Trial) -> Verdict:
         Difference(Grade.DIFFERENT, [], []),
         *fault,
         failure="engine" if trial.failure else "single",
-        notes=[f"The error: {findings.Raised.of(error).error}"],
     )
 
 
@@ -137,6 +136,8 @@ def _other_splits(trial: Trial, agreed: Verdict) -> Verdict:
     harmless: tuple[Node, Finding] | None = None
     for node, inputs in _suspects(trial, trial.single.probes):
         found = causes.broken_law(node, inputs)
+        if found and found.cause == findings.CHANCE and agreed.grade is Grade.ROUNDING:
+            return Verdict(Grade.DIFFERENT, agreed.difference, node, found)
         if found and (other := _failing_split(trial, node, found)):
             return replace(other, luck="split")
         # A function of a partition is lawful where a later step brings its results together.
@@ -148,8 +149,18 @@ def _other_splits(trial: Trial, agreed: Verdict) -> Verdict:
             notes += _notes(node, inputs)
     if steps.may_depend_on_order(trial.plan) and (other := _failing_order(trial)):
         return other
-    node_at_fault, finding = harmless or (agreed.node, None)
+    node_at_fault, finding = harmless or _first_round_fault(trial) or (agreed.node, None)
     return replace(agreed, node=node_at_fault, finding=finding, notes=notes)
+
+
+def _first_round_fault(trial: Trial) -> tuple[Node, Finding] | None:
+    for loop in trial.plan:
+        if isinstance(loop, nodes.Iterate) and loop.times:
+            end = loop.step(_given([trial.careful.records[loop.input]], loop))
+            verdict = judge(Trial(end, quiet(trial.options)))
+            if verdict.node and verdict.finding and verdict.grade is not Grade.ORDER:
+                return verdict.node, verdict.finding
+    return None
 
 
 def _notes(node: Node, inputs: causes.Inputs) -> Iterator[str]:

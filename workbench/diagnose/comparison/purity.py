@@ -56,12 +56,12 @@ class Subject:
         return f"f({show(self.arguments(records)[index])})"
 
 
-def _gap(first: list[Any], second: list[Any]) -> int | None:
-    """The first position at which two lists of results really differ."""
-    if as_sequences(first, second).grade < Grade.DIFFERENT:
+def _gap(first: list[Any], second: list[Any], least: Grade = Grade.DIFFERENT) -> int | None:
+    """The first position at which two lists of results are at least that far apart."""
+    if as_sequences(first, second).grade < least:
         return None
     pairs = enumerate(zip(first, second, strict=True))
-    return next(index for index, (a, b) in pairs if grade(a, b) is Grade.DIFFERENT)
+    return next(index for index, (a, b) in pairs if grade(a, b) >= least)
 
 
 def unrepeatable(subject: Subject, records: list[Any]) -> Finding | None:
@@ -72,13 +72,17 @@ def unrepeatable(subject: Subject, records: list[Any]) -> Finding | None:
     first = used.results(records)
     steady = _gap(first, used.results(records)) is None
     if steady and not subject.whole:
-        steady = _gap(first, subject.anew().results(records[::-1])[::-1]) is None
+        steady = _gap(first, _backwards(subject, records)) is None
     by_chance = consults_chance(used, records[:20])
     if steady and not (by_chance and len(records) < 1000):
         return None
     if by_chance and (finding := _chance(subject, records)):
         return finding
     return None if steady else _state(subject, records) or _chance(subject, records)
+
+
+def _backwards(subject: Subject, records: list[Any]) -> list[Any]:
+    return subject.anew().results(records[::-1])[::-1]
 
 
 def consults_chance(subject: Subject, records: list[Any]) -> bool:
@@ -113,7 +117,8 @@ def _chance(subject: Subject, records: list[Any]) -> Finding | None:
         first = used.results(some)
         for _ in range(_REROLLS if len(some) < 1000 else 1):
             second = used.results(some)
-            if (index := _gap(first, second)) is not None:
+            # Two readings of the clock are as close as two roundings.
+            if (index := _gap(first, second, Grade.ROUNDING)) is not None:
                 call = subject.spelled(some, index)
                 words = contrast(f"once {call}", first[index], f"later {call}", second[index])
                 seen.append(
@@ -150,6 +155,11 @@ def _state(subject: Subject, records: list[Any]) -> Finding | None:
         call = subject.spelled(some, index)
         return contrast(f"at first {call}", first[index], f"later {call}", second[index])
 
+    def by_order(some: list[Any]) -> bool:
+        return _gap(subject.anew().results(some), _backwards(subject, some)) is not None
+
+    if not subject.whole and by_order(records):
+        records = shrink(records, by_order)
     for check in [twice] if subject.whole else [apart, twice]:
         if check(records):
             few = shrink(records, check)

@@ -29,14 +29,18 @@ def explains(a: Any, b: Any, calculate: Callable[[list[Any]], Any], values: list
     size = min(RELATIVE, 64 * len(values) * sys.float_info.epsilon)
     draw = random.Random(0)
     noise = [0.0] * len(first.floats)
-    for kinds in [(float, np.floating)] * _TRIALS + [(float, np.floating, int)] * _TRIALS:
+
+    def floats(kinds: tuple[type, ...]) -> tuple[float, ...]:
         try:
-            trial = outline(calculate([_nudged(value, kinds, size, draw) for value in values]))
+            return outline(calculate([_nudged(v, kinds, size, draw) for v in values])).floats
         except Exception:  # the calculation needs those numbers as they are
-            continue
-        if len(trial.floats) == len(noise):
-            moves = zip(noise, trial.floats, first.floats, second.floats, strict=True)
-            noise = [max(most, min(abs(t - x), abs(t - y))) for most, t, x, y in moves]
+            return ()
+
+    exact = floats(())
+    for kinds in [(float, np.floating)] * _TRIALS + [(float, np.floating, int)] * _TRIALS:
+        trial = floats(kinds)
+        if len(trial) == len(exact) == len(noise):
+            noise = [max(most, abs(t - x)) for most, t, x in zip(noise, trial, exact, strict=True)]
         gaps = zip(first.floats, second.floats, noise, strict=True)
         if all(is_close(x, y) or abs(x - y) <= _MARGIN * most for x, y, most in gaps):
             return True
@@ -47,7 +51,7 @@ def _nudged(value: Any, kinds: tuple[type, ...], size: float, draw: random.Rando
     def inner(part: Any) -> Any:
         return _nudged(part, kinds, size, draw)
 
-    if isinstance(value, np.floating):
+    if kinds and isinstance(value, np.floating):
         return type(value)(
             value * (1 + max(size, 8 * float(np.finfo(value).eps)) * draw.uniform(-1, 1))
         )

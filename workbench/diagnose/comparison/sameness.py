@@ -18,6 +18,7 @@ RELATIVE = 1e-9
 
 _EXACT = {str, int, bool, bytes, type(None), datetime.date, datetime.datetime, datetime.timedelta}
 _FLAT = _EXACT | {float}
+_TEXT = {str}
 _BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 _MAX_DEPTH = 200
 _MAX_PAIRS_TRIED = 200_000
@@ -173,11 +174,12 @@ def signature(record: Any) -> Any:
     kind = type(record)
     if kind in _FLAT:
         return kind, record
-    if kind is dict or kind is tuple:
-        values = tuple(record.values()) if kind is dict else record
-        kinds = tuple(map(type, values))
-        if _FLAT.issuperset(kinds):
-            return values, kinds, tuple(record) if kind is dict else None
+    if kind is tuple and _FLAT.issuperset(kinds := tuple(map(type, record))):
+        return record, kinds, None
+    if kind is dict and _TEXT.issuperset(map(type, record)):
+        values = tuple(record.values())
+        if _FLAT.issuperset(kinds := tuple(map(type, values))):
+            return values, kinds, tuple(record)
     return outline(record)
 
 

@@ -26,14 +26,14 @@ def shrink(records: list[T], fails: Callable[[list[T]], object]) -> list[T]:
     allowance = 12 * len(records) + 50_000
     tries, size = 0, len(records) // 2
     while size and tries < _MAX_TRIES and allowance > 0:
-        start, before = 0, len(records)
-        while start < len(records) and tries < _MAX_TRIES and allowance > 0:
-            rest = records[:start] + records[start + size :]
-            tries, allowance = tries + 1, allowance - len(rest)
+        stop = before = len(records)
+        while (
+            stop > 0 and tries < _MAX_TRIES and allowance > 0
+        ):  # the first records stay if they can
+            rest = records[: max(stop - size, 0)] + records[stop:]
+            tries, allowance, stop = tries + 1, allowance - len(rest), stop - size
             if rest and fails(rest):
                 records = rest
-            else:
-                start += size
         if size > 1 or len(records) == before:
             size = min(size // 2, len(records) // 2)
     return records
