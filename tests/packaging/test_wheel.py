@@ -39,7 +39,7 @@ def test_its_data_works_from_any_folder(site, tmp_path):
     script = """
 import sys, workbench as wb
 heavy = {"pandas", "matplotlib", "ipywidgets", "duckdb"} & set(sys.modules)
-print(wb.bundled.bundled("data"), wb.datasets.routes().count(), list(heavy))
+print(wb.datasets.bundled("data"), wb.datasets.routes().count(), list(heavy))
 """
     environment = {**os.environ, "PYTHONPATH": str(site)}
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)

@@ -106,10 +106,12 @@ NO_ROOM = """
 import os, resource
 import workbench as wb
 resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-for format, name in dict(csv="o.csv", json="o", parquet="o.parquet", excel="o.xlsx").items():
-    for n in 3_000, 30_000:
+noise = lambda _: os.urandom(4000).hex()
+for format, ending in dict(csv="csv", json="jsonl", parquet="parquet", excel="xlsx").items():
+    for partitions in 1, 8:  # a worker runs out of room, or the kernel does
+        pipe = wb.from_records(range(40), partitions=partitions).map(noise)
         try:
-            getattr(wb.datasets.fleet(n).assign(pad="str(time) * 20"), f"write_{format}")(name)
+            getattr(pipe, f"write_{format}")(f"out.{ending}")
         except wb.WorkbenchError as error:
             print(type(error).__name__, os.listdir())
 """
