@@ -15,6 +15,7 @@ from workbench.io.memory import Records
 from workbench.pipe import Pipe
 from workbench.plan import nodes
 from workbench.plan.aggregator import Fold
+from workbench.plan.calls import Call
 from workbench.plan.functions import KEY, VALUE, Field, Fields, Function
 from workbench.plan.nodes import Aggregate, Node, upstream
 from workbench.sources import from_records
@@ -43,7 +44,6 @@ class Running(Generic[T]):
         """A new `Running`, as if `facts` had followed the source's records. This one is kept."""
         new = {self._source: _node_of(facts)}
         updated = copy.copy(self)
-        vars(updated).pop("pipe", None)
         updated._batches += 1
         updated._states = {}
         for node, states in self._states.items():
@@ -61,6 +61,22 @@ class Running(Generic[T]):
         }
         # Records rather than a plan, whose recorded calls would replay on the first facts alone.
         return from_records(Pipe[T](_rebuilt(self._end, finished)).collect())
+
+    def __getstate__(self) -> dict[str, Any]:
+        calls = [
+            (node.call.label, node.call.position, node.call.site) for node in upstream(self._end)
+        ]
+        return {name: part for name, part in vars(self).items() if name != "pipe"} | {
+            "calls": calls
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        calls = state.pop("calls")
+        vars(self).update(state)
+        for node, (label, position, site) in zip(upstream(self._end), calls, strict=True):
+            if not node.call:  # pickling leaves calls behind, but errors have to name their step
+                vars(node)["call"] = Call(Running, "wb", None, (), {}, position, site)
+                vars(node.call)["label"] = label
 
     def __repr__(self) -> str:
         keys = sum(map(len, self._states.values()))

@@ -118,6 +118,8 @@ def test_correlation_agrees_with_the_standard_library():
     ("aggregator", "values", "message"),
     [
         (agg.sum(), [1, "2"], r"'2' is a str, not a number.*number\("),
+        (agg.sum(), [datetime(2024, 1, 1)], "datetime, not a number"),
+        (agg.sum(), [{1}], "set, not a number"),
         (agg.sum(), [(1, 2), (1, 2, 3)], "differ in shape"),
         (agg.mean(), [{"price": 1}], "Name the field"),
         (agg.var(), [1, "2"], "not a number"),

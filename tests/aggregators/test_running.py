@@ -1,5 +1,6 @@
 """`wb.Running` against one run over all the facts."""
 
+import pickle
 import random
 
 import pytest
@@ -63,6 +64,18 @@ def test_old_files_are_not_read_again_and_old_totals_do_not_change(tmp_path):
     tuesday.unlink()
     assert after.pipe.collect() == again.pipe.collect() == [("a", [1, 2])]
     assert before.pipe.collect() == [("a", [1])]
+
+
+def test_totals_can_be_saved_and_taken_up_again(tmp_path):
+    (tmp_path / "old.csv").write_text("shop,price\na,1.5\n")
+    chain = wb.read_csv(tmp_path / "old.csv").join(shops(), "shop").filter("price > 0")
+    saved = pickle.dumps(wb.Running(chain.group_by("town").aggregate(agg.mean("price"))))
+    (tmp_path / "old.csv").unlink()
+    totals = pickle.loads(saved)
+    assert totals.pipe.collect() == [("Ely", 1.5)]
+    assert totals.update(wb.from_records([{"shop": "b", "price": 2}])).pipe.item() == ("Ely", 1.75)
+    with pytest.raises(wb.WorkbenchError, match=r"filter\('price > 0'\) failed"):
+        totals.update(wb.from_records([{"shop": "b", "price": "two"}]))
 
 
 def test_new_facts_that_lack_a_field_are_refused(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,6 @@ from workbench.batch import Batch, Groups, Numbers, Tuples, Values
 from workbench.errors import UsageError, brief
 from workbench.missing import is_missing
 from workbench.plan.functions import Constant
-
-_NOT_SUMMED = (str, bytes, list, set, frozenset)
 
 
 def add_up(array: NDArray[Any], groups: Groups) -> NDArray[Any] | None:
@@ -125,7 +124,9 @@ def _as_total(value: Any) -> Any:
     if isinstance(value, Mapping):
         parts = {name: _as_total(part) for name, part in value.items()}
         return Counter(parts) if isinstance(value, Counter) else parts
-    if isinstance(value, _NOT_SUMMED):
+    if isinstance(value, date) or not hasattr(value, "__add__"):
+        raise not_a_number(value)
+    if isinstance(value, str | bytes | list):
         raise UsageError(f"{not_a_number(value)} To join text or lists, use agg.concat.")
     return value
 
