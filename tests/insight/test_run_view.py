@@ -171,3 +171,13 @@ def test_a_report_is_one_page(data, tmp_path):
     wb.from_records([1]).run().save_report(path, overwrite=True)
     assert "combiner" not in path.read_text(encoding="utf-8")
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_limit_hides_no_keys_or_unmatched_records(data):
+    (shuffle,) = data.chains["hot key"]().limit(1).run().shuffles
+    assert (shuffle.skew.cause, shuffle.partitions["keys"].sum()) == ("hot key", 2001)
+    left = wb.from_records([{"k": k} for k in range(100)], partitions=4)
+    (join,) = left.join(wb.from_records([{"k": 0}]), "k").limit(1).run().joins
+    assert join.left_unmatched == 99
+    ordered = wb.from_records(range(4000), partitions=4).sort_by("_").filter("_ % 2").limit(1)
+    assert ordered.run().shuffles[0].records_sent == 4000

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, Literal
@@ -15,15 +15,16 @@ from workbench.diagnose.loads import KeyWeights
 from workbench.diagnose.rewriting import calls_of, result_of, with_call
 from workbench.diagnose.skew import Finding, Skew
 from workbench.diagnose.wording import counted, percent, show
+from workbench.engine.joining import is_hot
 from workbench.engine.measurements import Measurements, ShuffleLog
+from workbench.engine.stages import BROADCAST_LIMIT, builds_left
 from workbench.partitioners import Balanced, Hash
 from workbench.plan.arguments import MAX_PARTITIONS
 from workbench.plan.calls import Call
-from workbench.plan.nodes import Aggregate, Join
+from workbench.plan.nodes import Aggregate, Join, Strategy
 
 WORTHWHILE = 0.85
 """A remedy must bring the largest load down to this share: less could be lost in the error."""
-MAX_BROADCAST_BYTES = 256 << 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +40,7 @@ class Remedy:
     """The shuffle that it helps, as an index into `Run.shuffles`."""
     current_load: int
     predicted_load: int
-    """The records of the busiest reducer; after a split or a broadcast, of the busiest mapper."""
+    """The most records that one task would receive: a reducer's, a broadcast, or a new chunk."""
     build: Callable[[], Any]
     measure: Callable[[Measurements], int]
 
@@ -153,37 +154,44 @@ class Adviser:
         join = stages.join_log(self.log.node, self.measurements)
         if join is None:
             return
-        large, small = (
+        dealt, copied = self._sides("broadcast")
+        sent_bytes = sum(reducer.bytes for reducer in self.log.reducers)
+        # As Python objects, records take several times their size in a shuffle.
+        fits = 4 * sent_bytes * sum(copied) <= BROADCAST_LIMIT * (sum(dealt) + sum(copied))
+        if fits and sum(copied) * (len(dealt) - 1) < sum(dealt):
+            why = "Each mapper of the larger side would get a copy, and nothing be shuffled."
+            title = "Broadcast the smaller side"
+            yield from self._offer("broadcast", title, why, sum(copied), strategy="broadcast")
+        if join.strategy != "skew":
+            why = "Hot keys would be dealt over all reducers, and their partners copied to each."
+            predicted = self._after_splitting()
+            yield from self._offer("skew join", "Use a skew join", why, predicted, strategy="skew")
+
+    def _copies_left(self, strategy: Strategy) -> bool:
+        assert isinstance(self.log.node, Join)
+        return builds_left(replace(self.log.node, strategy=strategy))
+
+    def _sides(self, strategy: Strategy) -> tuple[list[int], list[int]]:
+        """The mappers' records on the side that a strategy leaves or deals out, and on the other."""
+        left, right = (
             [mapper.records_in for mapper in self.log.mappers if mapper.side == side]
             for side in ("left", "right")
         )
-        large_is_left = sum(large) >= sum(small)
-        if not large_is_left:
-            large, small = small, large
-        sent_bytes = sum(reducer.bytes for reducer in self.log.reducers)
-        if sent_bytes * sum(small) / (sum(large) + sum(small)) <= MAX_BROADCAST_BYTES:
-            why = (
-                f"The smaller side's {counted(sum(small), 'record')} would be copied to every "
-                "mapper of the larger, and nothing shuffled."
-            )
-            title, predicted = "Broadcast the smaller side", max(large) + sum(small)
-            yield from self._offer("broadcast", title, why, predicted, strategy="broadcast")
-        if join.strategy != "skew":
-            why = "Hot keys would be dealt over all reducers, and their partners copied to each."
-            predicted = self._after_splitting(large, large_is_left)
-            yield from self._offer("skew join", "Use a skew join", why, predicted, strategy="skew")
+        return (right, left) if self._copies_left(strategy) else (left, right)
 
-    def _after_splitting(self, large: list[int], large_is_left: bool) -> int:
-        """A skew join splits the keys that have a quarter of a reducer's share of a mapper."""
+    def _after_splitting(self) -> int:
+        """A skew join's largest load, if each key is spread evenly over its mappers."""
+        chunks, copies_left = self._sides("skew")[0], self._copies_left("skew")
         staying, spread = [], 0.0
         for reducer in self.log.reducers:
             load = reducer.records
             for key in reducer.top_keys:
-                dealt = key.left if large_is_left else key.records_sent - key.left
-                mappers = min(key.mappers, len(large))
-                if dealt / mappers >= max(2, sum(large) / len(large) / (4 * self.reducers)):
+                dealt = key.records_sent - key.left if copies_left else key.left
+                partners = key.records_sent - dealt
+                mappers = min(max(key.mappers - bool(partners), 1), len(chunks))
+                if is_hot(dealt / mappers, sum(chunks) // len(chunks), self.reducers, 2):
                     load -= key.records_sent
-                    spread += dealt / self.reducers + key.records_sent - dealt
+                    spread += dealt / self.reducers + partners
             staying.append(load)
         return round(max(staying) + spread)
 
@@ -218,9 +226,7 @@ class Adviser:
         def measure(after: Measurements) -> int:
             if kind == "broadcast":
                 join = after.joins[joins.index(self.log.node)]
-                copies_left = join.broadcast_side == "left"
-                chunks = after.records_out[join.node.inputs[copies_left]]
-                return max(chunks) + (join.left_records if copies_left else join.right_records)
+                return join.left_records if join.broadcast_side == "left" else join.right_records
             log = keyed(after)[place]
             return max(
                 stages.chunk_loads(log, side, after)

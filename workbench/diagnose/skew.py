@@ -125,6 +125,8 @@ def _all_well(log: ShuffleLog, ratio: float) -> str:
         return "No records reached this shuffle."
     if len(log.reducers) == 1:
         return f"One reducer receives everything: {counted(largest, 'record')}."
+    if excess(loads.reducer_loads(log)):
+        return f"The busiest reducer receives {counted(largest, 'record')}, {ratio:.1f}× the mean."
     if ratio >= ALARM_RATIO:
         return (
             f"Too small for skew to matter: no reducer receives over {counted(largest, 'record')}."
@@ -174,15 +176,14 @@ def _overloaded_reducer(log: ShuffleLog) -> Finding | None:
 
     heavy = [load for load in here if load.records_sent * 4 >= first][:MAX_NAMED]
     names = [load.key for load in heavy]
-    if sum(load.records_sent for load in heavy) >= over / 2:
-        sentence = f"Heavy keys collide: {listed(names)} all go to reducer {index}"
+    if len(heavy) > 1 and sum(load.records_sent for load in heavy) >= over / 2:
+        who = "both" if len(names) == 2 else "all"
+        sentence = f"Heavy keys collide: {listed(names)} {who} go to reducer {index}"
     else:
         sentence = (
             f"Many keys collide: the partitioner sends {reducer.keys:,} of the {count:,} "
             f"to reducer {index}"
         )
-    if len(names) == 2:
-        sentence = sentence.replace(" all go to reducer", " both go to reducer")
     return Finding(COLLIDING_KEYS, f"{sentence}, which receives {outcome}.", names, over)
 
 
@@ -252,7 +253,12 @@ def _slow_task(log: ShuffleLog, measurements: Measurements) -> Finding | None:
         mappers = [mapper for mapper in log.mappers if mapper.side == side]
         counts = stages.chunk_loads(log, side, measurements)
         index = _outlier([mapper.own_seconds for mapper in mappers], counts, MIN_EXCESS_SECONDS)
-        if index is not None and not stages.follows_shuffle(log, side, measurements):
+        if index is None or stages.follows_shuffle(log, side, measurements):
+            continue
+        # Each worker's first task also builds a broadcast join's table.
+        steps = stages.feeding(stages.side_input(log, side), measurements)[1:]
+        workers = len({task.worker for task in measurements.tasks})
+        if index >= workers or not any(isinstance(node, Join) for node in steps):
             sentence = (
                 f"Some records are costly rather than many: input chunk {index} takes several "
                 "times as long for each record as the others."

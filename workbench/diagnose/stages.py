@@ -5,8 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from workbench.engine.measurements import JoinLog, Measurements, ShuffleLog
+from workbench.engine.stages import RECORDS_PER_LIMITED_PARTITION
 from workbench.plan.calls import Call
-from workbench.plan.nodes import Join, Node, PerRecord, Sample
+from workbench.plan.nodes import (
+    Aggregate,
+    Cache,
+    Join,
+    Limit,
+    Map,
+    Node,
+    PerRecord,
+    Repartition,
+    Sample,
+    Sort,
+    upstream,
+)
 
 
 def side_input(log: ShuffleLog, side: str) -> Node:
@@ -45,6 +58,22 @@ def follows_shuffle(log: ShuffleLog, side: str, measurements: Measurements) -> b
     """Whether one side's mappers are the reducers of an earlier shuffle."""
     first = feeding(side_input(log, side), measurements)[0]
     return any(other.node is first for other in measurements.shuffles)
+
+
+def cut_short_by_limit(end: Node) -> list[Node]:
+    """The shuffles and joins that a `limit` would stop before all of their keys were counted."""
+
+    def runs_whole(node: Node) -> bool:
+        return isinstance(node, Aggregate | Sort | Repartition | Cache)
+
+    plan = upstream(end, stop=lambda node: isinstance(node, Cache))
+    found: set[Node] = set()
+    for limit in (node for node in plan if isinstance(node, Limit)):
+        first, *later = steps = upstream(limit.input, stop=runs_whole)
+        is_top_k = isinstance(first, Sort) and all(isinstance(node, Map) for node in later)
+        if not is_top_k or limit.count > RECORDS_PER_LIMITED_PARTITION:
+            found.update(node for node in steps if isinstance(node, Aggregate | Join | Sort))
+    return [node for node in plan if node in found]
 
 
 def sides(log: ShuffleLog) -> Sequence[str]:

@@ -8,7 +8,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from workbench.diagnose.stages import cut_short_by_limit
 from workbench.diagnose.wording import counted, show
+from workbench.engine import Result, execute
 from workbench.engine.measurements import Measurements, Trapped
 from workbench.engine.options import Options
 from workbench.errors import Location, UsageError, brief
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from workbench.engine import Result
+    from workbench.engine.job import Job
     from workbench.pipe import Pipe
     from workbench.views.advice import Advice
     from workbench.views.beside import SideBySide
@@ -36,9 +38,13 @@ SHOWN_SHUFFLES = 6
 
 def run(pipe: Pipe[T], options: Options) -> Run[T]:
     """Run `pipe` with measurements on."""
-    from workbench.engine import evaluate
 
-    (result,), measurements = evaluate(pipe.node, options=replace(options, measure=True))
+    def whole(job: Job) -> Result:
+        for node in cut_short_by_limit(pipe.node):
+            job.keep(node)
+        return job.result(pipe.node)
+
+    result, measurements = execute([pipe.node], whole, replace(options, measure=True))
     return Run(pipe, result, measurements)
 
 

@@ -108,13 +108,15 @@ class Shuffle(Displayed):
     def summary(self) -> str:
         """What was sent, in a sentence."""
         before, sent = self.records_in, self.records_sent
-        keys = loads.key_count(self.log)
+        keys = loads.key_count(self.log) if self.log.combined or sent >= before else 0
         what = counted(sent, "record") + (f" with {counted(keys, 'key')}" if keys else "")
         sentence = (
             f"{counted(self.mappers, 'mapper')} sent {what} to {counted(self.reducers, 'reducer')}"
         )
         if sent < before and self.log.combined:
             return f"{sentence}, combined from {before:,} ({percent(1 - sent / before)} fewer)."
+        if sent < before:
+            return f"{sentence}: only those of their {before:,} that could be within the limit."
         if sent > before:
             return f"{sentence}, {sent - before:,} of them copies for split keys."
         return f"{sentence}."
@@ -189,7 +191,14 @@ class JoinSummary:
         }[self.strategy]
         left = _unmatched("left", self.left_unmatched, self.left_records, self.how, "anti")
         right = _unmatched("right", self.right_unmatched, self.right_records, self.how)
-        sentence = f"{method}, giving {counted(self.records_out, 'record')}. {left} {right}"
+        matches = f"{left} {right}"
+        if (
+            self.left_records
+            and self.right_records
+            and not self.left_unmatched + self.right_unmatched
+        ):
+            matches = "Every record has a match."
+        sentence = f"{method}, giving {counted(self.records_out, 'record')}. {matches}"
         if self.records_out > 2 * (self.left_records + self.right_records):
             sentence += " Keys repeat on both sides, so the join multiplies records."
         return sentence
