@@ -217,6 +217,13 @@ def test_a_shared_chain_is_named_once():
     assert (code.count("from_records"), code.count("union"), code.count(" = ")) == (1, 30, 61)
 
 
+def test_a_very_long_chain():
+    pipe = wb.from_records([0])
+    for _ in range(1500):
+        pipe = pipe.map("_ + 1")
+    assert wb.single_machine(load_code(pipe.to_code())) == [1500]
+
+
 def test_code_runs_in_a_new_process_and_keeps_comments(tmp_path):
     def shout(word):
         assert word

@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -37,6 +38,7 @@ def rebuilt(value):
         [datetime(2024, 1, 2, 3, tzinfo=zone) for zone in (UTC, timezone(timedelta(hours=2)))],
         datetime(2024, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Oslo")),
         [Decimal("1.10"), Fraction(1, 3), uuid.UUID(int=5), Path("a b/c'd.csv")],
+        SimpleNamespace(limit=3),
         [Counter("aab"), OrderedDict(a=1), defaultdict(list, a=[1]), deque([1], 3)],
         [re.compile(r"\d+\"", re.I), operator.itemgetter(1, "a"), operator.add, str.lower, len],
         [np.int32(1), np.float64("nan"), np.str_("a"), np.array([[1, 2]], "u1"), np.bool_(True)],
@@ -102,6 +104,12 @@ def test_large_inputs_and_live_objects_are_named():
         load_code(pipe.to_code())
     reopened = load_code(pipe.to_code(), unwritable_values(pipe.call))
     assert reopened.to_code() == pipe.to_code()
+
+
+def test_a_large_input_keeps_the_name_that_the_notebook_has_for_it(monkeypatch):
+    events = list(range(50_000))
+    monkeypatch.setattr("__main__.events", events, raising=False)
+    assert unwritable(wb.from_records(events).call) == ["events"]
 
 
 def test_a_cycle_is_named():

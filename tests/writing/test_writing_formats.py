@@ -102,6 +102,7 @@ def test_csv_holds_any_text_exactly(tmp_path_factory, records, partitions):
     ("records", "text"),
     [
         ([("a", 1)], "key,value\na,1\n"),
+        ([[1, 2], [3, 4, 5]], "0,1,2\n1,2,\n3,4,5\n"),
         ([(1, 2, 3)], "0,1,2\n1,2,3\n"),
         ([namedtuple("Point", "x y")(1, 2)], "x,y\n1,2\n"),
         (["a", None, math.nan, " "], 'value\na\n""\n""\n" "\n'),

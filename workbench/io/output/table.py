@@ -20,7 +20,8 @@ def _cells(record: Any) -> dict[Any, Any]:
     if isinstance(record, Mapping) or dataclasses.is_dataclass(record):
         return as_dict(record)
     if isinstance(record, tuple | list):
-        names = getattr(record, "_fields", HALVES if len(record) == 2 else range(len(record)))
+        is_pair = isinstance(record, tuple) and len(record) == 2
+        names = getattr(record, "_fields", HALVES if is_pair else range(len(record)))
         return dict(zip(names, record, strict=True))
     return {"value": record}
 

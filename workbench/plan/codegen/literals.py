@@ -12,7 +12,7 @@ from collections import OrderedDict, defaultdict, deque
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import partial
 from pathlib import Path, PurePath
-from types import GenericAlias
+from types import GenericAlias, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,8 @@ def literal(value: Any, scope: Scope) -> Code:
     if kind is timedelta:
         units = {unit: getattr(value, unit) for unit in ("days", "seconds", "microseconds")}
         return call(kind, **{unit: amount for unit, amount in units.items() if amount})
+    if kind is SimpleNamespace:
+        return call(kind, **vars(value))
     if kind is partial:
         return call(kind, value.func, *value.args, **value.keywords)
     if kind is Range and value.bounds is not None:

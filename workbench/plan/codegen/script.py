@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import enum
 import inspect
+import operator
 import sys
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -20,6 +21,8 @@ from workbench.plan.codegen.scope import Scope, Unwritable
 from workbench.plan.syntax import _TOKEN
 
 MAX_DEPTH = 60
+MAX_STEPS = 200
+"""In one statement. Python cannot compile much longer ones."""
 
 
 def call_of(value: Any) -> Call | None:
@@ -40,7 +43,16 @@ def _is_function(value: Any) -> bool:
 def _users_name(value: Any) -> str | None:
     """What the notebook or script calls `value`, so that the code runs there as it is."""
     names = list(vars(sys.modules["__main__"]).items())
-    return next((name for name, held in names if held is value and name[0] != "_"), None)
+    return next((name for name, held in names if name[0] != "_" and _same(held, value)), None)
+
+
+def _same(held: Any, value: Any) -> bool:
+    """Whether `value` is `held`, or the copy of it that a source took."""
+    if held is value or type(held) is not type(value):
+        return held is value
+    if type(value) is list:
+        return len(held) == len(value) and all(map(operator.is_, held, value))
+    return type(value).__name__ == "DataFrame" and bool(held.equals(value))
 
 
 class Script(Scope):
@@ -59,7 +71,8 @@ class Script(Scope):
         while start is not None:
             self.uses[start] += 1
             self.own_files.add(start.site[0])
-            if start is not call and (start in self.shared or start in self.chains):
+            named = start in self.shared or start in self.chains or len(calls) == MAX_STEPS
+            if named and start is not call:
                 return [self.named(start, calls[-1].receiver), *map(self.step, reversed(calls))]
             calls.append(start)
             start = start.parent
