@@ -175,3 +175,16 @@ def test_an_option_that_fails_is_shown_and_undone():
     controls.partitioner.value = "Range"
     assert "not changed" in controls.problem.value
     assert controls.partitioner.value == "Hash"
+
+
+def test_a_wide_record_shows_the_fields_that_the_chain_names():
+    wide = wb.from_records([dict(zip("abcdefgh", range(8), strict=True))])
+    trace = wide.filter(lambda record: record["g"]).group_by("h").count().trace()
+    assert "mapper 0: {'g': 6, 'h': 7, …}" in repr(trace)
+
+
+def test_a_short_limit_on_a_large_input_is_traced_whole():
+    pipe = wb.from_records(range(10_000)).limit(20).group_by("_ % 3").count()
+    trace = pipe.trace()
+    assert not trace.sampled
+    assert trace.collect() == pipe.collect()

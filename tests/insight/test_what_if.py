@@ -105,3 +105,12 @@ def test_two_runs_side_by_side(data):
     assert f"{new:,}" in both.html()
     left, right = both.plot().axes
     assert left.get_ylim() == right.get_ylim()
+
+
+def test_no_remedy_is_offered_for_the_body_of_a_loop():
+    def regroup(state):
+        return state.group_by().to_list().flat_map("value")
+
+    run = wb.iterate(wb.from_records([1] * 999 + [2]), regroup, times=2).run()
+    assert run.shuffles[1].skew.cause
+    assert run.advise() == []

@@ -55,6 +55,8 @@ class Job:
 
     node: Node | None
     phases: list[Phase] = field(default_factory=list)
+    fields: frozenset[Any] = frozenset()
+    """The names that the chain's functions mention."""
     combined: bool = False
     left_mappers: int | None = None
     """In a join, how many of the mappers read the left side."""

@@ -201,11 +201,16 @@ def to_sample(end: Node, size: int | None) -> Narrowed:
     """`end` itself if its input is small and no `size` is asked for; else a sample of it."""
     if size is None and all(map(_is_small, _starts(end))):
         return Narrowed(end)
-    narrower, size = _Narrower(end), size or DEFAULT_SAMPLE
+    narrower = _Narrower(end)
     last = narrower.shuffles[0].inputs[0] if narrower.shuffles else end
-    while not narrower.shuffles and isinstance(last, nodes.Limit):
-        last = last.input
     branch = _Branch(last)
+    if size is None and _is_small(branch.start):  # after a limit, say, or beside a large table
+        narrower.stand_ins[branch.start] = branch.reading(_Branch(branch.start).find(SMALL))
+        complete = narrower.add_partners(SMALL)
+        which = "the records" if complete else "a sample of the records"
+        label = f"Of the large input, only {which} that this chain goes on to use."
+        return Narrowed(narrower.narrowed(end), label, sampled=not complete)
+    size = size or DEFAULT_SAMPLE
     chunks = _dealt(branch.find(size), size)
     narrower.stand_ins[branch.start] = branch.reading(chunks)
     narrower.add_partners(max(size, SMALL))

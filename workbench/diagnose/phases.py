@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain, count, product
 from typing import Any
 
+from workbench.agg.structural import Together
 from workbench.agg.sums import CountRecords
 from workbench.diagnose.items import Item, Job, Phase
 from workbench.diagnose.lineage import Lineage, Place
@@ -19,7 +20,18 @@ from workbench.engine.options import Options
 from workbench.errors import UsageError
 from workbench.keys import canonical, frozen, has_missing_part
 from workbench.plan import nodes
-from workbench.plan.functions import KEY, RECORD, VALUE, Constant
+from workbench.plan.functions import (
+    KEY,
+    RECORD,
+    VALUE,
+    Constant,
+    DictOf,
+    Field,
+    Function,
+    Python,
+    TupleOf,
+    walk,
+)
 from workbench.plan.nodes import Node, upstream
 from workbench.plan.ordering import sort_key
 from workbench.single import Machine
@@ -33,7 +45,7 @@ class Tracer:
 
     def __init__(self, end: Node) -> None:
         self.end, plan = end, upstream(end)
-        shuffles = [node for node in plan if isinstance(node, Keyed)]
+        shuffles: list[Node] = [node for node in plan if isinstance(node, Keyed)]
         self._pairs = {
             (n, side): _pairs(n, side) for n in shuffles for side in range(len(n.inputs))
         }
@@ -50,6 +62,7 @@ class Tracer:
             node: [batch.rows() for batch in result.partitions]
             for node, result in zip(wanted, results, strict=True)
         }
+        self._fields = frozenset(name for node in plan for name in _mentioned(node))
         self._lineage = Lineage(self._records)
         self._items: dict[Node, list[Item]] = {}
         self.jobs = [self._job(node, plan, node is shuffles[-1]) for node in shuffles]
@@ -79,8 +92,6 @@ class Tracer:
 
     def _read(self, node: Node) -> list[list[Item]]:
         while node not in self._items and isinstance(node, nodes.Unary):
-            if isinstance(node, nodes.Iterate):
-                break
             node = node.input
         if isinstance(node, nodes.Union) and node not in self._items:
             return self._read(node.left) + self._read(node.right)
@@ -90,7 +101,7 @@ class Tracer:
         read = self._read(self.end)
         mapped = self._drawn(self.end)
         phases = zip(("read", "map", "write"), (read, mapped, self._drawn(self.end)), strict=True)
-        return Job(None, [Phase(name, "worker", items) for name, items in phases])
+        return Job(None, [Phase(name, "worker", items) for name, items in phases], self._fields)
 
     def _map(self, node: Node, side: int) -> list[list[Item]]:
         keys, values = (self._records[part] for part in self._pairs[node, side])
@@ -128,11 +139,27 @@ class Tracer:
         ]
         self._items[node] = list(chain.from_iterable(reduced))
         written = self._drawn(_last_of_job(node, plan, is_last))
+        if isinstance(node, nodes.Aggregate):
+            reduced = [_in_order(machine, node) for machine in reduced]
         at_mappers = {"read": read, "map": mapped, "combine": combined, "partition": routed}
         at_reducers = {"shuffle": arrived, "group": groups, "reduce": reduced, "write": written}
         phases = [Phase(n, "mapper", items) for n, items in {**at_mappers, "sort": ordered}.items()]
         phases += [Phase(name, "reducer", items) for name, items in at_reducers.items()]
-        return Job(node, phases, bool(log and log.combined), len(sides[0]) if sides[1:] else None)
+        left_mappers = len(sides[0]) if isinstance(node, nodes.Join) else None
+        return Job(node, phases, self._fields, bool(log and log.combined), left_mappers)
+
+
+def _mentioned(node: Node) -> Iterator[Any]:
+    """The fields that a node's functions read or make, and the strings in its Python functions."""
+    members = [*vars(node).values(), *getattr(node, "keys", ())]
+    for part in (part for one in members if isinstance(one, Function) for part in walk(one)):
+        if isinstance(part, Field):
+            yield part.name
+        elif isinstance(part, DictOf):
+            yield from part.computed
+        elif isinstance(part, Python):
+            constants = getattr(getattr(part.function, "__code__", None), "co_consts", ())
+            yield from (constant for constant in constants if isinstance(constant, str))
 
 
 def _pairs(node: Node, side: int) -> tuple[Node, Node]:
@@ -142,6 +169,11 @@ def _pairs(node: Node, side: int) -> tuple[Node, Node]:
         value = VALUE
     if isinstance(node, nodes.Aggregate) and isinstance(node.aggregator, CountRecords):
         value = Constant(1)
+    if isinstance(value, TupleOf) and isinstance(getattr(node, "aggregator", None), Together):
+        counts = (isinstance(part, Constant) and part.value is None for part in value.parts)
+        value = TupleOf(
+            tuple(Constant(1) if c else p for c, p in zip(counts, value.parts, strict=True))
+        )
     key = nodes.Map(source, key_of(node, side), call=node.call)
     return key, nodes.Map(source, value, call=node.call)
 

@@ -21,7 +21,7 @@ from workbench.engine.stages import BROADCAST_LIMIT, builds_left
 from workbench.partitioners import Balanced, Hash
 from workbench.plan.arguments import MAX_PARTITIONS
 from workbench.plan.calls import Call
-from workbench.plan.nodes import Aggregate, Join, Strategy
+from workbench.plan.nodes import Aggregate, Join, Node, Strategy
 
 WORTHWHILE = 0.85
 """A remedy must bring the largest load down to this share: less could be lost in the error."""
@@ -172,7 +172,7 @@ class Adviser:
         return builds_left(replace(self.log.node, strategy=strategy))
 
     def _sides(self, strategy: Strategy) -> tuple[list[int], list[int]]:
-        """The mappers' records on the side that a strategy leaves or deals out, and on the other."""
+        """The mappers' records on the side that a strategy deals out, and on the copied one."""
         left, right = (
             [mapper.records_in for mapper in self.log.mappers if mapper.side == side]
             for side in ("left", "right")
@@ -201,7 +201,7 @@ class Adviser:
         steps = stages.feeding(stages.side_input(self.log, side), self.measurements)
         counts = self.measurements.records_out
         node = max(steps, key=lambda node: max(counts.get(node, [0])))
-        if node.call not in self.calls:
+        if node.call not in self.calls or self.call not in self.calls:
             return
         pipe, call, count = self.pipe, node.call, len(sizes)
         yield Remedy(
@@ -221,7 +221,7 @@ class Adviser:
             return [log for log in measurements.shuffles if log.kind != "repartition"]
 
         place = [log.node for log in keyed(self.measurements)].index(self.log.node)
-        joins = [join.node for join in self.measurements.joins]
+        joins: list[Node] = [join.node for join in self.measurements.joins]
 
         def measure(after: Measurements) -> int:
             if kind == "broadcast":

@@ -20,8 +20,8 @@ from workbench.plots import style
 from workbench.plots.lettering import key_name
 from workbench.plots.style import COLOURS, FAINT, GREY, INK, label, short
 
-_HEAT = LinearSegmentedColormap.from_list("heat", ["#dcecf7", "#56b4e9", "#0b5c99"]).with_extremes(
-    bad=FAINT
+_HEAT = LinearSegmentedColormap.from_list("heat", ["#d3e7f5", "#56b4e9", "#0b5c99"]).with_extremes(
+    bad="#f1f2f4"
 )
 _SPLIT_KEYS = 12
 """How many of a reducer's keys get a segment of their own."""
@@ -150,9 +150,8 @@ def _frame_bars(axes: Axes, sizes: Sequence[int]) -> None:
     count, largest = len(sizes), max(max(sizes), 1)
     axes.axhline(sum(sizes) / count, color=INK, linestyle=(0, (4, 3)), linewidth=1)
     busiest = sizes.index(max(sizes))
-    edge = busiest / count if count > 12 else 0.5
-    align = "left" if edge < 0.1 else "right" if edge > 0.9 else "center"
-    axes.text(busiest, largest * 1.015, **label(f"{max(sizes):,}", ha=align, va="bottom"))
+    place = min(max(busiest, count * 0.11 - 0.5), count * 0.89 - 0.5)  # clear of the edges
+    axes.text(place, largest * 1.015, **label(f"{max(sizes):,}", ha="center", va="bottom"))
     margin = max(0.6, count / 80, (4 - count) / 2 + 0.5)
     axes.set(xlim=(-margin, count - 1 + margin), ylim=(0, largest * 1.12))
     axes.set_xticks(style.index_ticks(count, 12 if count <= 20 else 8))
@@ -201,7 +200,7 @@ def draw_matrix(axes: Axes, log: ShuffleLog) -> None:
         for (row, column), sent in np.ndenumerate(log.sent):
             if sent:
                 ink = "white" if sent > 0.7 * largest else "#14222e"
-                look = label(short(sent), color=ink, fontsize=8, ha="center", va="center")
+                look = label(short(int(sent)), color=ink, fontsize=8, ha="center", va="center")
                 axes.text(column, row, **look)
         return None
     scale = axes.inset_axes((1.025, 0, 0.025, 1))

@@ -69,7 +69,8 @@ class Picture(Figure):
 
 def figure(description: str, width: int = 760, height: int = 280) -> Picture:
     """An empty figure of that size in pixels. `description` is its alternative text."""
-    picture = Picture(figsize=(width / DPI, height / DPI), dpi=DPI, facecolor="none", layout="none")
+    picture = Picture(figsize=(width / DPI, height / DPI), dpi=DPI, facecolor="none")
+    picture.set_layout_engine("none")
     FigureCanvasAgg(picture)
     picture.set_label(description)
     return picture

@@ -33,7 +33,7 @@ def timeline_figure(tasks: Sequence[TaskLog], stages: Sequence[str]) -> Figure:
     """A bar for each task in its worker's row. The straggler and redone tasks are marked."""
     workers = {name: row for row, name in enumerate(dict.fromkeys(t.worker for t in tasks))}
     entries: list[tuple[str, Any]] = [
-        (f"{stage + 1}. {clip(words, 100)}", _colour(stage))
+        (f"{stage + 1}. {_shortened(words)}", _colour(stage))
         for stage, words in enumerate(stages[:_NAMED_STAGES])
     ]
     if len(stages) > _NAMED_STAGES:
@@ -80,6 +80,12 @@ def timeline_figure(tasks: Sequence[TaskLog], stages: Sequence[str]) -> Figure:
     axes.grid(axis="x", color=FAINT)
     style.legend(axes, entries, loc="upper left", bbox_to_anchor=(0, -42 / height), borderaxespad=0)
     return picture
+
+
+def _shortened(stage: str) -> str:
+    """A stage's steps, each cut alike so that the last still shows."""
+    steps = stage.split(" > ")
+    return clip(" > ".join(clip(step, max(14, 104 // len(steps) - 3)) for step in steps), 110)
 
 
 def _colour(stage: int) -> str:

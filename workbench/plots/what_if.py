@@ -56,7 +56,7 @@ def scale_figure(
         entries.append((f"ceiling: {key}", axes.axhline(ceiling, color=RED, linewidth=1, zorder=1)))
     if len(counts) <= 9:
         for count, gain in zip(counts[1:], gains[1:], strict=True):
-            axes.text(count, gain / most**0.04, **label(f"{short(gain)}×", va="top"))
+            axes.text(count, gain / most**0.04, **label(f"{short(round(gain, 1))}×", va="top"))
         axes.set_xticks(counts)
     axes.set(xlim=(most**-0.03, most**1.09), ylim=(most**-0.12, most**1.05))
     axes.yaxis.set_major_locator(LogLocator(base=10 if most >= 100 else 2))

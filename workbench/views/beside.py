@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Pair: TypeAlias = tuple[Shuffle | None, Shuffle | None]
 
 _SHOWN_PAIRS = 6
-_MEASURES = {
+_MEASURES: dict[str, Callable[[Shuffle], str]] = {
     "reducers": lambda shuffle: f"{shuffle.reducers:,}",
     "records in": lambda shuffle: f"{shuffle.records_in:,}",
     "records sent": lambda shuffle: f"{shuffle.records_sent:,}",

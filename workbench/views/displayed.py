@@ -40,7 +40,7 @@ class Displayed(ABC):
                 html.show_html(html.block(*parts), plain)
                 plain = ""
             else:
-                for draw in filter(callable, parts):
+                for draw in (part for part in parts if not isinstance(part, Html)):
                     html.show_figure(draw())
 
 

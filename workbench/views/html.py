@@ -38,6 +38,7 @@ border-bottom:1px solid #8883;white-space:pre;max-width:none}
 .wb .wb-missing{opacity:.55;font-style:italic}
 .wb code,.wb .wb-code{font-family:var(--jp-code-font-family,monospace);font-size:.95em;
 background:#8882;color:inherit;border-radius:4px;padding:1px 4px}
+.wb .wb-head code{font-weight:400}
 .wb .wb-code{margin:4px 0;padding:8px 10px;overflow-x:auto;white-space:pre}
 .wb .wb-columns{display:flex;flex-wrap:wrap;gap:4px 28px}
 .wb .wb-columns>div{min-width:0}
@@ -209,7 +210,7 @@ def page_width(figure: Figure) -> int:
 def image(figure: Figure, description: str = "") -> Html:
     """`figure` inside HTML, for widgets and saved pages. Not for a repr: nbval would compare it."""
     data = base64.b64encode(png(figure)).decode()
-    alt = html.escape(description or figure.get_label())
+    alt = html.escape(description or str(figure.get_label()))
     return Html(
         f'<img src="data:image/png;base64,{data}" width="{page_width(figure)}" alt="{alt}">'
     )

@@ -93,7 +93,7 @@ class Projection(Displayed):
         return ["machines", "largest load", "speed-up", "machines in use"], rows
 
     def parts(self) -> Iterator[Part]:
-        yield html.text(html.badge("projection"), self.sentence)
+        yield html.text(self.sentence)
         yield self.plot
         yield html.grid(*self._table())
         yield html.note(_CAVEAT)

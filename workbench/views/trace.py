@@ -64,7 +64,7 @@ class Trace(Displayed):
         self._narrowed, self.label, self.sampled = narrowed, narrowed.label, narrowed.sampled
         joins = [node for node in upstream(narrowed.end) if isinstance(node, nodes.Join)]
         self._joins_differ = any(join.strategy != "shuffle" for join in joins)
-        shuffled = dict.fromkeys(joins, partial(replace, strategy="shuffle"))
+        shuffled: dict[Node, Any] = dict.fromkeys(joins, partial(replace, strategy="shuffle"))
         self._end = with_nodes(narrowed.end, shuffled)[narrowed.end]
         self.jobs: list[Job] = Tracer(self._end).jobs
 
@@ -161,7 +161,9 @@ class Trace(Displayed):
 
     def _remarks(self) -> list[str]:
         joins = "Joins are traced as shuffle joins; every strategy gives the same records."
-        return [remark for remark in (self.label, joins * self._joins_differ) if remark]
+        loops = any(isinstance(node, nodes.Iterate) for node in upstream(self._end))
+        rounds = "The rounds of iterate, with any shuffles in them, are drawn as one step."
+        return list(filter(None, (self.label, joins * self._joins_differ, rounds * loops)))
 
     def parts(
         self, phase: str | None = None, output: Any = NOT_GIVEN, job: int | None = None

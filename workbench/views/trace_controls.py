@@ -33,15 +33,17 @@ class TraceControls:
         self._filling = False
         self._own = [getattr(job.node, "partitioner", None) for job in trace.jobs]
         jobs = [(f"{index + 1}. {job.title}", index) for index, job in enumerate(trace.jobs)]
-        self.job = _control(widgets.Dropdown, "Job", "300px", options=jobs)
+        self.job = _control(widgets.Dropdown, "Job", "200px", options=jobs)
         self.phase = widgets.ToggleButtons(style={"button_width": "auto"})
         self.back, self.next = (
             widgets.Button(description=name, layout={"width": "auto"}) for name in ("Back", "Next")
         )
+        self.back.layout.margin, self.next.layout.margin = "0 2px 0 0", "0 16px 0 2px"
+        self.next.button_style = "primary"
         self.combine = _control(widgets.Checkbox, "Combiner", "auto", indent=False)
         self.partitioner = _control(widgets.Dropdown, "Partitioner", "190px")
         self.reducers = _control(widgets.BoundedIntText, "Reducers", "130px", min=1, max=10_000)
-        self.output = _control(widgets.Dropdown, "Light up", "300px")
+        self.output = _control(widgets.Dropdown, "Light up", "260px")
         self.problem = widgets.HTML()
         settings = [self.combine, self.partitioner, self.reducers, self.output]
         wrap = {"flex_flow": "row wrap"}

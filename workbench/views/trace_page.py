@@ -13,6 +13,7 @@ from workbench.views.html import Html, tag
 
 SHOWN_ITEMS = 12
 SHOWN_MACHINES = 8
+_NARROW = 4
 _TINTS = ("1b7fc0", "e69f00", "009e73", "cc79a7", "56b4e9", "d55e00", "b5a800", "8866cc")
 
 STYLE = Html(
@@ -27,25 +28,36 @@ grid-template-columns:repeat(auto-fit,minmax(150px,1fr))}
 .wb .wb-item{font:.85em/1.35 var(--jp-code-font-family,monospace);padding:1px 5px;
 border-radius:4px;background:#8882;overflow-wrap:anywhere;print-color-adjust:exact}
 .wb .wb-lit{outline:1.5px solid currentColor;outline-offset:-1px;font-weight:700}
-.wb .wb-dim{opacity:.3}
+.wb .wb-dim{opacity:.4}
 .wb .wb-network{border-top:2px dashed #8888;margin:9px 0;max-width:1100px}
+/* Reopened without their kernel, the controls above would show an error in their place. */
+.jp-OutputArea-child:has(+* .wb-phase)>.jp-OutputArea-output.jupyter-widgets:not(:has(*))
+{display:none}
 """
     + "".join(f".wb .wb-to{i}{{background:#{tint}44}}" for i, tint in enumerate(_TINTS))
     + "</style>"
 )
 
 
-def item_text(item: Item, phase: str = "") -> str:
+def item_text(job: Job, phase: Phase, item: Item) -> str:
     if not item.keyed:
-        return show(item.record, 70)
+        return _brief(item.record, job, 90)
     key, value = item.record
-    text = f"{show(key, 30)}: {_values(value) if phase == 'group' else show(value, 44)}"
-    return f"{text} → {item.reducer}" if phase == "partition" else text
+    if phase.name == "group":
+        shown = clip(f"[{', '.join(_brief(one, job, 70) for one in value[:40])}]", 90)
+        shown += f" ({counted(len(value), 'value')})" * shown.endswith("…")
+    else:
+        shown = _brief(value, job, 70)
+    return f"{show(key, 30)}: {shown}" + f" → r{item.reducer}" * (phase.name == "partition")
 
 
-def _values(values: list[Any]) -> str:
-    text = show(values, 60)
-    return f"{text} ({len(values):,} values)" if text.endswith("…") else text
+def _brief(record: Any, job: Job, width: int) -> str:
+    """A wide record by the fields that the chain names, since its first ones may say nothing."""
+    if isinstance(record, dict) and len(record) > _NARROW:
+        names = [name for name in record if name in job.fields] or list(record)[:2]
+        if len(names) < len(record):
+            return clip(show({name: record[name] for name in names}, 1000)[:-1] + ", …}", width)
+    return show(record, width)
 
 
 def explanation(job: Job, phase: Phase) -> str:
@@ -72,7 +84,7 @@ def explanation(job: Job, phase: Phase) -> str:
         "read": f"Each mapper reads its chunk: {records} in all.",
         "map": f"The steps give {counted(phase.size, 'pair')} of key and value.",
         "combine": combined if job.combined else uncombined,
-        "partition": "The key alone picks the reducer.",
+        "partition": "The key picks the reducer: r0 is reducer 0.",
         "sort": "By reducer, then by key, as in Hadoop.",
         "shuffle": f"The network carries {counted(phase.size, 'pair')} to the reducers.",
         "group": "Each key's values meet in one place.",
@@ -114,7 +126,7 @@ def _machine(job: Job, phase: Phase, index: int, lit: set[Item] | None, most: in
             css.append(f"wb-to{item.reducer % len(_TINTS)}")
         if lit is not None:
             css.append("wb-lit" if item in lit else "wb-dim")
-        chips.append(tag("div", item_text(item, phase.name), css=" ".join(css)))
+        chips.append(tag("div", item_text(job, phase, item), css=" ".join(css)))
     if len(items) > len(chips):
         chips.append(html.note(f"and {len(items) - len(chips):,} more"))
     name = html.note(machine_name(job, phase, index))
@@ -147,7 +159,7 @@ def lines(job: Job) -> Iterator[str]:
         yield f"{phase.name}: {explanation(job, phase)}"
         for index in _shown_machines(phase, None):
             items = phase.items[index]
-            texts = [item_text(item, phase.name) for item in items[:SHOWN_ITEMS]]
+            texts = [item_text(job, phase, item) for item in items[:SHOWN_ITEMS]]
             if len(items) > SHOWN_ITEMS:
                 texts.append(f"and {len(items) - SHOWN_ITEMS:,} more")
             yield clip(f"  {machine_name(job, phase, index)}: {' | '.join(texts)}".rstrip(), 400)
