@@ -414,9 +414,10 @@ def _join(node: nodes.Join, left: _Stream, right: _Stream) -> list[Any]:
         return [tuple(None if side is ABSENT else side for side in pair) for pair in pairs]
     left_names = _names(left.records, node.left.fields)
     renamed = node.merge.right_names(left_names, _names(right.records, node.right.fields))
+    blank = dict.fromkeys([*left_names, *node.merge.shared])
     merged = []
     for mine, theirs in pairs:
-        record = dict.fromkeys(left_names) if mine is ABSENT else dict(_fields(node, mine))
+        record = dict(blank if mine is ABSENT else _fields(node, mine))
         if theirs is ABSENT:
             record.update(dict.fromkeys(renamed.values()))
         else:

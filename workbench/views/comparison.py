@@ -29,8 +29,8 @@ class _Default(enum.Enum):
 
 NOT_GIVEN: Final = _Default.NOT_GIVEN
 
-MAX_BYTES = 64 << 20
-"""A source larger than this is compared on a sample of about a quarter of this size."""
+MAX_BYTES, MAX_RECORDS = 40 << 20, 2_000_000
+"""A source past either limit is compared on a sample of about a quarter of that limit."""
 
 _SHOWN = 8
 _TONES = {"identical": "good", "rounding": "good", "approximate": "good", "order": "warn"}
@@ -150,7 +150,7 @@ def compare(
     end, share = hadoop.with_combiners_joined(pipe.node), None
     with single.cancellable(options.cancel), isolation.generators_kept():
         if expected is NOT_GIVEN:
-            end, share = inquiry.sampled(end, options, MAX_BYTES, MAX_BYTES // 4)
+            end, share = inquiry.sampled(end, options, MAX_BYTES, MAX_RECORDS)
             run = trial.Trial(end, options)
             verdict = inquiry.judge(run)
         else:

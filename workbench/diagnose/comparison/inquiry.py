@@ -14,7 +14,7 @@ from workbench.diagnose.comparison.agreement import Account, account_for, of_ans
 from workbench.diagnose.comparison.findings import Finding
 from workbench.diagnose.comparison.isolation import isolated, rebuilt, rewired
 from workbench.diagnose.comparison.sameness import Difference, Grade, signature
-from workbench.diagnose.comparison.shrinking import cut, cuts
+from workbench.diagnose.comparison.shrinking import cut, cuts, spread
 from workbench.diagnose.comparison.trial import OneMachine, Trial, quiet
 from workbench.engine.options import Options
 from workbench.io.memory import Records
@@ -44,12 +44,27 @@ def judge(trial: Trial) -> Verdict:
     if trial.failure or trial.single.failure:
         return _one_sided_failure(trial)
     account = trial.account
+    if account.grade >= Grade.ORDER:
+        if plain := _plain_fault(trial, account):
+            return plain
+        account = trial.exact_account
     if isinstance(account.node, nodes.Iterate) and account.grade >= Grade.ORDER:
         return _round_by_round(trial, account, account.node)
     if account.grade >= Grade.ORDER:
         return _explained(trial, account)
     agreed = Verdict(account.grade, trial.difference, account.node)
     return _other_splits(trial, agreed)
+
+
+def _plain_fault(trial: Trial, account: Account) -> Verdict | None:
+    """The verdict where some of a step's records show its fault, and the other steps look pure."""
+    if account.node is None or account.grade is not Grade.DIFFERENT:
+        return None
+    for node, inputs in _suspects(trial, trial.single.probes):
+        if causes.mutation(node, inputs) or causes.impurity(node, inputs):
+            return None
+    found = causes.broken_law(account.node, [spread(side, _SMALL) for side in account.inputs])
+    return Verdict(Grade.DIFFERENT, trial.difference, account.node, found) if found else None
 
 
 def _suspects(trial: Trial, records: dict[Node, list[Any]]) -> Iterator[tuple[Node, causes.Inputs]]:
@@ -92,7 +107,8 @@ def _explained(trial: Trial, account: Account) -> Verdict:
         fault = _first_fault(trial, [causes.impurity, causes.mutation])
         unknown = Finding(findings.CHANCE, [], "two runs of the chain gave different answers")
         return Verdict(Grade.DIFFERENT, trial.difference, *(fault or (None, unknown)))
-    found = causes.broken_law(node, inputs, output)
+    some = [spread(side, _SMALL) for side in inputs]
+    found = causes.broken_law(node, some) or causes.broken_law(node, inputs, output)
     if found is None and account.grade is Grade.ORDER:
         found = causes.order(node, inputs, output)
     found = (
@@ -230,15 +246,18 @@ def _failing_order(trial: Trial) -> Verdict | None:
     return None
 
 
-def sampled(end: Node, options: Options, most: int, kept: int) -> tuple[Node, float | None]:
-    """The chain with each source above `most` bytes cut to about `kept`, and the least share."""
+def sampled(end: Node, options: Options, size: int, records: int) -> tuple[Node, float | None]:
+    """The chain with each source that passes a limit cut to a quarter of it, and the least share."""
     swaps: dict[Node, Node] = {}
     shares = []
     for node in nodes.upstream(end):
-        if isinstance(node, nodes.Read) and (size := node.source.size()) > most:
-            sample = nodes.Sample(node, kept / size, 0, call=node.call)
+        if not isinstance(node, nodes.Read):
+            continue
+        held = sum(map(len, node.source.chunks)) if isinstance(node.source, Records) else 0
+        if (excess := max(node.source.size() / size, held / records)) > 1:
+            sample = nodes.Sample(node, 0.25 / excess, 0, call=node.call)
             (result,), _ = engine.evaluate(sample, options=options)
             if len(result):  # else it has only a few records, however large
                 swaps[node] = _given(result.chunks(), node)
-                shares.append(kept / size)
+                shares.append(sample.fraction)
     return rebuilt(end, swaps), min(shares, default=None)

@@ -15,10 +15,13 @@ from typing import Any
 
 import numpy as np
 
+from workbench.diagnose.comparison.isolation import copy_of
 from workbench.diagnose.comparison.sameness import RELATIVE, is_close, outline
 
 _TRIALS = 3
 _MARGIN = 8
+_MANY = 100_000
+"""Past this many values the nudge is far above rounding, and one trial is enough."""
 
 
 def explains(a: Any, b: Any, calculate: Callable[[list[Any]], Any], values: list[Any]) -> bool:
@@ -37,17 +40,26 @@ def explains(a: Any, b: Any, calculate: Callable[[list[Any]], Any], values: list
             return ()
 
     exact = floats(())
-    for kinds in [(float, np.floating)] * _TRIALS + [(float, np.floating, int)] * _TRIALS:
-        trial = floats(kinds)
-        if len(trial) == len(exact) == len(noise):
-            noise = [max(most, abs(t - x)) for most, t, x in zip(noise, trial, exact, strict=True)]
-        gaps = zip(first.floats, second.floats, noise, strict=True)
-        if all(is_close(x, y) or abs(x - y) <= _MARGIN * most for x, y, most in gaps):
-            return True
+    gaps = [
+        0 if is_close(x, y) else abs(x - y)
+        for x, y in zip(first.floats, second.floats, strict=True)
+    ]
+    for kinds in ((float, np.floating), (float, np.floating, int)):
+        for _ in range(_TRIALS):
+            trial = floats(kinds)
+            if len(trial) == len(exact) == len(noise):
+                noise = [max(n, abs(t - x)) for n, t, x in zip(noise, trial, exact, strict=True)]
+            if all(gap <= _MARGIN * most for gap, most in zip(gaps, noise, strict=True)):
+                return True
+            if len(values) > _MANY:
+                break
     return False
 
 
 def _nudged(value: Any, kinds: tuple[type, ...], size: float, draw: random.Random) -> Any:
+    if type(value) in (int, float):
+        return value * (1 + size * (2 * draw.random() - 1)) if type(value) in kinds else value
+
     def inner(part: Any) -> Any:
         return _nudged(part, kinds, size, draw)
 
@@ -55,8 +67,6 @@ def _nudged(value: Any, kinds: tuple[type, ...], size: float, draw: random.Rando
         return type(value)(
             value * (1 + max(size, 8 * float(np.finfo(value).eps)) * draw.uniform(-1, 1))
         )
-    if isinstance(value, kinds) and not isinstance(value, bool):
-        return value * (1 + size * draw.uniform(-1, 1))  # type: ignore[operator]
     if isinstance(value, tuple | list):
         return getattr(type(value), "_make", type(value))(map(inner, value))
     if isinstance(value, np.ndarray) and value.dtype.kind == "f":
@@ -71,4 +81,4 @@ def _nudged(value: Any, kinds: tuple[type, ...], size: float, draw: random.Rando
         for field in dataclasses.fields(value):
             object.__setattr__(record, field.name, inner(getattr(value, field.name)))
         return record
-    return copy.deepcopy(value)
+    return copy_of(value)

@@ -15,6 +15,7 @@ from workbench.diagnose.comparison.isolation import copies, isolated
 from workbench.diagnose.comparison.sameness import Difference, Grade, as_multisets
 from workbench.diagnose.comparison.shrinking import spread
 from workbench.engine.options import Options, Progress
+from workbench.engine.result import collector_paused
 from workbench.errors import RecordError, UnknownFieldError
 from workbench.plan import nodes
 from workbench.plan.nodes import Node
@@ -48,7 +49,8 @@ class OneMachine:
         self._report(0)
         started = time.perf_counter()
         try:
-            single.Machine(self._note).evaluate(twins[end])
+            with collector_paused():
+                single.Machine(self._note).evaluate(twins[end])
         except (RecordError, UnknownFieldError) as error:
             self.failure = error
         self.seconds = time.perf_counter() - started
@@ -104,10 +106,13 @@ class Trial:
             return Account(self.difference.grade)
         # The steps before the first shuffle hold most of the records, and are seldom at fault.
         early = steps.before_any_shuffle(self.plan)
-        if self.end not in early:
-            quick = self._account(self.single, [n for n in self.plan if n not in early])
-            if quick.grade < Grade.ORDER:
-                return quick
+        if self.end in early:
+            return self.exact_account
+        return self._account(self.single, [node for node in self.plan if node not in early])
+
+    @cached_property
+    def exact_account(self) -> Account:
+        """As `account`, without taking any step on trust."""
         return self._account(self.careful, self.plan)
 
     def _account(self, baseline: OneMachine, wanted: list[Node]) -> Account:
@@ -115,7 +120,10 @@ class Trial:
         if self.end not in other:
             return Account(Grade.DIFFERENT)
         found = account_for(self.end, baseline.records, other)
-        if found.grade < Grade.ORDER and as_multisets(self.answer, other[self.end]).grade > 1:
+        if (
+            found.grade < Grade.ORDER
+            and as_multisets(self.answer, other[self.end]).grade > Grade.ROUNDING
+        ):
             return Account(Grade.DIFFERENT)  # the engine's own answer changes from run to run
         return found
 
