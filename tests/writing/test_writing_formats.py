@@ -114,6 +114,14 @@ def test_csv_of_other_records(records, text, tmp_path):
     assert wb.from_records(records).write_csv(tmp_path / "out.csv").read_text() == text
 
 
+@pytest.mark.parametrize(
+    "records",
+    [[{"a": 1, "b": 2}, {"a": None, "b": None}], [{"a;b": "x;y"}, {"a;b": None}, {"a;b": "z;w"}]],
+)
+def test_csv_that_a_reader_might_take_for_empty_rows_or_other_columns(records, tmp_path):
+    assert wb.read_csv(wb.from_records(records).write_csv(tmp_path / "o.csv")).collect() == records
+
+
 def test_tsv_has_tabs(tmp_path):
     assert wb.from_records([("a", 1)]).write_csv(tmp_path / "o.TSV").read_text() == (
         "key\tvalue\na\t1\n"

@@ -19,6 +19,8 @@ from workbench.io.output.table import columns_of, known_names, require_columns, 
 from workbench.missing import is_missing
 from workbench.plan.functions import Fields
 
+_DELIMITERS = re.compile(r"[,;|\t]")
+
 
 def cell_text(value: Any) -> str:
     if is_missing(value):
@@ -71,8 +73,16 @@ class Csv(Lines):
         texts = [self._texts(columns[name]) if name in columns else empty for name in names]
         if len(texts) > 1:
             lines = list(map(self.delimiter.join, zip(*texts, strict=True)))
-        else:  # readers skip a blank line
-            lines = [t if t.strip() or '"' in t else f'"{t}"' for t in (texts or [empty])[0]]
+        else:  # with no delimiter in the file, a reader would take any other for one
+            lines = [
+                f'"{text}"' if _DELIMITERS.search(text) and text[0] != '"' else text
+                for text in (texts or [empty])[0]
+            ]
+        # Readers skip an empty row. Quotes say that this one is a record.
+        blank = self.delimiter + " \t"
+        for index in [index for index, line in enumerate(lines) if not line.strip(blank)]:
+            first, delimiter, rest = lines[index].partition(self.delimiter)
+            lines[index] = f'"{first}"{delimiter}{rest}'
         return ("\n".join(lines) + "\n").encode()
 
     def encode(self, batch: Batch) -> bytes:
