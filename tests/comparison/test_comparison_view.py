@@ -2,6 +2,7 @@
 
 import random
 import threading
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -92,6 +93,7 @@ def test_cancel_stops_the_run_on_one_machine():
         ((1, 2), [1, 2], Grade.DIFFERENT),
         ({1: "a"}, {1.0: "a"}, Grade.DIFFERENT),
         (None, float("nan"), Grade.DIFFERENT),
+        (Decimal("9000000000.01"), Decimal("9000000000.02"), Grade.DIFFERENT),
         (1.0, 1 + 1e-8, Grade.DIFFERENT),
         (np.array([1]), np.array([1.0]), Grade.DIFFERENT),
         ({"a": 1, "b": [float("nan")]}, {"b": [float("nan")], "a": 1}, Grade.IDENTICAL),

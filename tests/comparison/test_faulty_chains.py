@@ -79,6 +79,11 @@ def badly_cached():
     return words().map(lambda word: cache.setdefault(word[0], word.upper()))
 
 
+def across_steps():
+    store = []
+    return numbers().map(lambda v: store.append(v) or v).map(lambda v: v / max(store, default=1))
+
+
 def bumped(record):
     record["v"] += 1
     return record["v"]
@@ -284,6 +289,7 @@ FAULTY = {
     "a mutable default": (lambda: numbers().map(running_total), "map", cause.STATE),
     "an object that remembers": (lambda: numbers().map(Previous()), "map", cause.STATE),
     "a counter in a closure": (with_counter, "map", cause.STATE),
+    "a list that two steps share": (across_steps, "map", cause.STATE),
     "one list as every zero": (shared_zero, "reduce", cause.STATE),
     "a cache with the wrong key": (badly_cached, "map", cause.STATE),
     "a random filter": (

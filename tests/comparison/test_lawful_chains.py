@@ -155,6 +155,11 @@ EXACT = {
         .sort_by("value")
         .limit(5)
     ),
+    "a Hadoop combiner": lambda: (
+        wb.map_reduce(source(WORDS), "[(_, 1)]", "sum(values)", combiner="sum(values)")
+        .sort_by("value")
+        .limit(4)
+    ),
     "a map by partition": lambda: source(WORDS).map_partitions(lambda part: (w * 2 for w in part)),
     "subtraction without a combiner": lambda: (
         source(range(30)).group_by("_ % 3", combine=False).reduce("a - b")
@@ -186,6 +191,9 @@ ROUNDED = {
         .reduce(lambda a, b: Total(a.count + b.count, a.amount + b.amount))
     ),
     "floats in arrays": lambda: source(CANCELLING).map(lambda x: np.array([x, 1])).reduce("a + b"),
+    "decimals that do not end": lambda: (
+        source(range(40)).map(lambda i: Decimal(i) / 7).reduce("a + b")
+    ),
     "32-bit floats": lambda: source(FLOATS).map(np.float32).reduce("a + b"),
     "the variance of large numbers": lambda: source([1e9 + x / 1e4 for x in FLOATS]).aggregate(
         agg.var()
@@ -240,6 +248,11 @@ def test_a_sketch_within_its_bound_is_no_fault(name):
 def test_each_harmless_difference_has_its_own_verdict():
     assert wb.from_chunks([[0.1], [0.2, 0.3]]).reduce("a + b").compare().verdict == "rounding"
     assert SKETCHED["a quantile"]().compare().verdict == "approximate"
+
+
+def test_reading_the_clock_to_no_effect_is_only_noted():
+    (note,) = source(WORDS).map(logged).compare().notes
+    assert "reads the clock" in note
 
 
 def test_a_reducer_that_is_not_commutative_is_safe_here_but_not_on_spark():

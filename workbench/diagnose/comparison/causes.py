@@ -85,6 +85,10 @@ def impurity(node: Node, inputs: Inputs, output: list[Any] | None = None) -> Fin
     return found or _first(fold_impurity(purity.unrepeatable, *pair) for pair in groups)
 
 
+def reads_clock(node: Node, inputs: Inputs) -> bool:
+    return any(purity.reads_clock(subject, some[:5]) for subject, some in _functions(node, inputs))
+
+
 def mutation(node: Node, inputs: Inputs) -> Finding | None:
     return _first(purity.mutation(*pair) for pair in _functions(node, inputs))
 

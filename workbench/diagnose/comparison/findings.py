@@ -40,7 +40,7 @@ ADVICE: Final = {
     "the arguments alone; distinct, group_by and the aggregators remember things for you.",
     CHANCE: "Every run, and every retry of a lost task, gives another answer. Use "
     "sample(fraction, seed=...), seed a generator from the record, or read the clock once, "
-    "outside the function.",
+    "outside the function. Note that hash() of text and id() differ from process to process.",
     MUTATION: "Other records or steps may share the object. Build a new one, as in "
     "{**record, 'field': value} or a + b.",
     OUT_OF_BOUND: "A sketch's bound holds with high probability, not always. Give it more "

@@ -10,10 +10,10 @@ from typing import Any
 
 from workbench import engine
 from workbench.diagnose.comparison import causes, findings, steps
-from workbench.diagnose.comparison.agreement import Account, account_for, of_answers
+from workbench.diagnose.comparison.agreement import Account, account_for, applied, of_answers
 from workbench.diagnose.comparison.findings import Finding
 from workbench.diagnose.comparison.isolation import isolated, rebuilt, rewired
-from workbench.diagnose.comparison.sameness import Difference, Grade, signature
+from workbench.diagnose.comparison.sameness import Difference, Grade, as_sequences, signature
 from workbench.diagnose.comparison.shrinking import cut, cuts, spread
 from workbench.diagnose.comparison.trial import OneMachine, Trial, quiet
 from workbench.engine.options import Options
@@ -110,7 +110,7 @@ def _explained(trial: Trial, account: Account) -> Verdict:
     some = [spread(side, _SMALL) for side in inputs]
     found = causes.broken_law(node, some) or causes.broken_law(node, inputs, output)
     if found is None and account.grade is Grade.ORDER:
-        found = causes.order(node, inputs, output)
+        found = _shared_between_steps(trial, account, node) or causes.order(node, inputs, output)
     found = (
         found
         or causes.mutation(node, inputs)
@@ -122,6 +122,20 @@ def _explained(trial: Trial, account: Account) -> Verdict:
         node, found = fault
     grade = Grade.ORDER if found.cause == findings.ORDER else Grade.DIFFERENT
     return Verdict(grade, trial.difference, node, found)
+
+
+def _shared_between_steps(trial: Trial, account: Account, node: Node) -> Finding | None:
+    """The finding for a step that gives one thing alone, and another after the steps before it."""
+    if not isinstance(node, nodes.PerRecord) or not steps.runs_users_code(node):
+        return None
+    records = trial.careful.records[node.input]
+    found = as_sequences(applied(node, (records,)), trial.careful.records[node])
+    if found.grade < Grade.DIFFERENT:
+        return None
+    words = findings.contrast(
+        "alone, the step", found.left[:3], "after the earlier steps it", found.right[:3], "gives"
+    )
+    return Finding(findings.STATE, records[:3], words)
 
 
 def _given(chunks: list[list[Any]], like: Node) -> Node:
@@ -188,6 +202,8 @@ def _notes(node: Node, inputs: causes.Inputs) -> Iterator[str]:
         )
     elif found := causes.not_commutative(node, inputs):
         yield findings.not_commutative(step, found)
+    if causes.reads_clock(node, inputs):
+        yield f"{step} reads the clock. That changed no result just now, but may on another day."
     if found := causes.reducer_mutation(node, inputs):
         yield findings.changes_input(step, found)
 
@@ -247,7 +263,7 @@ def _failing_order(trial: Trial) -> Verdict | None:
 
 
 def sampled(end: Node, options: Options, size: int, records: int) -> tuple[Node, float | None]:
-    """The chain with each source that passes a limit cut to a quarter of it, and the least share."""
+    """The chain with each source past a limit cut to a quarter of it, and the least share."""
     swaps: dict[Node, Node] = {}
     shares = []
     for node in nodes.upstream(end):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pickle
+import random
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,16 +21,8 @@ from workbench.diagnose.wording import show
 from workbench.plan.nodes import Node
 
 _REROLLS = 24
-_CLOCKS = {
-    "time",
-    "perf_counter",
-    "monotonic",
-    "process_time",
-    "thread_time",
-    "localtime",
-    "gmtime",
-}
-_UNREPEATABLE = {"now", "utcnow", "today", "urandom", "getrandom", "getpid", "get_ident"}
+_CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "now", "utcnow", "today"}
+_ARBITRARY = {"urandom", "getrandom", "getpid", "get_ident"}
 
 
 @dataclass(frozen=True)
@@ -85,28 +79,43 @@ def _backwards(subject: Subject, records: list[Any]) -> list[Any]:
     return subject.anew().results(records[::-1])[::-1]
 
 
-def consults_chance(subject: Subject, records: list[Any]) -> bool:
-    """Whether the function draws a random number or reads the clock, whatever it does with it."""
+def _builtins_called(subject: Subject, records: list[Any]) -> list[Any]:
     calls: list[Any] = []
 
     def note(frame: FrameType, event: str, callee: Any) -> None:
         if event == "c_call":
             calls.append(callee)
 
-    state, profiler = repr(np.random.get_state()), sys.getprofile()
+    profiler = sys.getprofile()
     sys.setprofile(note)
     try:
         subject.results(records)
     finally:
         sys.setprofile(profiler)
-    return any(map(_is_chance, calls)) or repr(np.random.get_state()) != state
+    return calls
 
 
-def _is_chance(callee: Any) -> bool:
-    name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", None)
-    if getattr(owner, "__name__", None) == "time":
-        return name.removesuffix("_ns") in _CLOCKS
-    return name in _UNREPEATABLE or type(owner).__module__ == "random"
+def reads_clock(subject: Subject, records: list[Any]) -> bool:
+    return any(map(_is_clock, _builtins_called(subject, records)))
+
+
+def consults_chance(subject: Subject, records: list[Any]) -> bool:
+    """Whether the function draws a random number or reads the clock, whatever it does with it."""
+    state = pickle.dumps(np.random.get_state())
+    calls = _builtins_called(subject, records)
+    drew = pickle.dumps(np.random.get_state()) != state  # a profiler does not see numpy's calls
+    return drew or any(_is_clock(callee) or _is_random(callee) for callee in calls)
+
+
+def _is_clock(callee: Any) -> bool:
+    name = getattr(callee, "__name__", "").removesuffix("_ns")
+    owner = getattr(getattr(callee, "__self__", None), "__name__", None)
+    return name in _CLOCKS and owner in ("time", "datetime", "date")
+
+
+def _is_random(callee: Any) -> bool:
+    owner = getattr(callee, "__self__", None)
+    return isinstance(owner, random.Random) or getattr(callee, "__name__", "") in _ARBITRARY
 
 
 def _chance(subject: Subject, records: list[Any]) -> Finding | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
+import decimal
 import enum
 import math
 import sys
@@ -58,6 +59,9 @@ def _trace(value: Any, shape: list[Any], floats: list[float], within: list[int])
             floats.append(float(value))
         else:
             shape.append(str(float(value)))
+    elif kind is decimal.Decimal and value.is_finite():
+        shape.append(kind)
+        floats.append(value)
     elif id(value) in within or len(within) > _MAX_DEPTH:
         shape.append(...)
     elif (parts := _parts(value)) is None:
@@ -148,7 +152,9 @@ def _close(a: Outline, b: Outline) -> bool:
     return a.shape == b.shape and all(map(is_close, a.floats, b.floats))
 
 
-def is_close(a: float, b: float) -> bool:
+def is_close(a: Any, b: Any) -> bool:
+    if isinstance(a, decimal.Decimal):  # money is exact, so only the last few digits may differ
+        return bool(abs(a - b) <= abs(a).scaleb(min(8 - decimal.getcontext().prec, -9)))
     return math.isclose(a, b, rel_tol=RELATIVE)
 
 
