@@ -23,7 +23,10 @@ FORMATS = {
     "csv": (wb.read_csv, lambda path: pd.read_csv(path, dtype={"code": str})),
     "json": (wb.read_json, lambda path: pd.read_json(path, lines=True, dtype={"code": str})),
     "parquet": (wb.read_parquet, pd.read_parquet),
-    "excel": (wb.read_excel, lambda path: pd.read_excel(path, dtype={"code": str})),
+    "excel": (
+        wb.read_excel,
+        lambda path: pd.read_excel(path, engine="openpyxl", dtype={"code": str}),
+    ),
 }
 COMPRESSED = ["", ".gz", ".bz2", ".xz", ".zst", ".zip"]
 
