@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from inspect import isfunction
 from typing import Any
 
 from workbench.agg.structural import Together
@@ -36,6 +37,13 @@ def named_field(name: Any, node: Node) -> Field:
     field = Field(name).given(node.fields)
     assert isinstance(field, Field)
     return field
+
+
+def required(given: Any) -> Any:
+    """A function that a step cannot do without."""
+    if given is None:
+        raise UsageError("Expected a function or an expression string, not None.")
+    return given
 
 
 def listed(given: Any) -> list[Any]:
@@ -80,6 +88,8 @@ def chosen_aggregator(single: Any, named: Mapping[str, Any]) -> Fold:
     if (single is None) == (not named):
         raise UsageError("Pass one aggregator, or several by name: aggregate(n=agg.count()).")
     for given in named.values() if named else [single]:
+        if getattr(given, "__module__", "").startswith("workbench.agg") and isfunction(given):
+            raise UsageError(f"Call the aggregator: write agg.{given.__name__}(...).")
         if not isinstance(given, Fold):
             raise UsageError(f"Expected an aggregator such as agg.sum('x'), not {brief(given)}.")
     return Together(named) if named else single
@@ -106,6 +116,13 @@ class Grouping:
     partitioner: Partitioner | None = None
     combine: bool = True
     sort_keys: bool = False
+    whole: Grouping | None = None
+    """After `value=`, the same grouping of the records that the values came from."""
+
+    def of_values(self, value: Function) -> Grouping:
+        assert self.key
+        pairs = Map(self.input, TupleOf((self.key, value)))
+        return replace(self, input=pairs, key=KEY, on_pairs=True, whole=self)
 
     def fitted(self, function: Function) -> Function:
         """A function of a group's values, as a function of the input's records."""
@@ -125,12 +142,15 @@ class Grouping:
 
     def assign(self, named: Mapping[str, Any], adapt: Callable[[Fold], Fold] | None = None) -> Node:
         """Each record with its group's aggregates as more fields."""
+        if not named:
+            raise UsageError("Name at least one aggregator, as in assign(total=agg.sum('x')).")
         aggregator = chosen_aggregator(None, named)
         totals = self.aggregate(adapt(aggregator) if adapt else aggregator)
+        records = self.whole or self
         joined = Join(
-            self.input,
+            records.input,
             totals,
-            self.key or Constant(None),
+            records.key or Constant(None),
             KEY,
             "inner",
             None,
@@ -138,7 +158,7 @@ class Grouping:
             lookup=True,
         )
         added = dict_of(named, Then(VALUE, VALUE))
-        if self.on_pairs:
+        if records.on_pairs:
             value = DictOf(added, base=Then(KEY, VALUE))
             return Map(joined, TupleOf((Then(KEY, KEY), value)))
-        return Map(joined, DictOf(added, base=Half(0, self.input.fields)))
+        return Map(joined, DictOf(added, base=Half(0, records.input.fields)))

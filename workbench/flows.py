@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import dis
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, TypeVar
 
 from workbench.agg.structural import MapGroups
-from workbench.composing import Grouping, routing
+from workbench.composing import Grouping, listed, required, routing
 from workbench.errors import UsageError, brief
 from workbench.pipe import Pipe, Routing, node_of
 from workbench.plan import calls
 from workbench.plan.aggregator import Fold
-from workbench.plan.arguments import whole_number
+from workbench.plan.arguments import takes, whole_number
 from workbench.plan.expression import as_function
-from workbench.plan.functions import KEY, RECORD, Function
+from workbench.plan.functions import KEY, RECORD, Field, Function, walk
 from workbench.plan.nodes import FlatMap, Iterate, Node
 from workbench.plan.records import is_pair
 from workbench.plan.reshaping import items_of
@@ -52,25 +54,53 @@ def iterate(
             raise UsageError("until must give True or False, not a Pipe. End it with item().")
         return bool(answer)
 
+    takes(step, 1, "step(state)")
+    takes(until, 2, "until(before, after)")
+
+    def advance(node: Node) -> Node:
+        following: object = step(Pipe(node))
+        if not isinstance(following, Pipe):
+            raise UsageError(f"step must return the next state as a Pipe, not {brief(following)}.")
+        return following.node
+
     rounds = MAX_ROUNDS if times is None else whole_number("times", times)
-    advance = lambda node: node_of(step(Pipe(node)))  # noqa: E731
     return Pipe(Iterate(node_of(state), advance, rounds, stop if until else None, times is None))
 
 
 @dataclass(frozen=True)
 class _OnGroup(Function):
-    """Calls `function(key, values)`, which yields records or returns the key's one value."""
+    """The records for one `(key, values)`, from a reducer or a combiner."""
 
-    function: Callable[[Any, list[Any]], Any]
+    function: Callable[[Any, list[Any]], Any] | Function
+    reads_key: bool
+    """If not, nothing that it returns can be a record with the key in it, even by chance."""
 
     def __call__(self, record: Any) -> Any:
         key, values = record
-        result = self.function(key, values)
-        if is_pair(result) and isinstance(result, tuple) and result[0] == key:
-            return [result]
-        if result is None or isinstance(result, list) or hasattr(result, "__next__"):
+        if isinstance(self.function, Function):
+            result = self.function({"key": key, "values": values})
+        else:
+            result = self.function(key, values)
+        if result is None or hasattr(result, "__next__"):
             return result
+        records = result if type(result) is list else [result]
+        if self.reads_key and all(_starts_with(one, key) for one in records):
+            return records
         return [(key, result)]
+
+
+def _starts_with(record: Any, key: Any) -> bool:
+    if not isinstance(record, tuple) or len(record) < 2:
+        return False
+    return record[0] is key or (type(record[0]) is type(key) and record[0] == key)
+
+
+def _reads_first_argument(function: Any) -> bool:
+    code = function.__code__ if isinstance(function, FunctionType) else None
+    if code is None or not code.co_argcount or code.co_varnames[0] in code.co_cellvars:
+        return True
+    loads = (step.argval for step in dis.get_instructions(code) if "LOAD_FAST" in step.opname)
+    return any(code.co_varnames[0] in listed(names) for names in loads)
 
 
 class _Combined(Fold):
@@ -101,11 +131,13 @@ class _Combined(Fold):
         return [value for _, value in pairs]
 
 
-def _on_group(given: Any) -> Function:
+def _on_group(name: str, given: Any) -> Function:
     if callable(given):
-        return _OnGroup(given)
-    expression = as_function(given)
-    return _OnGroup(lambda key, values: expression({"key": key, "values": values}))
+        takes(given, 2, f"{name}(key, values)")
+        return _OnGroup(given, _reads_first_argument(given))
+    expression = as_function(required(given), ("key", "values"))
+    parts = list(walk(expression))
+    return _OnGroup(expression, RECORD in parts or Field("key", known=True) in parts)
 
 
 @calls.step("wb")
@@ -120,7 +152,9 @@ def map_reduce(
 ) -> Pipe[Any]:
     """Hadoop's form: `mapper(record)` yields pairs, and `reducer(key, values)` yields records.
 
-    A reducer or combiner may instead return the key's one value. Each reducer sees its keys in order.
+    What a reducer or combiner returns, in place of yielding, is the key's one value, even a list.
+    Only a tuple that starts with `key`, or a list of such, is taken as records; `None` is none.
+    Each reducer sees its keys in order, and holds one key's values in memory.
 
     >>> wb.map_reduce(["b a b"], "[(w, 1) for w in _.split()]", "sum(values)").collect()
     [('a', 1), ('b', 2)]
@@ -130,5 +164,5 @@ def map_reduce(
     if combiner is None:
         groups = grouping.aggregate(MapGroups(RECORD))
     else:
-        groups = grouping.aggregate(_Combined(_on_group(combiner)), RECORD)
-    return Pipe(FlatMap(groups, _on_group(reducer)))
+        groups = grouping.aggregate(_Combined(_on_group("combiner", combiner)), RECORD)
+    return Pipe(FlatMap(groups, _on_group("reducer", reducer)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, ov
 
 from workbench import agg, spellings
 from workbench.agg.structural import Head, InOrder, MapGroups, Reduce
-from workbench.composing import Grouping, chosen_aggregator, dict_of, spread
+from workbench.composing import Grouping, chosen_aggregator, dict_of, required, spread
 from workbench.errors import UsageError
 from workbench.plan.aggregator import Fold
 from workbench.plan.arguments import directions, whole_number
@@ -93,7 +93,7 @@ class Grouped(Generic[K, V]):
         >>> sorted(wb.from_records([1, 2, 5]).group_by("_ % 2").map_groups("max(_)").collect())
         [(0, 2), (1, 5)]
         """
-        return self.wrap(self._pairs(MapGroups(as_function(f))))
+        return self.wrap(self._pairs(MapGroups(as_function(required(f)))))
 
     @overload
     def aggregate(self, aggregator: Fold, /) -> Pipe[tuple[K, Any]]: ...
@@ -136,6 +136,8 @@ class Grouped(Generic[K, V]):
     @step("Grouped")
     def limit(self, n: int) -> Pipe[Any]:
         """Keep each group's first records. It holds about `n` of them for each key.
+
+        After `value=` or `group_by_key`, the records are (key, value) pairs.
 
         >>> wb.from_records([1, 5, 3]).group_by("_ % 2").sorted_by("-_").limit(2).collect()
         [5, 3]

@@ -25,7 +25,7 @@ class Insight:
     def run(self: Any, *, lose_worker: bool | int = False) -> Run:
         """The answer, with its shuffles and their skew, all measured in this one run.
 
-        `lose_worker` kills the worker on the first chunk, or on the one numbered, to show it redone.
+        `lose_worker` kills the worker on the first chunk, or the one numbered, to show it redone.
         """
         from workbench.views.run import run
 

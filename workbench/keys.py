@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import datetime
+import decimal
 import enum
 import numbers
 import pathlib
@@ -11,6 +13,7 @@ import sys
 import uuid
 from collections.abc import Mapping, Set
 from operator import itemgetter
+from types import FunctionType
 from typing import Any, Final
 from zlib import crc32
 
@@ -18,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.errors import UsageError
-from workbench.missing import is_missing, is_nan
+from workbench.missing import is_missing
 
 NAN: Final = float("nan")
 """The one NaN that stands for all: a dict finds it again because it is the same object."""
@@ -26,6 +29,8 @@ NAN: Final = float("nan")
 _EPOCH = datetime.datetime(1970, 1, 1)
 _NONE_HASH, _NAN_HASH = 0x6E6F6E65, 0x6E616E
 _PLAIN = {str, int, bool, bytes, type(None), datetime.date, datetime.datetime}
+_CAN_BE_NAN = (float, complex, decimal.Decimal, np.inexact, np.datetime64, np.timedelta64)
+_BASES = (str, tuple, int, float, bytes, frozenset)
 _INSTEAD = {
     list: "tuple(...)",
     set: "frozenset(...)",
@@ -46,13 +51,29 @@ def refusal(key: object) -> UsageError:
 
 def canonical(key: Any) -> Any:
     """`key` with each NaN in it replaced by `NAN`; the same object if it has none."""
-    if is_nan(key):
-        return NAN
+    if type(key) in _PLAIN:
+        return key
+    if isinstance(key, _CAN_BE_NAN):
+        return NAN if key != key else key
     if isinstance(key, tuple | frozenset):
         parts = [canonical(part) for part in key]
         if any(new is not old for new, old in zip(parts, key, strict=True)):
             return key._make(parts) if hasattr(key, "_make") else type(key)(parts)
+    elif _is_plain_dataclass(key):
+        return _canonical_dataclass(key)
     return key
+
+
+def _canonical_dataclass(key: Any) -> Any:
+    result = key
+    for field in dataclasses.fields(key):
+        old = getattr(key, field.name)
+        if field.compare and (new := canonical(old)) is not old:
+            result = copy.copy(key) if result is key else result
+            object.__setattr__(result, field.name, new)
+    if result is not key and result != copy.copy(result):  # from Python 3.13, no NaN is itself
+        raise UsageError("a dataclass that holds NaN cannot be a key. Use None for it, or a tuple.")
+    return result
 
 
 def canonical_all(keys: list[Any]) -> list[Any]:
@@ -80,7 +101,11 @@ def _transposed(keys: list[Any]) -> list[list[Any]] | None:
 
 
 def has_missing_part(key: Any) -> bool:
-    return any(map(has_missing_part, key)) if isinstance(key, tuple) else is_missing(key)
+    if isinstance(key, tuple):
+        return any(map(has_missing_part, key))
+    if type(key) not in _PLAIN and _is_plain_dataclass(key):
+        return has_missing_part(_compared(key))
+    return is_missing(key)
 
 
 def frozen(value: Any) -> Any:
@@ -96,7 +121,7 @@ def frozen(value: Any) -> Any:
         return (Container.DICT, tuple(names), *(frozen(value[name]) for name in names))
     if isinstance(value, Set):
         return frozenset(value)
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return (type(value).__qualname__, Container.DATACLASS, *map(frozen, _compared(value)))
     return value
 
@@ -113,11 +138,15 @@ def _compared(key: Any) -> tuple[Any, ...]:
 
 def key_hash(key: Any) -> int:
     """A hash that equal keys share in every process. Raises for a key that has none."""
+    if type(key) not in _BASES and isinstance(key, _BASES) and _has_own_equality(key):
+        raise refusal(key)
     if isinstance(key, str):
         return crc32(key.encode("utf-8", "surrogatepass"))
     if key is None:
         return _NONE_HASH
     if isinstance(key, np.datetime64 | np.timedelta64):
+        if key != key:
+            return _NAN_HASH
         return key_hash(key.astype(f"{key.dtype.kind}8[us]").item())
     if isinstance(key, numbers.Number | np.bool_):
         # Python's hash of a number depends on its value alone.
@@ -158,15 +187,23 @@ def _object_hash(key: Any) -> int:
         return key_hash(str(key))
     if pandas and isinstance(key, pandas.Interval):
         return key_hash((key.left, key.right))
-    if dataclasses.is_dataclass(key) and type(key).__hash__ and _compares_fields(key):
+    if _is_plain_dataclass(key):
         return key_hash(_compared(key))
     raise refusal(key)
 
 
-def _compares_fields(key: Any) -> bool:
-    """Whether a dataclass has the `__eq__` that `dataclass` writes, and not one of its own."""
-    code = getattr(type(key).__eq__, "__code__", None)
-    return code is not None and code.co_filename == "<string>"
+def _has_own_equality(key: Any) -> bool:
+    """Whether its class says in Python what it equals, which no hash of ours can follow."""
+    return isinstance(type(key).__eq__, FunctionType)
+
+
+def _is_plain_dataclass(key: Any) -> bool:
+    """Whether it is hashable, and has the `__eq__` that `dataclass` writes."""
+    kind = type(key)
+    if not hasattr(kind, "__dataclass_fields__") or kind.__hash__ is None:
+        return False
+    code = getattr(kind.__eq__, "__code__", None)
+    return code is not None and code.co_qualname.startswith("__create_fn__")
 
 
 def key_hashes(keys: list[Any]) -> NDArray[np.int64]:

@@ -28,6 +28,8 @@ def _snapshot(records: Any) -> list[Any] | Batch:
         return frame_batch(records)
     if pandas and isinstance(records, pandas.Series):
         return frame_batch(records.reset_index(drop=True).to_frame(0)).columns[0]
+    if isinstance(records, Pipe):
+        raise UsageError("That is a Pipe already. Go on from it, or use its cache().")
     if isinstance(records, Mapping):
         raise UsageError("A dict would give only its keys. Pass its .items(), or a list of dicts.")
     if isinstance(records, os.PathLike) or not isinstance(records, Iterable):
@@ -38,8 +40,13 @@ def _snapshot(records: Any) -> list[Any] | Batch:
 def _remember(snapshot: Any) -> None:
     """Put `snapshot` in the recorded call, so that its code and replays see the same records."""
     call = current_call()
-    if call.name.startswith("from_") and call.args and isinstance(call.args[0], list | Iterator):
+    if not call.name.startswith("from_"):
+        return
+    if call.args and isinstance(call.args[0], list | Iterator):
         object.__setattr__(call, "args", (snapshot,))
+    for name in {"records", "chunks"} & call.kwargs.keys():
+        if isinstance(call.kwargs[name], list | Iterator):
+            object.__setattr__(call, "kwargs", {**call.kwargs, name: snapshot})
 
 
 @overload

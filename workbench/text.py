@@ -10,7 +10,9 @@ from functools import cache
 from workbench.missing import is_missing
 
 _ASCII_WORD = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*")
-_ASCII_SEPARATORS = bytes(ord(c.lower()) if c.isalnum() else 32 for c in map(chr, range(256)))
+_ASCII_SEPARATORS = bytes(
+    ord(c.lower()) if c.isalnum() or c == "'" else 32 for c in map(chr, range(256))
+)
 _NUMBER = re.compile(r"(?:\d{1,3}(?:,\d{3})+|\d+)(\.\d*)?([eE][-+]?\d+)?|(\.\d+)([eE][-+]?\d+)?")
 
 
@@ -18,7 +20,8 @@ _NUMBER = re.compile(r"(?:\d{1,3}(?:,\d{3})+|\d+)(\.\d*)?([eE][-+]?\d+)?|(\.\d+)
 def _find_words() -> Callable[[str], list[str]]:
     import regex  # `re` splits words at combining marks, which Devanagari and Thai are full of
 
-    return regex.compile(r"[\p{L}\p{M}\p{N}]+(?:'[\p{L}\p{M}\p{N}]+)*").findall
+    letters = r"[\p{L}\p{M}\p{N}]+"
+    return regex.compile(rf"{letters}(?:['\u200c\u200d]{letters})*").findall
 
 
 def words(text: str | None) -> list[str]:
@@ -27,13 +30,19 @@ def words(text: str | None) -> list[str]:
     >>> words("Don’t call me—Ishmael, Ahab!")
     ["don't", 'call', 'me', 'ishmael', 'ahab']
     """
-    if text is None:
-        return []
+    if not isinstance(text, str):
+        if is_missing(text):
+            return []
+        raise TypeError(f"words needs text, not {type(text).__name__}")
     if not text.isascii():
-        return _find_words()(unicodedata.normalize("NFC", text.lower()).replace("’", "'"))
-    if "'" in text:
-        return _ASCII_WORD.findall(text.lower())
-    return text.encode().translate(_ASCII_SEPARATORS).decode().split()
+        # Most English that is not ASCII has only these, and the table is quicker than a pattern.
+        text = text.replace("’", "'").replace("—", " ").replace("“", " ").replace("”", " ")
+        if not text.isascii():
+            return _find_words()(unicodedata.normalize("NFC", text.lower()))
+    spaced = text.encode().translate(_ASCII_SEPARATORS).decode()
+    if "'" in spaced and ("' " in (padded := f" {spaced} ") or " '" in padded or "''" in padded):
+        return _ASCII_WORD.findall(spaced)
+    return spaced.split()
 
 
 def number(text: str | float | None) -> int | float | None:

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,17 @@ class Records(Source):
         self.chunks = [c if isinstance(c, Batch) else Values(c) for c in chunks] or [Values([])]
         self.chunked = chunked
 
+    @property
+    def length(self) -> int:
+        return sum(map(len, self.chunks))
+
+    def head(self, count: int) -> Records:
+        """The first records, with the fields of them all."""
+        rows = (row for chunk in self.chunks for row in chunk.slice(0, count).rows())
+        head = Records([list(islice(rows, count))], chunked=False)
+        head.__dict__["_fields"] = self._fields
+        return head
+
     def _whole(self) -> Batch:
         if len(self.chunks) == 1:
             return self.chunks[0]
@@ -59,8 +70,7 @@ class Records(Source):
     def default_partitions(self) -> int:
         if self.chunked:
             return len(self.chunks)
-        records = sum(map(len, self.chunks))
-        return max(1, min(records, 4), -(-records // 500_000))
+        return max(1, min(self.length, 4), -(-self.length // 500_000))
 
     def splits(self, count: int, fields: frozenset[str] | None) -> Sequence[Split]:
         chunks = self.chunks

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any, Literal, TypeAlias
 
 from workbench.errors import UsageError, brief
@@ -32,6 +34,16 @@ def one_of(name: str, value: Any, choices: Sequence[str]) -> Any:
     if not isinstance(value, str) or value not in choices:
         raise UsageError(f"{name} must be one of {', '.join(choices)}, not {brief(value)}.")
     return value
+
+
+def takes(function: Any, count: int, form: str) -> None:
+    """Refuse a plain function that cannot be called with `count` arguments, as in `form`."""
+    if isinstance(function, FunctionType):
+        try:
+            inspect.signature(function, follow_wrapped=False).bind(*[None] * count)
+        except TypeError:
+            names = ", ".join(inspect.signature(function, follow_wrapped=False).parameters)
+            raise UsageError(f"The function takes ({names}), but it is called as {form}.") from None
 
 
 def traps(on_error: Any) -> bool:

@@ -6,17 +6,20 @@ in the builder all come from that function's signature and docstring, and from i
 
 from __future__ import annotations
 
-import inspect
 import os
+import re
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
+from os.path import isabs
+from pathlib import PurePath
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
+from urllib.parse import urlsplit
 
 from workbench.errors import UnknownFieldError, UsageError, WorkbenchError, brief
 
@@ -80,7 +83,8 @@ class Call:
     @cached_property
     def label(self) -> str:
         """The call in short, the same on every machine: `filter('dep_delay > 15')`."""
-        shown = [*map(_short, self.args), *(f"{k}={_short(v)}" for k, v in self.kwargs.items())]
+        short = partial(_short, paths=self.owner == "wb" and self.name.startswith("read"))
+        shown = [*map(short, self.args), *(f"{k}={short(v)}" for k, v in self.kwargs.items())]
         prefix = "agg." if self.owner == "agg" else ""
         return f"{prefix}{self.name}({', '.join(shown)})"
 
@@ -88,24 +92,30 @@ class Call:
         return self.label
 
 
-def _short(value: Any) -> str:
+def _short(value: Any, paths: bool = False, depth: int = 4) -> str:
+    """An argument without ids or folders of this machine. With `paths`, text may be a path."""
     call = getattr(value, "__dict__", {}).get("call")
     if isinstance(call, Call):
         return call.label if call.owner == "agg" else "..."
-    if isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isabs(value)):
-        return repr(os.path.basename(value))
+    if paths and isinstance(value, str) and "://" in value:
+        value = urlsplit(value).path  # the rest may hold a password or a token
+    if isinstance(value, os.PathLike) or (paths and isinstance(value, str) and isabs(value)):
+        return repr(PurePath(value).name)
     if callable(value):
         return str(getattr(value, "__name__", type(value).__name__))
-    if isinstance(value, list | tuple) and len(value) <= 4:
-        inner = ", ".join(map(_short, value))
+    if isinstance(value, re.Pattern):
+        return brief(value.pattern)
+    short = partial(_short, paths=paths, depth=depth - 1)
+    if isinstance(value, dict) and len(value) <= 4 and depth:
+        inner = ", ".join(f"{short(k)}: {short(v)}" for k, v in value.items())
+        return f"{{{inner}}}" if len(inner) <= 100 else "..."
+    if isinstance(value, list | tuple) and len(value) <= 4 and depth:
+        inner = ", ".join(map(short, value))
         if len(inner) <= 60:
             return (
                 f"[{inner}]" if isinstance(value, list) else f"({inner}{',' * (len(value) == 1)})"
             )
-    plain = isinstance(value, str | int | float | range | None) or inspect.getmodule(
-        type(value)
-    ) is sys.modules.get("workbench.partitioners", sys)
-    return brief(value) if plain or (isinstance(value, dict) and len(value) <= 4) else "..."
+    return brief(value) if isinstance(value, str | int | float | range | None) else "..."
 
 
 def _user_frame() -> FrameType:

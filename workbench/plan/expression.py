@@ -12,6 +12,8 @@ from types import CodeType
 from typing import Any
 
 from workbench.errors import UsageError, brief
+from workbench.plan.aggregator import Fold
+from workbench.plan.arguments import takes
 from workbench.plan.calls import capture
 from workbench.plan.functions import (
     RECORD,
@@ -32,6 +34,7 @@ from workbench.plan.syntax import Parsed, helper, namespace, parse
 
 # What a column heading can look like: "dep delay", "price ($)", "2016-01". No comparison or quote.
 _HEADING = re.compile(r"(?:[^<>=\"`@()\[\]{}]|\([^()]*\)|\[[^\[\]]*\])+(?<![-+*/,\s])")
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)")
 
 
 @lru_cache(maxsize=1024)
@@ -88,7 +91,7 @@ class Expression(Function):
         """The field among `names` that the whole text names, if there is one."""
         if self.text not in names:
             return None
-        if not self.arguments and re.fullmatch(r"[-+]?[\d.]+", self.text):
+        if not self.arguments and _NUMBER.fullmatch(self.text):
             raise UsageError(
                 f"{self.text} is both a number and a field's name. Write `{self.text}` in "
                 f"backticks for the field, or ({self.text}) for the number."
@@ -139,6 +142,13 @@ def _captures(parsed: Parsed) -> dict[str, Any]:
     return {alias: capture(name) for alias, name in parsed.captures.items()}
 
 
+def _is_plain(text: str) -> bool:
+    """Whether text that is no expression is likelier a field's name than a mistake in one."""
+    if text.startswith("@"):
+        return text[1:].isidentifier()
+    return not re.search(r"(?<!\w)_(?!\w)", text)
+
+
 def as_function(given: object, fields: Fields = None) -> Function:
     """The function that a step's argument stands for. `None` is the record itself."""
     if given is None:
@@ -146,14 +156,21 @@ def as_function(given: object, fields: Fields = None) -> Function:
     if isinstance(given, Function):
         return given.given(fields)
     if not isinstance(given, str):
+        if isinstance(given, Fold):
+            raise UsageError("An aggregator belongs in aggregate(...) or assign(name=...).")
         if callable(given):
+            takes(given, 1, "f(record), with a pair as one argument")
             return Python(given)
         raise UsageError(f"Expected a function or an expression string, not {brief(given)}.")
+    if given in (fields or ()) and given != "_" and not _NUMBER.fullmatch(given):
+        return Field(given, known=True)
     try:
         parsed = parse(given)
+        captured = _captures(parsed)
     except UsageError:
-        if given in (fields or ()) or (fields is None and _HEADING.fullmatch(given)):
-            return Field(given).given(fields)
+        # Logs have fields such as @timestamp.
+        if fields is None and _HEADING.fullmatch(given.removeprefix("@")) and _is_plain(given):
+            return Field(given)
         raise
     arguments = tuple(
         RECORD if name is None else Field(name, path, helper(name, path) if soft else None)
@@ -166,7 +183,7 @@ def as_function(given: object, fields: Fields = None) -> Function:
         parsed.code,
         tuple(parsed.parameters),
         arguments,
-        _captures(parsed),
+        captured,
         parsed.inlinable,
         may_be_name=RECORD not in arguments and bool(_HEADING.fullmatch(given)),
     ).given(fields)
@@ -199,8 +216,11 @@ class Reducer:
                 raise UsageError(f"A reducer's arguments are a and b; {name or '_'} is unknown.")
             self._code, self._captured = parsed.code, _captures(parsed)
             self._inlinable = parsed.inlinable
+        elif isinstance(given, Fold):
+            raise UsageError("An aggregator belongs in aggregate(...), not in a reduce.")
         elif not callable(given):
             raise UsageError(f"Expected a function or an expression string, not {brief(given)}.")
+        takes(given, 2, "f(a, b), on two values at a time")
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in self.__dict__.items() if k not in ("function", "fold")}

@@ -201,8 +201,8 @@ class Join(Binary):
     """Matches records by key. Semi and anti joins give left records as they are.
 
     With `merge`, the others give merged dicts: the left fields, then the right. An unmatched record
-    gets `None` for every field that the other side declares or any of its records has. Without `merge` they give
-    `(left record, right record)`, with `None` for an unmatched side.
+    gets `None` for every field that the other side declares or any of its records has. Without
+    `merge` they give `(left record, right record)`, with `None` for an unmatched side.
     """
 
     left_key: Function

@@ -189,6 +189,11 @@ class _Resolver(ast.NodeTransformer):
         for option in node.keywords:
             if option.arg in ("key", "func", "default", "parse_float", "parse_int"):
                 self._expect_helper(option.value)
+        if name in ("date", "time") and ast.unparse(node) == f"datetime.{name}()":
+            assert isinstance(callee, ast.Attribute)  # a method of a field named datetime
+            self._expect_helper(callee.value)
+            callee.value = self.visit(callee.value)
+            return node
         node.func = self._callee(callee)
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(option) for option in node.keywords]
