@@ -18,7 +18,7 @@ from workbench.ui.session import Session
 from workbench.ui.snapshot import Snapshot
 from workbench.ui.tabs import Tabs
 from workbench.ui.toolbar import Toolbar
-from workbench.ui.widgets import classed, discard, show_if, stack
+from workbench.ui.widgets import classed, discard, show_if
 from workbench.views import html
 
 _CSS = Path(__file__).with_name("builder.css").read_text(encoding="utf-8")
@@ -51,11 +51,11 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         self._palette = Palette(session, self._focus_form)
         self._sources = Sources(session)
         self._snapshot = Snapshot(session)
-        toolbar, chain, tabs = Toolbar(session), ChainView(session), Tabs(session, self._focus_form)
-        screens = stack(self._editor.widget, self._palette.widget, self._sources.widget)
-        self._body = widgets.Box(
-            [classed(chain.widget, "wb-side"), classed(screens, "wb-main"), tabs.widget],
-            _dom_classes=["wb-body"],
+        toolbar, chain = Toolbar(session), ChainView(session)
+        screens = (self._editor.widget, self._palette.widget, self._sources.widget)
+        tabs = Tabs(session, screens, self._focus_form)
+        self._body = classed(
+            widgets.Box([classed(chain.widget, "wb-side"), tabs.widget]), "wb-body"
         )
         styles = classed(widgets.HTML(f"{html.STYLE}<style>{_CSS}</style>"), "wb-hidden")
         super().__init__(
@@ -75,7 +75,9 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
 
     def _arrange(self) -> None:
         empty = not self.session.state.steps
-        screen = "sources" if empty else self.session.screen
+        screen = (
+            "sources" if empty else self.session.screen if self.session.tab == "Preview" else ""
+        )
         (self._body.add_class if empty else self._body.remove_class)("wb-bare")
         show_if(self._editor.widget, screen == "step")
         show_if(self._palette.widget, screen == "palette")
@@ -87,7 +89,7 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             session.views.clear()
             for lane in session.lanes:
                 lane.cancel()
-            for child in self.children:
+            for child in (*self.children, self.layout):
                 discard(child)
         super().close()
 

@@ -86,7 +86,8 @@ _LABELS = {
     "Pipe.filter.f": "Condition",
     "Pipe.limit.n": "Records",
     "Grouped.limit.n": "Records",
-    "Pipe.repartition.n": "Partitions",
+    "Pipe.repartition.n": "How many",
+    "partitions": "Reducers of this step",
     "wb.datasets.fleet.n": "Events",
     "keys": "Key",
     "fields": "Field",
@@ -176,7 +177,8 @@ def _words(name: str) -> str:
 
 def _entry(step: str, parameter: inspect.Parameter) -> Entry:
     name, annotation = parameter.name, str(parameter.annotation)
-    kind = next((k for pattern, k in _KINDS.items() if re.search(pattern, annotation)), "python")
+    matching = [kind for pattern, kind in _KINDS.items() if re.search(pattern, annotation)]
+    kind: Kind = matching[0] if matching else "python"
     choices = _choices(annotation, vars(inspect.getmodule(STEPS[step]) or inspect))
     if annotation.startswith("bool") and parameter.default is not None:
         kind = "flag"

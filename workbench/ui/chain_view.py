@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from workbench.diagnose.wording import counted
-from workbench.ui.building import Unfinished
+from workbench.ui.building import Built, Unfinished
 from workbench.ui.catalog import form_of
 from workbench.ui.crossings import Crossing, crossings
 from workbench.ui.panel import button, div, element, icon, span
 from workbench.ui.session import Session
 from workbench.ui.spelling import gist
+from workbench.ui.steps import Step
 from workbench.views.html import Html
 
 
 class ChainView:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._built: Built | None = None
+        self._crossings: dict[int, Crossing] = {}
+        self._gists: dict[Step, str] = {}
         state = session.state
         self.widget = session.panel(
             select=session.show_step,
@@ -35,6 +39,9 @@ class ChainView:
         state = self._session.state
         if not state.steps:
             return self.widget.show()
+        if state.built is not self._built:
+            self._built, self._crossings = state.built, crossings(state.built)
+            self._gists = {step: self._gists.get(step) or gist(step) for step in state.steps}
         measured = self._session.runner.current(state.built)
         samples = map(self._session.previews.sample, state.built.links.values())
         partial = any(sample is not None and sample.basis for sample in samples)
@@ -47,10 +54,9 @@ class ChainView:
 
     def _stages(self) -> Iterator[Html]:
         state, stage = self._session.state, 1
-        found = crossings(state.built)
         yield div("wb-caps", "Stage 1")
         for index in range(len(state.steps)):
-            crossing = found.get(index)
+            crossing = self._crossings.get(index)
             if crossing:
                 yield _marker(crossing)
             if crossing and crossing.shuffles:
@@ -69,7 +75,7 @@ class ChainView:
             ("select", index),
             span("wb-name", form_of(step.name).title),
             span("wb-soft wb-count", status if step.enabled else "off"),
-            span("wb-mono", gist(step)),
+            span("wb-mono", self._gists[step]),
             css="wb-plain",
             aria_current="step" if selected else None,
         )

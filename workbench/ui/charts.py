@@ -35,8 +35,10 @@ def bar(sheet: Sheet, names: Column, heights: Column, keep_order: bool) -> Figur
     if len(shown) < len(pairs):
         title += f": the {which} {len(shown)} of {len(pairs):,}"
     tall = 18 * len(shown) + 8
-    figure = style.figure(f"Bar chart of {title}", WIDTH, tall + 60)
-    axes = style.panel(figure, 170, 30, WIDTH - 190, tall)
+    figure = style.figure(f"Bar chart of {title}", WIDTH, tall + 36)
+    labels = [key_name(name, 24) for name, _ in shown]
+    margin = min(190, 24 + 9 * max(map(len, labels)))
+    axes = style.panel(figure, margin, 30, WIDTH - margin - 20, tall)
     values = np.array([float(value) for _, value in shown])
     places = np.arange(len(shown))
     style.boxes(axes, 0, values, places - 0.38, places + 0.38, facecolors=style.BLUE)
@@ -45,10 +47,8 @@ def bar(sheet: Sheet, names: Column, heights: Column, keep_order: bool) -> Figur
     axes.set(xlim=(low, high + room * 0.16), ylim=(len(shown) - 0.4, -0.6), yticks=[], xticks=[])
     axes.spines["bottom"].set_visible(False)
     axes.spines["left"].set_position("zero")
-    for place, (name, value) in enumerate(shown):
-        axes.text(
-            low - room * 0.015, place, **style.label(key_name(name, 24), ha="right", va="center")
-        )
+    for place, (name, (_, value)) in enumerate(zip(labels, shown, strict=True)):
+        axes.text(low - room * 0.015, place, **style.label(name, ha="right", va="center"))
         figures = f"{value:,}" if isinstance(value, int) else show(value, 12)
         axes.text(max(float(value), 0) + room * 0.01, place, **style.label(figures, va="center"))
     _title(axes, title)

@@ -44,7 +44,7 @@ class Column(NamedTuple):
         if self.kind == "field" and isinstance(batch, Columns) and self.key in batch.columns:
             return batch.columns[self.key].rows()
         if self.kind == "position" and isinstance(batch, Tuples) and self.key < len(batch.parts):
-            return batch.parts[self.key].rows()
+            return batch.parts[int(self.key)].rows()
         return list(map(self.of, batch.rows()))
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from workbench.diagnose.wording import counted
@@ -19,7 +18,6 @@ class Crossing(NamedTuple):
     shuffles: bool = True
 
 
-@lru_cache(maxsize=4)
 def crossings(built: Built) -> dict[int, Crossing]:
     """By the index of the step that each comes before."""
     if built.longest is None:

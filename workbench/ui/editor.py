@@ -39,7 +39,9 @@ class Editor:
             more=self._toggle_more, swap=self._swap, fix=self._fix, select=session.show_step
         )
         self._main, self._more = row(css="wb-form"), row()
-        self.widget = stack(self._head, self._main, self._chips, self._more, self._foot)
+        self.widget = stack(
+            self._head, self._main, self._chips, self._more, self._foot, css="wb-editor"
+        )
         self._context = Context(lambda _widget: None, list)
         self._controls: dict[str, Control] = {}
         self._shown: tuple[int, Step] | None = None
@@ -52,7 +54,7 @@ class Editor:
 
     def draw(self) -> None:
         state = self._session.state
-        if not state.steps:
+        if not state.steps or self._session.tab != "Preview":
             return
         if self._shown != (state.selected, state.step):
             self._fill()
@@ -67,11 +69,13 @@ class Editor:
     def _entries(self, advanced: bool) -> list[Entry]:
         step = self._session.state.step
         # A bare aggregator is the terse spelling of a named one, so it shows only where given.
+        # The source's partitions are in the toolbar.
         return [
             entry
             for entry in form_of(step.name).entries
             if entry.advanced == advanced
             and (entry.name != "aggregator" or entry.name in step.arguments)
+            and not (entry.name == "partitions" and step.is_source)
         ]
 
     def _fill(self) -> None:
@@ -117,7 +121,6 @@ class Editor:
                 step = step.with_argument("on", shared[0])
         typing = isinstance(widget, widgets.Text)
         state.put(state.selected, step, gesture=id(widget) if typing else None)
-        self._session.tab = "Code" if self._session.tab == "Code" else "Preview"
 
     def _swap(self, name: str) -> None:
         """Read the file another way, or make something else of each group."""
@@ -198,7 +201,7 @@ class Editor:
     def _field_chips(self, fields: list[str]) -> Html:
         if not any(entry.names_fields for entry in self._entries(advanced=False)):
             return Html()
-        groups = [("Fields", fields, None)]
+        groups: list[tuple[str, list[str], str | None]] = [("Fields", fields, None)]
         if "right_on" in self._controls and self._right:
             groups.append(("Its fields", list(self._right[1]), "right"))
         return html.join(
@@ -282,7 +285,10 @@ def _explained(error: Exception) -> Iterator[Html]:
         missing = " and ".join(error.missing_fields)
         where = f" ({error.location})" if error.location else ""
         yield div("", f"On this record{where}" + f", which has no {missing}" * bool(missing) + ":")
-        yield html.table([error.record])
+        record = error.record
+        if isinstance(record, dict):
+            record = dict.fromkeys(error.missing_fields) | record
+        yield html.table([record])
     else:
         yield div("", message[:1].upper() + message[1:] if message[:3] == "no " else message)
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import workbench
 from workbench.diagnose.wording import counted
 from workbench.errors import ReadError, UsageError
 from workbench.pipe import Pipe
@@ -75,8 +77,8 @@ def from_recipe(recipe: Recipe) -> Steps:
 
 
 def from_code(text: str, variables: Mapping[str, Any]) -> Steps:
-    import workbench
-
+    if not re.search(r"^pipe\s*[=:]", text, re.MULTILINE):
+        raise UsageError("That is not a saved chain, so it was not run. It has no line pipe = …")
     return steps_of(load_code(text, {"wb": workbench, "agg": workbench.agg, **variables}))
 
 

@@ -85,7 +85,7 @@ class TraceTab:
             continuous_update=False,
         )
         self._key.observe(session.action(lambda _change: None), "value")
-        self._note, self._holder = session.panel(), stack()
+        self._note, self._holder = session.panel(), stack(css="wb-trace")
         self.widget = stack(row(self._key), self._note, self._holder)
         self._drawn: object = None
 
@@ -130,7 +130,7 @@ class CodeTab:
         self.widget = stack(self._code, row(self._name, save, reopen), self._said)
         self._drawn: Built | None = None
         self._written: dict[Path, str] = {}
-        """What each file held when it was last saved or opened here."""
+        """What was last saved to each file. Anything else is replaced only on request."""
 
     def _text(self) -> str:
         return script(self._session.state.steps, self._session.state.built)
@@ -174,7 +174,6 @@ class CodeTab:
         path, state = self._path(), self._session.state
         text = path.read_bytes().decode()
         state.open(inputs.from_code(text, state.variables))
-        self._written[path.resolve()] = text
         self._said.show(div("", html.badge("opened", "good"), str(path), role="status"))
 
 
@@ -183,5 +182,7 @@ def highlighted(code: str) -> Html:
     from pygments.formatters import HtmlFormatter
     from pygments.lexers.python import PythonLexer
 
+    if len(code) > 50_000:  # mostly data, which would take seconds to colour
+        return html.tag("pre", code, css="wb-code wb-source-code")
     spans = highlight(code, PythonLexer(), HtmlFormatter(nowrap=True))
     return html.tag("pre", Html(spans), css="wb-code wb-source-code")

@@ -12,7 +12,7 @@ import ipywidgets as widgets
 from workbench.ui.catalog import Entry, aggregators, form_of
 from workbench.ui.controls import Box, Context, Control, single
 from workbench.ui.steps import Step
-from workbench.ui.widgets import classed, control, replace_children
+from workbench.ui.widgets import classed, control, replace_children, show_if
 
 _EXPRESSION = "an expression"
 
@@ -65,7 +65,8 @@ class Directions(Control):
 
     def __init__(self, value: Any, keys: Rows, context: Context) -> None:
         self._keys, self._context = keys, context
-        self._flags = list(value) if isinstance(value, list | tuple) else [bool(value)] * 99
+        one_each = isinstance(value, list | tuple)
+        self._flags = list(value) if one_each else [value] * max(len(keys.rows) - 1, 1)
         self.widget = classed(widgets.Box(), "wb-row wb-wide")
         self.value()
 
@@ -111,6 +112,7 @@ class Computed(Control):
 
     def __init__(self, entry: Entry, value: Any, number: str, context: Context) -> None:
         self._entry, self._number, self._context = entry, number, context
+        options: list[tuple[str, str | None]]
         options = [(form.name.removeprefix("agg."), form.name) for form in aggregators()]
         own = value is not None and not isinstance(value, Step)
         if entry.kind != "aggregator" or own:
@@ -176,9 +178,10 @@ class _Named(Control):
         self._computed = Computed(entry, value, number, context)
         shown = "" if name == _default_name(value) else name
         self._name = control(widgets.Text, f"Name{number}", "wb-typed wb-short", value=shown)
+        self._picks_first = entry.kind == "aggregator"
         parts = [self._computed.widget, self._name]
         self.widget = classed(
-            widgets.Box(parts if entry.kind == "aggregator" else parts[::-1]), "wb-row wb-wide"
+            widgets.Box(parts if self._picks_first else parts[::-1]), "wb-row wb-wide"
         )
         context.watch(self._name)
         self.value()
@@ -186,6 +189,7 @@ class _Named(Control):
     def value(self) -> Any:
         value = self._computed.value()
         self._name.placeholder = _default_name(value)
+        show_if(self._name, value is not None or not self._picks_first)
         name = self._name.value.strip() or _default_name(value)
         return None if value is None else (name, value)
 

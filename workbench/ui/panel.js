@@ -101,19 +101,12 @@ function render({ model, el }) {
     const focused = el.contains(document.activeElement) ? document.activeElement : null;
     const scrolls = [...el.querySelectorAll(".wb-scroll")].map((box) => box.scrollLeft);
     const opened = [...el.querySelectorAll("details")].map((details) => details.open);
-    const stepsScroll = el.querySelector(".wb-steps")?.scrollTop ?? 0;
     el.innerHTML = shown = model.get("html");
     el.querySelectorAll(".wb-scroll").forEach((box, i) => {
       box.scrollLeft = scrolls[i] ?? 0;
       reveal(box);
     });
     el.querySelectorAll("details").forEach((details, i) => (details.open = opened[i] ?? false));
-    const steps = el.querySelector(".wb-steps");
-    if (steps) {
-      const card = steps.querySelector(".wb-selected");
-      const lowest = card.offsetTop + card.offsetHeight - steps.clientHeight;
-      steps.scrollTop = Math.min(Math.max(stepsScroll, lowest), card.offsetTop);
-    }
     const form = el.querySelector("[data-focus]")?.dataset.focus;
     if (form && form !== formFocused) focusForm(el, (formFocused = form));
     if (!focused) return;

@@ -15,7 +15,10 @@ from workbench.views.html import Html, join
 
 
 class Panel(anywidget.AnyWidget):
-    """Shows `html`, and calls `actions[name](*arguments)` when one of its buttons is pressed."""
+    """Shows `html`, and calls `actions[name](*arguments)` when one of its buttons is pressed.
+
+    Its classes are fixed once it is displayed, so to hide one, hide a box around it.
+    """
 
     _esm = Path(__file__).with_name("panel.js").read_text(encoding="utf-8")
     html = traitlets.Unicode().tag(sync=True)

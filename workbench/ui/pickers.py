@@ -19,6 +19,22 @@ from workbench.views import html
 from workbench.views.html import Html
 
 _WAYS = ("Data sets", "File", "Paste", "Variable")
+_ALSO_CALLED = {
+    "Pipe.filter": "where query",
+    "Pipe.drop_missing": "dropna null empty",
+    "Pipe.distinct": "unique duplicates",
+    "Pipe.sort_by": "order by rank",
+    "Pipe.limit": "head top take",
+    "Pipe.group_by": "groupby average mean sum total pivot",
+    "Pipe.aggregate": "average mean sum total median",
+    "Pipe.assign": "new column formula calculate mutate",
+    "Pipe.select": "columns",
+    "Pipe.flat_map": "flatmap split words",
+    "Pipe.parse": "regex extract",
+    "Pipe.unpivot": "melt",
+    "Pipe.join": "lookup",
+    "Pipe.union": "concat",
+}
 _STARTS = {"Pipe.limit": (10,), "Grouped.limit": (3,), "Pipe.sample": (0.1,)}
 
 
@@ -58,22 +74,18 @@ class Palette:
         sections = catalog.sections()
         if not wanted:
             return sections
-        ranked = [
-            (rank, form)
-            for forms in sections.values()
-            for form in forms
-            for names in [(form.title.casefold(), form.name.rpartition(".")[2])]
-            for rank in [
-                (
-                    wanted not in names,
-                    not any(name.startswith(wanted) for name in names),
-                    not any(wanted in name for name in names),
-                    wanted not in form.help.casefold(),
-                )
-            ]
-            if not all(rank)
-        ]
-        return {"Matches": [form for _, form in sorted(ranked, key=lambda pair: pair[0][:3])]}
+
+        def misses(form: Form) -> tuple[bool, ...]:
+            names = form.title.casefold(), form.name.rpartition(".")[2]
+            return (
+                wanted not in names,
+                not any(name.startswith(wanted) for name in names),
+                not any(wanted in name for name in names),
+                wanted not in f"{form.help} {_ALSO_CALLED.get(form.name, '')}".casefold(),
+            )
+
+        ranked = sorted((form for forms in sections.values() for form in forms), key=misses)
+        return {"Matches": [form for form in ranked if not all(misses(form))]}
 
     def _add_first(self) -> None:
         if forms := self._matches().get("Matches"):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
+from workbench import agg
 from workbench.batch import Batch, concat
 from workbench.diagnose.rewriting import with_nodes
 from workbench.engine import evaluate
@@ -64,6 +65,7 @@ class Previews:
         self._found: dict[Link, Sample | Exception] = {}
         self._links: Sequence[Link] = ()
         self._stamp: Hashable = None
+        self._built: Built | None = None
 
     def sample(self, link: Link | None) -> Sample | None:
         found = self._found.get(link) if link else None
@@ -75,8 +77,14 @@ class Previews:
                 return Problem(index, found)
         return None
 
+    def forget(self) -> None:
+        self._built, self._stamp = None, object()
+
     def follow(self, built: Built) -> None:
         """Start on the links that have no sample yet."""
+        if built is self._built:
+            return
+        self._built = built
         links, stamp = list(built.links.values()), _stamp(built)
         if links == self._links and stamp == self._stamp:
             return
@@ -174,3 +182,22 @@ def _further(link: Link, empty: Sample, cancel: threading.Event) -> Sample:
             return replace(empty, basis=basis, searching=False)
     basis = f"the first {SAMPLE:,} matches, found by looking further"
     return Sample(batch, basis if cut else None, measured.trapped_count)
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """The share missing of each of a sample's columns, in the whole input."""
+
+    sample: Sample
+    records: int | None = None
+    """`None` while they are being counted."""
+    missing: Mapping[Column, float] = field(default_factory=dict)
+
+
+def census(link: Link, sample: Sample, cancel: threading.Event) -> Census:
+    counts = {f"n{i}": agg.count(column.expression) for i, column in enumerate(sample.columns)}
+    node = link.result.aggregate(records=agg.count(), **counts).node
+    (result,), _ = evaluate(node, options=Options(measure=True, cancel=cancel))
+    records, *present = result.rows()[0].values()
+    shares = (1 - count / max(records, 1) for count in present)
+    return Census(sample, records, dict(zip(sample.columns, shares, strict=True)))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from workbench.diagnose.wording import counted
@@ -13,10 +15,12 @@ from workbench.ui.building import Link, Unfinished
 from workbench.ui.catalog import form_of
 from workbench.ui.columns import Column, Profile
 from workbench.ui.panel import button, div, element, span
-from workbench.ui.preview import Sample
+from workbench.ui.preview import Census, Sample, census
 from workbench.ui.session import Session
-from workbench.ui.steps import Step, Steps, leaves, make
+from workbench.ui.steps import Step, leaves
+from workbench.ui.suggestions import suggestions
 from workbench.ui.tables import byte_size, described, sheet
+from workbench.ui.widgets import stack
 from workbench.views import html
 from workbench.views.html import Html
 
@@ -28,10 +32,13 @@ _FILTERS = ("Pipe.filter", "Pipe.drop_missing", "Pipe.sample")
 class PreviewTab:
     def __init__(self, session: Session, on_added: Callable[[], None]) -> None:
         self._session, self._on_added = session, on_added
-        self.widget = session.panel(pick=self._pick, suggest=self._suggest)
+        self._panel = session.panel(pick=self._pick, suggest=self._suggest, census=self._count_all)
+        self.widget = stack(self._panel)
         self._picked: tuple[Sample, Column] | None = None
         self._drawn: object = None
         self._last = Html()
+        self._lane = session.lane()
+        self._census: Census | None = None
 
     def _shown(self) -> tuple[Link, Sample] | None:
         """The selected step's sample, or else that of the last step before it that has one."""
@@ -54,24 +61,54 @@ class PreviewTab:
             self._session.show_step()
             self._on_added()
 
+    def _count_all(self) -> None:
+        if not (shown := self._shown()):
+            return
+        link, sample = shown
+
+        def count(cancel: threading.Event) -> None:
+            try:
+                self._census = census(link, sample, cancel)
+            except Exception:
+                self._census = None
+                raise
+            self._session.redraw()
+
+        self._census = Census(sample)
+        self._lane.start(count)
+
+    def _census_line(self, sample: Sample) -> Html:
+        if self._census is None or self._census.sample is not sample:
+            return div(
+                "",
+                button(("census",), "Count missing values in all records", css="wb-plain wb-link"),
+            )
+        if self._census.records is None:
+            return div("wb-soft", "Counting…")
+        return div(
+            "wb-soft", f"The shares missing are of all {counted(self._census.records, 'record')}."
+        )
+
     def draw(self) -> None:
         session, shown = self._session, self._shown()
         state, problem = session.state, session.problem
-        drawn, self._drawn = self._drawn, (shown, state.step, self._picked, problem)
+        drawn, self._drawn = self._drawn, (shown, state.step, self._picked, problem, self._census)
         if drawn == self._drawn:
             return
         own = shown is not None and shown[0] is state.built.links.get(state.selected)
         stopped = problem is not None and problem.at <= state.selected
         if own and shown:
             parts = list(self._own(*shown))
+            if problem and stopped and isinstance(problem.error, Unfinished):
+                parts.insert(0, div("wb-notice", problem.error))
         elif state.step.enabled and not stopped and session.previews.lane.busy and shown:
             # The table stays for the moment that an edit takes, and fades if it takes longer.
-            self.widget.show(div("wb-waiting", self._last), div("wb-soft wb-late", "Working…"))
+            self._panel.show(div("wb-waiting", self._last), div("wb-soft wb-late", "Working…"))
             return
         else:
             parts = list(self._earlier(shown, problem.error if problem and stopped else None))
         self._last = div("wb-stack wb-column", *parts)
-        self.widget.show(self._last)
+        self._panel.show(self._last)
 
     def _earlier(self, shown: tuple[Link, Sample] | None, error: Any) -> Iterator[Html]:
         if isinstance(error, Unfinished):
@@ -89,6 +126,8 @@ class PreviewTab:
         yield _counts(link, sample, before)
         if link.step.is_source:
             yield _how_read(link)
+            if sample.basis:
+                yield self._census_line(sample)
         if self._picked and self._picked[0] is sample:
             yield _offers(self._picked[1], sample.profile(self._picked[1]))
         if earlier is None or before is None:
@@ -111,6 +150,8 @@ class PreviewTab:
 
         def header(index: int, column: Column) -> Html:
             found = sample.profile(column)
+            if self._census and self._census.sample is sample:
+                found = replace(found, missing=self._census.missing.get(column, found.missing))
             if not pickable:
                 return div("", described(column, found), title=found.summary)
             look = {"title": found.summary, "aria_pressed": column == picked or "false"}
@@ -197,34 +238,3 @@ def _offers(column: Column, found: Profile) -> Html:
     chips = (button(("suggest", t), t, css="wb-chip") for t in suggestions(column, found))
     about = div("", span("wb-name", column.name), " ", span("wb-soft", found.summary))
     return div("wb-notice", about, div("wb-line", *chips), role="group", aria_label="Next step")
-
-
-def suggestions(column: Column, found: Profile) -> dict[str, Steps]:
-    """The usual next steps for one column."""
-    term = column.expression
-    name = column.key if isinstance(column.key, str) else term
-    keys = () if column.kind == "record" else (name,)
-    test = f"{term} {'>=' if found.numeric else '=='} {found.common!r}"
-    if not isinstance(found.common, str | int | float):
-        test = f"{term} is not None"
-    elif found.numeric and found.missing:
-        test = f"{term} is not None and {test}"
-    group = make("Pipe.group_by", *keys)
-    offers: dict[str, Steps] = {
-        "Filter": (make("Pipe.filter", test),),
-        "Count by this": (group, Step("Grouped.count")),
-        "Sort up": (make("Pipe.sort_by", name),),
-        "Sort down": (make("Pipe.sort_by", name, descending=True),),
-        "Drop missing": (make("Pipe.drop_missing", name),),
-    }
-    if found.numeric:
-        summary = {kind: make(f"agg.{kind}", name) for kind in ("count", "mean", "min", "max")}
-        offers["Summarise"] = (make("Pipe.aggregate", **summary),)
-    if found.type == "text":
-        offers["Split into words"] = (make("Pipe.flat_map", f"words({term})"),)
-    if column.kind == "field" and isinstance(column.key, str):
-        if found.type == "list":
-            offers["Explode"] = (make("Pipe.explode", name),)
-        offers["Rename"] = (make("Pipe.rename", {name: name}),)
-        offers["Drop field"] = (make("Pipe.drop", name),)
-    return offers

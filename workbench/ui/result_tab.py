@@ -54,7 +54,7 @@ class ResultTab:
         self._up = control(widgets.Dropdown, "Values", "wb-inline")
         self._filling = False
         for axis in (self._across, self._up):
-            axis.observe(lambda _change: self._filling or session.redraw(), "value")
+            axis.observe(lambda _change: None if self._filling else session.redraw(), "value")
         self._axes = row(self._across, self._up)
         self._name = control(widgets.Text, "File name", "wb-typed wb-short", value="result")
         self._format = control(widgets.Dropdown, "Save as", "wb-short", options=_FORMATS)
@@ -131,7 +131,8 @@ class ResultTab:
         rows = held.rows(start, start + PAGE)
 
         def header(index: int, column: Column) -> Html:
-            arrow = {(column, False): " ↑", (column, True): " ↓"}.get(held.sorted_by or (), "")
+            by, descending = held.sorted_by or (None, False)
+            arrow = (" ↓" if descending else " ↑") * (by == column)
             name = span("wb-name", column.name, arrow)
             return button(("sort", index), name, css="wb-plain", title=f"Sort by {column.name}")
 

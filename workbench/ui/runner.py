@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -100,9 +101,14 @@ class Runner:
         stages: dict[int, Progress],
         cancel: threading.Event,
     ) -> None:
+        shown_at = 0.0
+
         def progressed(progress: Progress) -> None:
+            nonlocal shown_at
             stages[progress.stage] = progress
-            self._on_change()
+            if time.monotonic() > shown_at + 0.1:
+                shown_at = time.monotonic()
+                self._on_change()
 
         try:
             done = run(pipe, Options(cancel=cancel, on_progress=progressed, lose_worker=lost))

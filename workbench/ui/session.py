@@ -14,6 +14,7 @@ from workbench.ui.panel import Panel
 from workbench.ui.preview import Previews
 from workbench.ui.runner import Runner
 from workbench.ui.state import State
+from workbench.ui.steps import leaves
 from workbench.views.run import Run
 
 Screen = Literal["step", "palette", "sources"]
@@ -73,7 +74,7 @@ class Session:
         return Panel({name: self.action(act) for name, act in actions.items()})
 
     def show(self, screen: Screen) -> None:
-        self.screen = screen
+        self.screen, self.tab = screen, "Preview"
 
     def show_step(self, index: int | None = None) -> None:
         """Turn to a step's form and its preview."""
@@ -99,6 +100,10 @@ class Session:
 
     def run(self, *, before: Run[Any] | None = None, lose_worker: bool = False) -> None:
         self.state.refresh()
+        # What a Python function reads may have changed since its sample was made.
+        uses_functions = any(callable(v) for step in self.state.steps for v in leaves(step))
+        if uses_functions or self.previews.problem(self.state.built):
+            self.previews.forget()
         if problem := self.state.built.problem:
             self.show_step(problem.at)
             self.message = Message("Finish this step, or switch it off, before you run.", True)

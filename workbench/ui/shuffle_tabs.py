@@ -6,10 +6,12 @@ import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from workbench.diagnose.remedies import Remedy
 from workbench.diagnose.wording import bare, counted, percent
 from workbench.engine.measurements import ReducerLoad
+from workbench.keys import canonical
 from workbench.ui.panel import button, div, span
 from workbench.ui.runner import Outcome
 from workbench.ui.session import Session
@@ -23,7 +25,8 @@ from workbench.views.shuffle import Shuffle
 LISTED_KEYS = 100
 MAX_BARS = 500
 _BAR_PIXELS = 128
-_SHADES = ("#e69f00", "#56b4e9", "#5cc2a6", "#dba0c0")
+_SHADES = ("#56b4e9", "#9ad0f0", "#56b4e9", "#9ad0f0")
+_HOT = "#e69f00"
 _REST = "#9aa3ad"
 _NO_SHUFFLE = "This chain has no shuffle: every record stays in its own partition."
 
@@ -58,7 +61,7 @@ class _OneShuffle:
             )
             for index, shuffle in enumerate(outcome.run.shuffles)
         )
-        return div("wb-line wb-chips", span("wb-soft", "Shuffle"), *chips)
+        return div("wb-line wb-chips wb-shuffles", span("wb-soft", "Shuffle"), *chips)
 
 
 class ShuffleTab(_OneShuffle):
@@ -156,10 +159,11 @@ class SkewTab(_OneShuffle):
         loads = shuffle.log.reducers
         busiest = sorted(range(len(loads)), key=lambda i: -loads[i].records)[:MAX_BARS]
         tallest = max(shuffle.largest_load, 1)
+        hot = set(map(canonical, shuffle.skew.keys if shuffle.skew.cause else ()))
         which = f"the busiest {MAX_BARS}" if len(loads) > MAX_BARS else "each"
         yield div("wb-caps", f"Records received by {which} reducer")
         bars = (
-            _bar(i, loads[i], tallest, i == self._reducer, labelled=len(loads) <= 16)
+            _bar(i, loads[i], hot, tallest, i == self._reducer, labelled=len(loads) <= 16)
             for i in sorted(busiest)
         )
         yield div("wb-loads", *bars, role="group", aria_label="Load of each reducer")
@@ -198,15 +202,19 @@ def _as_typed(old: Step, new: Step) -> Step:
     return replace(new, arguments={**new.arguments, **typed})
 
 
-def _bar(index: int, load: ReducerLoad, tallest: int, picked: bool, labelled: bool) -> Html:
-    """A reducer's load, split by its largest keys."""
+def _bar(
+    index: int, load: ReducerLoad, hot: set[Any], tallest: int, picked: bool, labelled: bool
+) -> Html:
+    """A reducer's load, split by its largest keys. The `hot` ones stand out."""
     scale = _BAR_PIXELS / tallest
     largest = sorted(load.top_keys, key=lambda key: -key.records_sent)[: len(_SHADES)]
     shown = [key for key in largest if key.records_sent * scale >= 3]
-    pieces = [(bare(key.key, 30), key.records_sent) for key in shown]
-    parts = [(*piece, shade) for piece, shade in zip(pieces, _SHADES, strict=False)]
+    parts = [
+        (bare(key.key, 30), key.records_sent, _HOT if canonical(key.key) in hot else shade)
+        for key, shade in zip(shown, _SHADES, strict=False)
+    ]
     others = counted(load.keys - len(shown), "other key") if load.keys else ""
-    parts.append((others, load.records - sum(count for _, count in pieces), _REST))
+    parts.append((others, load.records - sum(key.records_sent for key in shown), _REST))
     stacked = (
         span(
             "wb-piece",
@@ -231,8 +239,12 @@ def _bar(index: int, load: ReducerLoad, tallest: int, picked: bool, labelled: bo
 def _keys(reducer: int, load: ReducerLoad) -> Html:
     listed = sorted(load.top_keys, key=lambda key: -key.records_sent)[:LISTED_KEYS]
     rows = [
-        (k.key, k.records_in, k.records_sent, html.Figures(percent(k.records_sent / load.records)))
-        for k in listed
+        (
+            key.key,
+            *(html.Figures(f"{count:,}") for count in (key.records_in, key.records_sent)),
+            html.Figures(percent(key.records_sent / load.records)),
+        )
+        for key in listed
     ]
     words = f"Reducer {reducer}: {counted(load.records, 'record')}"
     words += f" with {counted(load.keys, 'key')}." if load.keys else "."

@@ -14,6 +14,8 @@ from workbench.views import html
 
 SETTLE_SECONDS = 0.7
 """It waits for a pause, so that its pictures never delay what is on screen."""
+MAX_CODE = 10_000
+"""Longer code is mostly data, which does not belong in a notebook's outputs."""
 
 
 class Snapshot:
@@ -33,27 +35,32 @@ class Snapshot:
         from IPython.display import display
 
         steps, built, _ = self._now()
-        bundle = self._bundle(steps, built, None)
+        # nbval compares this first form, so it has the chain's repr, which holds no paths.
+        outline = repr(built.longest.result) if built.longest else ""
+        bundle = self._bundle(outline, None)
         if handle := display(bundle, raw=True, display_id=True):  # type: ignore[no-untyped-call]
             self._handles.append(handle)
         self._drawn = steps, built, None
+        self.draw()
 
     def draw(self) -> None:
         now = self._now()
         if not self._handles or now == self._drawn:
             return
-        self._drawn = now
+        steps, built, outcome = self._drawn = now
 
         def update(cancel: threading.Event) -> None:
             if not cancel.wait(SETTLE_SECONDS):
-                bundle = self._bundle(*now)
+                code = script(steps, built) if steps else ""
+                if len(code) > MAX_CODE and built.longest:
+                    code = repr(built.longest.result)
+                bundle = self._bundle(code, outcome)
                 for handle in self._handles:
                     handle.update(bundle, raw=True)
 
         self._lane.start(update)
 
-    def _bundle(self, steps: Steps, built: Built, outcome: Outcome | None) -> dict[str, str]:
-        code = script(steps, built) if steps else ""
+    def _bundle(self, code: str, outcome: Outcome | None) -> dict[str, str]:
         parts = [html.note("Run this cell to use the builder." + " Its chain was:" * bool(code))]
         if code:
             parts.append(html.code_block(code))

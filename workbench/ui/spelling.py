@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Mapping, Sized
 from typing import Any
 
 from workbench.diagnose.wording import clip
@@ -12,6 +11,9 @@ from workbench.pipe import Pipe
 from workbench.plan.code import step_code, to_code, unwritable, value_code
 from workbench.ui.building import Built
 from workbench.ui.steps import Code, Step, Steps
+
+MAX_SPELLED = 40
+"""A form names longer data, which only the Code tab writes out."""
 
 
 def spelled(value: Any) -> str:
@@ -22,10 +24,11 @@ def spelled(value: Any) -> str:
         return ".".join(map(step_code, value.call.chain()))
     if isinstance(value, Step):
         return f"agg.{value.method}({arguments_code(value)})"
+    if isinstance(value, Sized) and not isinstance(value, str | range) and len(value) > MAX_SPELLED:
+        return f"<{type(value).__name__} of {len(value):,}>"
     return value_code(value)
 
 
-@lru_cache(maxsize=256)
 def arguments_code(step: Step) -> str:
     try:
         args, kwargs = step.spread()
@@ -34,7 +37,6 @@ def arguments_code(step: Step) -> str:
     return ", ".join([*map(spelled, args), *(f"{k}={spelled(v)}" for k, v in kwargs.items())])
 
 
-@lru_cache(maxsize=256)
 def gist(step: Step) -> str:
     """A step's arguments in few letters, for its card."""
 

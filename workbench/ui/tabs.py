@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.ui.insight_tabs import CodeTab, CompareTab, TraceTab
@@ -23,7 +23,10 @@ _AFTER_A_RUN = {
 
 
 class Tabs:
-    def __init__(self, session: Session, on_added: Callable[[], None]) -> None:
+    def __init__(
+        self, session: Session, screens: Sequence[Any], on_added: Callable[[], None]
+    ) -> None:
+        """`screens` are the widgets that the Preview tab has above its records."""
         self._session = session
         self._makers: dict[str, Callable[[Session], Any]] = {
             "Preview": lambda session: PreviewTab(session, on_added),
@@ -35,14 +38,20 @@ class Tabs:
             "Code": CodeTab,
         }
         self._pages: dict[str, Any] = {}
-        self._bar = session.panel(tab=lambda name: setattr(session, "tab", name))
+        self._bar = session.panel(tab=self._turn_to)
         self._notice = session.panel(run=session.run)
-        self._page = stack(self._notice, css="wb-page")
+        self._page = stack(self._notice, *screens, css="wb-page")
         self.widget = stack(self._bar, self._page, css="wb-tabs")
+
+    def _turn_to(self, name: str) -> None:
+        self._session.screen, self._session.tab = "step", name
 
     def draw(self) -> None:
         session, name = self._session, self._session.tab
         if not session.state.steps:
+            self._notice.show()
+            for page in self._pages.values():
+                show_if(page.widget, False)
             return
         outcome = session.runner.outcome
         outdated = outcome is not None and not session.runner.current(session.state.built)
@@ -56,7 +65,7 @@ class Tabs:
             self._pages[name] = self._makers[name](session)
             self._page.children += (self._pages[name].widget,)
         for other, page in self._pages.items():
-            show_if(page.widget, other == name and ready)
+            show_if(page.widget, other == name and ready and session.screen == "step")
             faded = outdated and other in _AFTER_A_RUN
             (page.widget.add_class if faded else page.widget.remove_class)("wb-faded")
         if ready:

@@ -1,0 +1,234 @@
+"""Starts JupyterLab on loopback, and works a notebook and a builder in it as a person would."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE = 90_000
+"""Milliseconds. Nothing waits this long unless the machine is badly loaded."""
+
+NOTEBOOK = "jupyterapp.shell.currentWidget"
+SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "notebook-extension/tracker": {"windowingMode": "none"},
+}
+
+
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome", "chrome")
+    return os.environ.get("WORKBENCH_CHROMIUM") or next(
+        filter(None, map(shutil.which, names)), None
+    )
+
+
+@contextmanager
+def server(home):
+    """The address of a notebook on a new server, whose files and settings are all under `home`."""
+    root, runtime = home / "root", home / "runtime"
+    root.mkdir()
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    cells = [nbformat.v4.new_code_cell()]
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+    nbformat.write(notebook, root / "analysis.ipynb")
+    for plugin, values in SETTINGS.items():
+        file = home / "settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
+        file.parent.mkdir(parents=True)
+        file.write_text(json.dumps(values))
+    token = secrets.token_hex(16)
+    environment = {
+        **os.environ,
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
+        "JUPYTER_TOKEN": token,
+        "JUPYTER_RUNTIME_DIR": str(runtime),
+        "JUPYTER_CONFIG_DIR": str(home / "config"),
+        "JUPYTER_DATA_DIR": str(home / "data"),
+        "IPYTHONDIR": str(home / "ipython"),
+        "JUPYTERLAB_SETTINGS_DIR": str(home / "settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces"),
+    }
+    command = [
+        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
+        *("--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={root}"),
+        "--LabApp.expose_app_in_browser=True",
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    log = home / "server.log"
+    with log.open("w") as out:
+        process = subprocess.Popen(command, env=environment, stdout=out, stderr=out)
+    try:
+        end = time.monotonic() + PATIENCE / 1000
+        while not (ports := _ports(runtime)):
+            assert process.poll() is None and time.monotonic() < end, log.read_text()
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{ports[0]}/lab/tree/analysis.ipynb?token={token}"
+    finally:
+        process.terminate()
+        try:
+            process.wait(30)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+def _ports(runtime):
+    texts = (file.read_text() for file in runtime.glob("jpserver-*.json"))
+    return [json.loads(text)["port"] for text in texts if text.rstrip().endswith("}")]
+
+
+@contextmanager
+def lab(home, width=1000, height=1000, scale=1):
+    expect.set_options(timeout=PATIENCE)
+    with server(home) as address, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium())
+        context = browser.new_context(
+            viewport={"width": width, "height": height},
+            device_scale_factor=scale,
+            permissions=["clipboard-read", "clipboard-write"],
+        )
+        context.set_default_timeout(PATIENCE)
+        yield Lab(context.new_page(), address, home / "root")
+        browser.close()
+
+
+class Lab:
+    def __init__(self, page, address, root):
+        self.page, self.address, self.root = page, address, root
+        self.folder = root
+        self.script_errors = []
+        page.on("pageerror", lambda error: self.script_errors.append(str(error.stack)))
+        page.on("dialog", lambda dialog: dialog.accept())
+        self.load()
+
+    def load(self):
+        self.page.goto(self.address)
+        self.wait_for_kernel()
+        self.page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def wait_for_kernel(self):
+        self.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
+            " === 'idle'"
+        )
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }",
+            [name, arguments],
+        )
+
+    def start_again(self, name):
+        """An empty notebook, working in a new folder."""
+        self.folder = self.root / name
+        self.folder.mkdir()
+        self.cell(
+            "import os, workbench as wb\nfrom workbench import agg\n"
+            "for _name, _old in list(globals().items()):\n"
+            "    if isinstance(_old, wb.Workbench): _old.close()\n"
+            f"os.chdir({str(self.folder)!r})"
+        )
+        self.page.evaluate(
+            f"() => {{ const m = {NOTEBOOK}.model.sharedModel;"
+            " m.deleteCellRange(0, m.cells.length - 1) }"
+        )
+
+    def cell(self, source):
+        """Run `source` in a new last cell, and give that cell's outputs."""
+        index = self.page.evaluate(
+            f"""(source) => {{
+                const cells = {NOTEBOOK}.model.sharedModel;
+                cells.addCell({{cell_type: "code", source, metadata: {{trusted: true}}}});
+                return {NOTEBOOK}.content.activeCellIndex = cells.cells.length - 1;
+            }}""",
+            source,
+        )
+        self.command("notebook:run-cell")
+        outputs = self.page.evaluate(
+            f"(index) => {NOTEBOOK}.model.sharedModel.cells[index].getOutputs()", index
+        )
+        failures = [output for output in outputs if output["output_type"] == "error"]
+        assert not failures, "\n".join(failures[0]["traceback"])
+        return outputs
+
+    def value(self, expression):
+        """What an expression gives in the kernel, by way of JSON."""
+        outputs = self.cell(f"import json; print(json.dumps({expression}))")
+        return json.loads("".join(o["text"] for o in outputs if o.get("name") == "stdout"))
+
+    def builder(self, arguments="", name="builder"):
+        number = self.page.locator(".wb-builder").count()
+        self.cell(f"{name} = wb.Workbench({arguments})\n{name}")
+        root = self.page.locator(".wb-builder").nth(number)
+        expect(root.get_by_role("heading").first).to_be_visible()
+        return Builder(root)
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {name}"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+class Builder:
+    """One builder on the page. Controls are found by their roles and labels."""
+
+    def __init__(self, root):
+        self.root = root
+        self.steps = root.locator(".wb-step .wb-name")
+        self.counts = root.locator(".wb-step .wb-count")
+        self.page = root.locator(".wb-page")
+        self.alert = root.get_by_role("alert")
+
+    def button(self, name):
+        return self.root.get_by_role("button", name=name, exact=True)
+
+    def press(self, name):
+        self.button(name).click()
+
+    def tile(self, title):
+        name = self.root.page.get_by_text(title, exact=True)
+        self.root.locator(".wb-tile:visible").filter(has=name).click()
+
+    def box(self, label):
+        return self.root.get_by_label(label, exact=True).filter(visible=True)
+
+    def expect_form(self, title):
+        expect(self.root.get_by_role("heading")).to_have_text(title)
+
+    def add(self, title):
+        self.press("Add step")
+        self.tile(title)
+        self.expect_form(title)
+
+    def select(self, title):
+        self.steps.filter(has_text=title).first.click()
+        self.expect_form(title)
+
+    def tab(self, name):
+        self.root.get_by_role("tab", name=name).click()
+        expect(self.root.get_by_role("tab", selected=True)).to_have_text(name)
+
+    def run(self):
+        self.press("Run")
+        expect(self.root.get_by_text("Records in the last run.")).to_be_visible()
+
+    def table(self, name):
+        return self.root.get_by_role("table", name=name)
+
+    def rows(self, name):
+        expect(self.table(name)).to_be_visible()
+        return self.table(name).evaluate(
+            "table => [...table.tBodies[0].rows].map(r => [...r.cells].map(c => c.textContent))"
+        )
+
+    def expect_column(self, name, number, texts):
+        cells = self.table(name).locator(f"tbody td:nth-child({number + 1})")
+        expect(cells).to_have_text([str(text) for text in texts])
