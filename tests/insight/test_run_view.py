@@ -181,3 +181,12 @@ def test_a_limit_hides_no_keys_or_unmatched_records(data):
     assert join.left_unmatched == 99
     ordered = wb.from_records(range(4000), partitions=4).sort_by("_").filter("_ % 2").limit(1)
     assert ordered.run().shuffles[0].records_sent == 4000
+
+
+def test_a_split_key_is_counted_once(data):
+    events = data.rows(data.light(50) | {"k1": 3000}, "x")
+    run = events.join(data.rows(data.light(50, 3), "y"), "k", strategy="skew").run()
+    (shuffle,) = run.shuffles
+    assert shuffle.hot_keys[0] == ("k1", 3003)
+    assert (shuffle.skew.cause, run.joins[0].split_keys) == (None, ["k1"])
+    assert "3,257 records with 50 keys" in shuffle.summary

@@ -114,3 +114,10 @@ def test_no_remedy_is_offered_for_the_body_of_a_loop():
     run = wb.iterate(wb.from_records([1] * 999 + [2]), regroup, times=2).run()
     assert run.shuffles[1].skew.cause
     assert run.advise() == []
+
+
+@pytest.mark.parametrize("partitioner", [wb.partitioners.Range(), wb.partitioners.Balanced()])
+def test_a_fitted_partitioner_is_fitted_again_to_the_combined_loads(data, partitioner):
+    counts = {rank: 6000 // rank**2 for rank in range(1, 70)}
+    pipe = data.grouped(counts, 8, partitioner=partitioner, combine=False).count()
+    assert "combine" in kept_promises(pipe)

@@ -116,7 +116,7 @@ class Adviser:
             return
         combined = [reducer.records_if_combined for reducer in self.log.reducers]
         predicted: float = max(combined)
-        if isinstance(self.partitioner, Balanced):
+        if self.partitioner.needs_loads:  # it would be fitted anew, to the combined loads
             weights = KeyWeights.of(self.log, attrgetter("mappers"), sum(combined))
             predicted = weights.largest_load(self.partitioner, self.reducers)
         why = "Each mapper would merge a key's records into one before sending them."

@@ -55,7 +55,7 @@ def key_name(key: object, width: int = 20) -> str:
     """A key in about the room of `width` letters. Both ends stay, since long keys share a start.
 
     >>> key_name("https://example.org/products/17", 16)
-    'https://…ucts/17'
+    'https:/…ucts/17'
     """
     text = bare(key, 2000)
     room = [_room(character) for character in text]

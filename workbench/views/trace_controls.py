@@ -45,12 +45,13 @@ class TraceControls:
         self.reducers = _control(widgets.BoundedIntText, "Reducers", "130px", min=1, max=10_000)
         self.output = _control(widgets.Dropdown, "Light up", "260px")
         self.problem = widgets.HTML()
-        settings = [self.combine, self.partitioner, self.reducers, self.output]
+        self.job.layout.display = None if len(jobs) > 1 else "none"
+        settings = [self.job, self.combine, self.partitioner, self.reducers, self.output]
         wrap = {"flex_flow": "row wrap"}
         self.box = widgets.VBox(
             [
                 widgets.HBox([self.back, self.next, self.phase], layout=wrap),
-                widgets.HBox([self.job] * (len(jobs) > 1) + settings, layout=wrap),
+                widgets.HBox(settings, layout=wrap),
                 self.problem,
             ]
         )
