@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import Any, Self
+from zlib import crc32
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -38,9 +39,42 @@ def strings(texts: Sequence[str | None]) -> Any:
     """An Arrow array of strings."""
     encoded = [(text or "").encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    array = pa.Array.from_buffers(pa.string(), len(texts), buffers)
+    array = _string_array(offsets, b"".join(encoded))
     return masked(array, np.array([text is None for text in texts], np.bool_))
+
+
+def _string_array(offsets: NDArray[np.int32], data: bytes) -> Any:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def from_texts(texts: list[str]) -> Batch | None:
+    """Texts as one array, unless they are long, or hold a NUL or what UTF-8 cannot."""
+    if sum(map(len, texts[:: 1 + len(texts) // 8])) > 8 * 256:
+        return None
+    try:
+        data = "\0".join(texts).encode()
+    except UnicodeEncodeError:
+        return None
+    gaps = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)
+    if len(gaps) != len(texts) - 1 or len(data) >= 1 << 31:
+        return None
+    offsets = np.empty(len(texts) + 1, np.int32)
+    offsets[0], offsets[1:-1], offsets[-1] = 0, gaps - np.arange(len(gaps)), len(data) - len(gaps)
+    return ArrowValues(_string_array(offsets, data.translate(None, b"\0")))
+
+
+def split_text(text: str) -> Batch | None:
+    """`text.split()`, where Arrow's white space is Python's."""
+    text = text.strip()
+    if (
+        not text.isascii()
+        or not 0 < len(text) < 1 << 31
+        or any(c in text for c in "\x1c\x1d\x1e\x1f")
+    ):
+        return None
+    whole = _string_array(np.array([0, len(text)], np.int32), text.encode())
+    return ArrowValues(pc.ascii_split_whitespace(whole).values)
 
 
 def masked(array: Any, nulls: Mask) -> Any:
@@ -122,6 +156,18 @@ class ArrowValues(Batch):
             return ArrowValues(pa.concat_arrays(arrays))
         except pa.ArrowInvalid:  # past the 2 GB that one array of strings can hold
             return None
+
+    def adopt(self, other: Batch) -> Batch:
+        """`other` in this layout, if it is numbers."""
+        numbers = other.numbers() if isinstance(other, Numbers) else None
+        return other if numbers is None else ArrowValues(to_arrow(numbers))
+
+    def text_hashes(self) -> NDArray[np.int64] | None:
+        """`key_hash` of each record, if they are all texts."""
+        if self.array.type != pa.string() or self.array.null_count:
+            return None
+        encoded = self.array.view(pa.binary()).to_pylist()
+        return np.fromiter(map(crc32, encoded), np.int64, len(encoded))
 
     def numbers(self) -> NDArray[Any] | None:
         plain = from_arrow(self.array)

@@ -8,38 +8,54 @@ from typing import Any
 
 import numpy as np
 
+from workbench.batch.compaction import WORTHWHILE, compact, concat
 from workbench.batch.groups import Groups
 from workbench.batch.layouts import (
     Batch,
     Indices,
     Numbers,
+    Repeated,
     Tuples,
     Values,
-    concat,
     encode_integers,
 )
-from workbench.keys import canonical_all
-
-
-def compact(batch: Batch) -> Batch:
-    """The same records, as an array if they are a list of ints or of floats."""
-    array = batch.numbers() if isinstance(batch, Values) else None
-    return batch if array is None else Numbers(array)
+from workbench.keys import canonical_all, joint_hash, key_hashes
 
 
 def group(keys: Batch) -> tuple[Batch, Groups]:
     """The distinct keys, each as first met and in that order, and the groups that they make."""
+    keys = compact(keys)
     if isinstance(keys, Tuples):
-        firsts = codes = np.zeros(len(keys), np.intp)
-        for part in keys.parts:
-            groups = group(part)[1]
+        first, *others = (group(part)[1] for part in keys.parts)
+        firsts, codes = first.firsts if not others else first.codes, first.codes
+        for groups in others:
             firsts, codes = encode_integers(codes * groups.count + groups.codes)
         return keys.take(firsts), Groups(codes, len(firsts))
-    if encoded := compact(keys).encoded():
+    if encoded := keys.encoded():
         return encoded[0], Groups(encoded[1], len(encoded[0]))
     coder = KeyCoder()
     coder.add_rows(keys.rows())
     return coder.finish()
+
+
+def is_packed(keys: Batch) -> bool:
+    """Whether `group` needs no Python objects for these keys."""
+    if isinstance(keys, Tuples):
+        return all(map(is_packed, keys.parts))
+    return keys.slice(0, 0).encoded() is not None
+
+
+def hashes(keys: Batch) -> Any:
+    """`keys.key_hash` of each key, as an array."""
+    if isinstance(keys, Tuples):
+        return joint_hash([hashes(part).view(np.uint64) for part in keys.parts]).view(np.int64)
+    if isinstance(keys, Repeated):
+        return key_hashes([keys.value]).repeat(len(keys))
+    if isinstance(keys, Numbers) and keys.array.dtype.kind == "i":
+        if not len(keys) or max(-int(keys.array.min()), int(keys.array.max())) < 1 << 60:
+            return np.where(keys.array == -1, -2, keys.array)  # as Python's hash
+    found = keys.text_hashes() if hasattr(keys, "text_hashes") else None
+    return key_hashes(keys.rows()) if found is None else found
 
 
 class KeyCoder:
@@ -49,19 +65,23 @@ class KeyCoder:
         self._held: list[Batch] = []
         self._index: dict[Any, int] = defaultdict(count().__next__)
         self._codes: list[Indices] = []
+        self._count = 0
 
     def __len__(self) -> int:
         """How many keys it holds in memory."""
-        return len(self._index) + sum(map(len, self._held))
+        return len(self._index) + self._count
 
     def add(self, keys: Batch) -> None:
-        if not self._codes and not isinstance(keys := compact(keys), Values):
-            self._held.append(keys)
-            return
-        # Python objects are coded at once, while they are in the CPU's cache, and then freed.
+        if not self._codes:
+            keys = compact(keys, 64 if self._count >= WORTHWHILE else WORTHWHILE)
+            if not isinstance(keys, Values) or len(keys) < 64 or self._count < WORTHWHILE:
+                self._held.append(keys)
+                self._count += len(keys)
+                return
+        # Other objects are coded at once, while they are in the CPU's cache, and then freed.
         for batch in (*self._held, keys):
             self.add_rows(batch.rows())
-        self._held = []
+        self._held, self._count = [], 0
 
     def add_rows(self, keys: list[Any]) -> None:
         self._codes.append(np.fromiter(map(self._index.__getitem__, keys), np.intp, len(keys)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import chain, compress
+from itertools import compress
 from operator import countOf, itemgetter
 from typing import Any, Self, TypeAlias
 
@@ -37,9 +37,9 @@ class Batch(ABC):
     @abstractmethod
     def slice(self, start: int, stop: int) -> Batch: ...
 
-    @abstractmethod
     def joined(self, others: Sequence[Self]) -> Batch | None:
-        """This batch followed by `others`, or `None` if the layout cannot hold them all."""
+        """For `concat`: this batch followed by `others`, if one array can hold them all."""
+        return None
 
     def keep(self, mask: Mask) -> Batch:
         return self.take(np.flatnonzero(mask))
@@ -87,9 +87,6 @@ class Values(Batch):
 
     def slice(self, start: int, stop: int) -> Batch:
         return Values(self.values[start:stop])
-
-    def joined(self, others: Sequence[Self]) -> None:
-        return None
 
     def all_of_type(self, kind: type) -> bool:
         values = self.values
@@ -224,19 +221,14 @@ class Columns(Batch):
         return Columns(columns, len(indices))
 
     def keep(self, mask: Mask) -> Batch:
+        if not any(isinstance(column, Values) for column in self.columns.values()):
+            return super().keep(mask)
         columns = {name: column.keep(mask) for name, column in self.columns.items()}
         return Columns(columns, int(np.count_nonzero(mask)))
 
     def slice(self, start: int, stop: int) -> Batch:
         columns = {name: column.slice(start, stop) for name, column in self.columns.items()}
         return Columns(columns, len(range(self.length)[start:stop]))
-
-    def joined(self, others: Sequence[Self]) -> Batch | None:
-        names, batches = list(self.columns), [self, *others]
-        if any(list(other.columns) != names for other in others):
-            return None
-        columns = {name: concat([batch.columns[name] for batch in batches]) for name in names}
-        return Columns(columns, sum(map(len, batches)))
 
 
 class Tuples(Batch):
@@ -262,12 +254,6 @@ class Tuples(Batch):
     def slice(self, start: int, stop: int) -> Batch:
         return Tuples(*(part.slice(start, stop) for part in self.parts))
 
-    def joined(self, others: Sequence[Self]) -> Batch | None:
-        if any(len(other.parts) != len(self.parts) for other in others):
-            return None
-        by_position = zip(self.parts, *(other.parts for other in others), strict=True)
-        return Tuples(*map(concat, by_position))
-
     @staticmethod
     def parts_of(batch: Batch, width: int) -> Sequence[Batch]:
         """The positions of a batch of tuples, whatever its layout."""
@@ -275,18 +261,6 @@ class Tuples(Batch):
             return batch.parts
         rows = batch.rows()
         return [Values(list(map(itemgetter(position), rows))) for position in range(width)]
-
-
-def concat(batches: Sequence[Batch]) -> Batch:
-    """One batch of all the records, in the same layout where they share one."""
-    filled = [batch for batch in batches if len(batch)]
-    if len(filled) < 2:
-        return filled[0] if filled else Values([])
-    first, *others = filled
-    joined = first.joined(others) if all(type(b) is type(first) for b in others) else None
-    if joined is not None:
-        return joined
-    return Values(list(chain.from_iterable(batch.rows() for batch in filled)))
 
 
 def encode_integers(array: NDArray[np.int64]) -> tuple[Indices, Indices]:

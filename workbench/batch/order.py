@@ -32,6 +32,8 @@ def argsort(
 
 
 def _argsort_present(key: Batch, down: bool, comparable: Callable[[Any], Any]) -> Indices:
+    if len(key) < 2:
+        return np.arange(len(key))
     if (array := key.numbers()) is not None:
         return _argsort_numbers(array, down)
     if isinstance(key, Values) and key.all_of_type(tuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.batch import Batch, Groups, Tuples, Values, concat
-from workbench.batch.keying import compact, group
+from workbench.batch.keying import group
 from workbench.batch.sizes import slices, weight
 from workbench.engine.parcels import (
     Gathered,
@@ -80,7 +80,7 @@ class Combiner(Sink):
             values = evaluate(self.value, chunk)
             keys = gathered.add(chunk, values)
             sent.records_in += len(values)
-            if task.spec.careful and self.aggregator.combines:
+            if task.spec.careful:
                 self._add_singly(replayed, keys, values, chunk)
             if gathered.is_full():
                 partial = self._flush(gathered, partial, task, sent, last=False)
@@ -92,7 +92,7 @@ class Combiner(Sink):
         for index, (key, value) in enumerate(zip(keys.rows(), values.rows(), strict=True)):
             key = canonical(key)
             try:
-                state = states[key] if key in states else aggregator.zero()
+                state = states[key] if key in states and aggregator.combines else aggregator.zero()
                 states[key] = aggregator.add(state, value)
             except Exception as error:
                 raise record_error(self.step, chunk, index, error, self.value) from error
@@ -104,7 +104,7 @@ class Combiner(Sink):
         if gathered.records:
             keys, groups, values = gathered.take()
             if not self.combine:
-                self._send(Parcel(keys, groups.sizes, compact(values), False), groups, task, sent)
+                self._send(Parcel(keys, groups.sizes, values, False), groups, task, sent)
                 return []
             states = _by_group(self.step, self.aggregator.fold_groups, keys, values, groups)
             partial = [*partial, Parcel(keys, groups.sizes, states, True)]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.batch import Batch, Columns, Values
+from workbench.batch.compaction import compact
 from workbench.batch.sizes import slices, weight
 from workbench.engine.frames import load
 from workbench.engine.operators import sliced
@@ -88,8 +89,9 @@ class Store(Sink):
         for chunk in chunks:
             if self.limit is not None:
                 chunk = sliced(chunk, 0, self.limit - stored)
-            batch, stored = chunk.batch, stored + len(chunk.batch)
-            task.writer.add(chunk if self.origins else Chunk(batch), len(batch), weight(batch))
+            batch, stored = compact(chunk.batch), stored + len(chunk.batch)
+            origin = chunk.origin if self.origins else None
+            task.writer.add(Chunk(batch, origin), len(batch), weight(batch))
             if self.fingerprints:
                 prints.append(np.fromiter(map(fingerprint, batch.rows()), np.uint64, len(batch)))
             if stored == self.limit:

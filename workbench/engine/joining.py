@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count, repeat
+from functools import cached_property
+from itertools import chain, count, repeat
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,18 @@ from workbench.batch import (
     Columns,
     Groups,
     Indices,
-    Numbers,
     Repeated,
     Tuples,
     Values,
     concat,
 )
-from workbench.batch.keying import group
+from workbench.batch.compaction import WORTHWHILE, compact
+from workbench.batch.keying import group, is_packed
 from workbench.batch.layouts import Mask
 from workbench.batch.sizes import SLICE, slices
 from workbench.engine.endpoints import names_in
 from workbench.engine.frames import load
-from workbench.engine.operators import Picked, kept
+from workbench.engine.operators import Picked, coalesced, kept
 from workbench.engine.parcels import (
     Gathered,
     KeyTally,
@@ -147,19 +148,33 @@ class Table:
             if parcel.copies is not None:
                 self.copies[groups.codes[start : start + len(parcel.keys)]] |= parcel.copies
             start += len(parcel.keys)
-        rows = canonical_all(self.keys.rows())
-        self.index = dict(zip(rows, count()))
-        if not shape.lookup and len(rows):
-            for code in np.flatnonzero(_unmatchable(self.keys)).tolist():
-                del self.index[rows[code]]
+        self.is_packed = len(self.keys) >= WORTHWHILE and is_packed(self.keys)
         self._ready: Batch | None = None
+
+    @cached_property
+    def _index(self) -> dict[Any, int]:
+        return dict(zip(canonical_all(self.keys.rows()), count()))
+
+    @cached_property
+    def _matchable(self) -> Indices:
+        """Each key's own index, or -1 where it is missing and so matches nothing. Then -1."""
+        codes = np.append(np.arange(len(self.keys)), -1)
+        if not self.shape.lookup and len(self.keys):
+            codes[:-1][_unmatchable(self.keys)] = -1
+        return codes
 
     def codes(self, keys: Batch) -> Indices:
         """Each key's index in the table, or -1."""
-        if not isinstance(keys, Values | Numbers) and (encoded := keys.encoded()):
+        size = len(self.keys)
+        if self.is_packed and 16 * len(keys) > size and is_packed(keys := compact(keys)):
+            # The table's keys come first and are distinct, so their codes are their indices.
+            found = np.minimum(group(concat([self.keys, keys]))[1].codes[size:], size)
+        elif not isinstance(keys, Values) and (encoded := keys.encoded()):
             return self.codes(Values(encoded[0].rows()))[encoded[1]]
-        rows = canonical_all(keys.rows()) if self.shape.lookup else keys.rows()
-        return np.fromiter(map(self.index.get, rows, repeat(-1)), np.intp, len(rows))
+        else:
+            rows = canonical_all(keys.rows()) if self.shape.lookup else keys.rows()
+            found = np.fromiter(map(self._index.get, rows, repeat(size)), np.intp, len(rows))
+        return self._matchable[found]
 
     def probe(self, chunk: Chunk, codes: Indices) -> Iterator[Chunk]:
         for result in self._probe(chunk, codes):
@@ -192,23 +207,31 @@ class Table:
             self._sizes = np.append(self.groups.sizes, int(in_place))
             self._order = np.append(self.groups.order, len(self.records))
         streamed = shape.prepared(chunk.batch, left)
-        sizes = self._sizes[codes]
-        ends, whole = np.cumsum(sizes), bool((sizes == 1).all())
-        step = len(codes) if whole else 4 * SLICE
-        for start in range(0, int(ends[-1]), step):
-            outputs = np.arange(start, min(start + step, ends[-1]))
-            owners = outputs if whole else np.searchsorted(ends, outputs, side="right")
-            places = self.groups.bounds[codes[owners]] + outputs - (ends - sizes)[owners]
-            ours, theirs = (
-                streamed if whole else streamed.take(owners),
-                self._ready.take(self._order[places]),
-            )
+        for owners, places in self._pairs(codes):
+            ours = streamed if owners is None else streamed.take(owners)
+            theirs = self._ready.take(self._order[places])
             batch = shape.combined(ours, theirs) if left else shape.combined(theirs, ours)
-            yield Chunk(batch, chunk.origin and Picked(chunk.origin, owners))
+            origin = chunk.origin
+            yield Chunk(batch, origin if owners is None else origin and Picked(origin, owners))
+
+    def _pairs(self, codes: Indices) -> Iterator[tuple[Indices | None, Indices]]:
+        """For each output, its streamed record (`None`: each in turn) and its place in `_order`."""
+        sizes, starts = self._sizes[codes], self.groups.bounds[codes]
+        if sizes.max() <= 1:
+            owners = None if sizes.all() else np.flatnonzero(sizes)
+            yield owners, starts if owners is None else starts[owners]
+            return
+        ends = np.cumsum(sizes)
+        offsets = starts - (ends - sizes)
+        for start in range(0, int(ends[-1]), 4 * SLICE):
+            outputs = np.arange(start, min(start + 4 * SLICE, ends[-1]))
+            owners = np.searchsorted(ends, outputs, side="right")
+            yield owners, offsets[owners] + outputs
 
     def leftovers(self, split: Sequence[Any] = ()) -> Iterator[Chunk]:
         """What the table's own records give. The `split` keys were matched on other reducers."""
-        self.matched[self.codes(Values(list(split)))] = True
+        if split:
+            self.matched[self.codes(Values(list(split)))] = True
         own, matched = ~self.copies[self.groups.codes], self.matched[self.groups.codes]
         self.matches.built_unmatched += int((own & ~matched).sum())
         if self.shape.needs_leftovers:
@@ -256,14 +279,15 @@ class JoinMapper(Sink):
             hot = np.flatnonzero(is_hot(groups.sizes, len(records), reducers, self.hot_from))
             sent.split_keys += keys.take(hot).rows()
         elif self.copied:
-            wanted = set(canonical_all(list(self.copied)))
-            hot = np.flatnonzero([key in wanted for key in canonical_all(keys.rows())])
+            codes_of_copied = group(concat([keys, Values(list(self.copied))]))[1].codes[len(keys) :]
+            hot = np.unique(codes_of_copied[codes_of_copied < len(keys)])
         if len(hot) and reducers > 1:
             # A hot key gets an extra entry for each reducer but its home.
             shifts = np.arange(1, reducers)
             first_extra = np.full(len(keys), -1)
             first_extra[hot] = len(keys) + np.arange(len(hot)) * len(shifts)
-            members = groups.order[first_extra[codes[groups.order]] >= 0]
+            members = np.flatnonzero(first_extra[codes] >= 0)
+            members = members[Groups(codes[members], len(keys)).order]
             if self.hot_from is not None:
                 turns = (np.arange(len(members)) + task.spec.partition) % reducers
                 codes = codes.copy()
@@ -278,8 +302,9 @@ class JoinMapper(Sink):
             targets = np.concatenate(
                 [targets, ((targets[hot][:, None] + shifts) % reducers).ravel()]
             )
-            used = np.flatnonzero(np.bincount(codes, minlength=len(keys)))
-            keys, targets, codes = keys.take(used), targets[used], np.searchsorted(used, codes)
+            filled = np.bincount(codes, minlength=len(keys)) > 0
+            used = np.flatnonzero(filled)
+            keys, targets, codes = keys.take(used), targets[used], (np.cumsum(filled) - 1)[codes]
             groups, copies = Groups(codes, len(used)), None if copies is None else copies[used]
         parcel = Parcel(keys, groups.sizes, records, False, copies=copies)
         post(deal(parcel, groups, targets, reducers), task.writer, sent)
@@ -302,21 +327,33 @@ class JoinReducer(Head):
         sides = blocks[: self.built_blocks], blocks[self.built_blocks :]
         for built, streamed in buckets(sides, self.weight, task):
             parcels = list(built)
-            table, seen = Table(parcels, self.shape, matches), []
-            for parcel in streamed:
+            table, seen = Table(parcels, self.shape, matches), list[Parcel]()
+            for parcel in _bundled(streamed, seen if task.spec.measure else None, len(table.keys)):
                 if not self.split_keys:
                     self.router.verify(parcel.keys, self.index)
                 codes = table.codes(parcel.keys).repeat(parcel.counts)
                 for start, batch in zip(count(0, 4 * SLICE), slices(parcel.payload, 4 * SLICE)):
                     yield from table.probe(Chunk(batch), codes[start : start + len(batch)])
-                if task.spec.measure:
-                    seen.append(parcel._replace(payload=Values([])))
             yield from table.leftovers(self.split_keys)
             lefts, rights = (parcels, seen) if self.shape.build_left else (seen, parcels)
             if task.spec.measure and (both := lefts + rights):
                 keys, groups = group(concat([parcel.keys for parcel in both]))
                 tally.add(keys, groups, both, sum(len(parcel.keys) for parcel in lefts))
         tally.load.records_out = matches.records_out
+
+
+def _bundled(parcels: Iterator[Parcel], seen: list[Parcel] | None, keys: int) -> Iterator[Parcel]:
+    """Parcels merged until they have about `keys` keys. Each is noted in `seen`, without records."""
+    held: list[Parcel] = []
+    for parcel in chain(parcels, [None]):
+        if parcel:
+            held.append(parcel)
+            if seen is not None:
+                seen.append(parcel._replace(payload=Values([])))
+        if held and (parcel is None or sum(len(one.payload) for one in held) >= 2 * keys):
+            keys_, counts, payloads, *_ = zip(*held, strict=True)
+            yield Parcel(concat(keys_), np.concatenate(counts), concat(payloads), False)
+            held = []
 
 
 def _broadcast_table(step: Step, shape: Shape, task: Task) -> Table:
@@ -336,6 +373,8 @@ class BroadcastJoin(Operator):
         table = _broadcast_table(self.step, shape, task)
         table.matches.matched_keys = table.matched[:-1]
         table.matches.key_sizes = table.groups.sizes.astype(np.int32)
+        if table.is_packed and not task.limited:  # each look-up passes over the table's keys
+            chunks = coalesced(chunks, 4 * len(table.keys), task.spec.budget // 2)
         for chunk in chunks:
             keys = evaluate(self.key, chunk)
             try:

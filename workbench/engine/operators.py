@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import islice
+from itertools import chain, islice
 from operator import iadd
 from typing import Any
 
 import numpy as np
 
-from workbench.batch import Batch, Columns, Numbers, Values
+from workbench.batch import Batch, Columns, Numbers, Values, concat
+from workbench.batch.compaction import compact
 from workbench.batch.layouts import Indices, Mask
-from workbench.batch.sizes import SLICE
+from workbench.batch.sizes import SLICE, weight
 from workbench.engine.task import Operator, Relearn, Step, Task
+from workbench.engine.tracing import Words
 from workbench.engine.vectorized import Evaluator, merged, record_error
 from workbench.errors import Location
 from workbench.plan.functions import Field, Function, Python, Then, TupleOf
@@ -43,11 +46,11 @@ class _Expanded:
     """The origin of the records in `lists`, one list for each record of a batch."""
 
     origin: Origin
-    lists: list[Any]
+    lists: Batch
 
     @cached_property
     def _picked(self) -> Picked:
-        sizes = np.fromiter(map(len, self.lists), np.intp, len(self.lists))
+        sizes = np.fromiter(map(len, self.lists.rows()), np.intp, len(self.lists))
         return Picked(self.origin, np.arange(len(sizes), dtype=np.int32).repeat(sizes))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -55,6 +58,32 @@ class _Expanded:
 
     def locate(self, index: int) -> Location | None:
         return self._picked.locate(index)
+
+
+@dataclass
+class _Consecutive:
+    origins: list[Origin | None]
+    starts: list[int]
+
+    def locate(self, index: int) -> Location | None:
+        which = bisect_right(self.starts, index) - 1
+        origin = self.origins[which]
+        return origin.locate(index - self.starts[which]) if origin else None
+
+
+def coalesced(chunks: Iterator[Chunk], records: int, budget: int) -> Iterator[Chunk]:
+    """The same records in chunks of at least `records`, as far as memory allows."""
+    held: list[Chunk] = []
+    starts, heaviness = [0], 0
+    for chunk in chain(chunks, [None]):
+        if chunk:
+            held.append(Chunk(compact(chunk.batch), chunk.origin))
+            starts.append(starts[-1] + len(chunk.batch))
+            heaviness += weight(chunk.batch)
+        if held and (chunk is None or starts[-1] >= records or heaviness > budget):
+            origin = _Consecutive([one.origin for one in held], starts)
+            batch, held, starts, heaviness = concat([one.batch for one in held]), [], [0], 0
+            yield Chunk(batch, origin)
 
 
 def kept(chunk: Chunk, mask: Mask) -> Chunk:
@@ -138,17 +167,21 @@ class FlatMapper(PerRecord):
                     given += len(result.batch)
                     yield result
                 # Aim at a slice of output, however many records each input gives.
-                size = max(1, min(8 * size, SLICE, SLICE * len(chunk.batch) // max(1, given)))
+                size = max(1, min(8 * size, SLICE, 2 * SLICE * len(chunk.batch) // max(1, given)))
 
     def _flatten(self, evaluate: Evaluator, chunk: Chunk, task: Task) -> Iterator[Chunk]:
         # A trapped record must give nothing, so its generator is run to the end first.
         function = Then(self.function, Python(_listed)) if self.trap else self.function
-        results = evaluate(function, chunk).rows()
+        given = evaluate(function, chunk)
+        if isinstance(given, Words):
+            yield Chunk(given.flattened(), chunk.origin and _Expanded(chunk.origin, given))
+            return
+        results = given.rows()
         if evaluate.failures:
             alive = self._survivors(evaluate, chunk, task)
             results = [result if ok else () for result, ok in zip(results, alive, strict=True)]
         if set(map(type, results)) <= {list, tuple}:
-            origin = chunk.origin and _Expanded(chunk.origin, results)
+            origin = chunk.origin and _Expanded(chunk.origin, Values(results))
             yield Chunk(Values(reduce(iadd, results, [])), origin)
         else:
             yield from self._stream(results, chunk)
@@ -234,7 +267,7 @@ class Trickler(Operator):
     singly_from: int | None = None
 
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
-        size, fed = max(1, self.first), 0
+        size, fed, task.limited = max(1, self.first), 0, True
         for chunk in chunks:
             start = 0
             while start < len(chunk.batch):

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batch import Batch, Groups, Indices, Numbers, concat
-from workbench.batch.keying import KeyCoder
+from workbench.batch import Batch, Groups, Indices, concat
+from workbench.batch.compaction import WORTHWHILE, compact
+from workbench.batch.keying import KeyCoder, hashes
 from workbench.batch.sizes import weight
 from workbench.engine.frames import Frame, FrameWriter, load
 from workbench.engine.measurements import KeyLoad, ReducerLoad
 from workbench.engine.task import Step, Task
 from workbench.engine.vectorized import Evaluator, record_error
 from workbench.errors import RecordError, UsageError, WorkbenchError
-from workbench.keys import key_hash, key_hashes
+from workbench.keys import key_hash
 from workbench.partitioners import Custom, Hash, Partitioner, spread
 from workbench.plan.functions import Function
 from workbench.plan.source import Chunk
@@ -66,7 +67,7 @@ class Gathered:
         except TypeError:
             check_keys(self.step, keys, chunk)
             raise
-        self._payload.append(payload)
+        self._payload.append(compact(payload, 64 if self.records >= WORTHWHILE else WORTHWHILE))
         self.records += len(keys)
         self._weight += weight(payload) + 24 * len(keys)
         self._key_weight = self._key_weight or 80 + weight(keys) // len(keys)
@@ -80,7 +81,7 @@ class Gathered:
         try:
             keys, groups = self._coder.finish()
         except TypeError as error:
-            raise vague(self.step, "?", error) from error
+            raise vague(self.step, "(not known)", error) from error
         payload = concat(self._payload)
         self._reset()
         return keys, groups, payload
@@ -101,13 +102,6 @@ def vague(step: Step, record: Any, cause: BaseException) -> RecordError:
     error.position = step.position
     error.__dict__["vague"] = True
     return error
-
-
-def hashes(keys: Batch) -> Any:
-    array = keys.array if isinstance(keys, Numbers) else None
-    if array is not None and array.dtype.kind == "i" and np.abs(array >> 60).max(initial=0) <= 1:
-        return np.where(array == -1, -2, array)  # what Python's hash gives, below 2**61 - 1
-    return key_hashes(keys.rows())
 
 
 @dataclass

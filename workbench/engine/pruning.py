@@ -8,6 +8,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import TypeAlias
 
+from workbench.engine.tracing import is_simple, outer_value
 from workbench.plan import functions as f
 from workbench.plan import nodes as n
 from workbench.plan.expression import Expression
@@ -28,11 +29,11 @@ def _union(needs: Iterable[Needs]) -> Needs:
 
 
 @lru_cache(maxsize=1024)
-def _subscripts(code: CodeType) -> Needs:
-    """The names in `record["name"]` and `record.get("name"...)`, if the record has no other use."""
+def _subscripts(code: CodeType) -> list[dis.Instruction] | None:
+    """What loads each name in `record["name"]` and `record.get("name"...)`, if the record has no other use."""
     if not code.co_argcount or _INTROSPECTION & set(code.co_names):
         return None
-    record, names = code.co_varnames[0], set()
+    record, names = code.co_varnames[0], []
     if record in code.co_cellvars:
         return None
     steps = [step for step in dis.get_instructions(code) if step.opname != "PRECALL"]
@@ -52,10 +53,24 @@ def _subscripts(code: CodeType) -> Needs:
         else:
             name = after[0]
             closes = any(s.opname == "BINARY_SUBSCR" or s.argrepr == "[]" for s in after[1:2])
-        if name.opname != "LOAD_CONST" or not isinstance(name.argval, str) or not closes:
+        if name.opname not in ("LOAD_CONST", "LOAD_DEREF", "LOAD_GLOBAL") or not closes:
             return None
-        names.add(name.argval)
-    return frozenset(names)
+        names.append(name)
+    return names
+
+
+def _python_reads(function: FunctionType) -> Needs:
+    loads = _subscripts(function.__code__)
+    if loads is None:
+        return None
+    # A variable names one field only if nothing that the function calls can change it.
+    if any(load.opname != "LOAD_CONST" for load in loads) and not is_simple(function):
+        return None
+    names = [
+        load.argval if load.opname == "LOAD_CONST" else outer_value(function, load.argval)
+        for load in loads
+    ]
+    return frozenset(names) if all(type(name) is str for name in names) else None
 
 
 def reads(function: f.Function, wanted: Needs = None) -> Needs:
@@ -67,8 +82,8 @@ def reads(function: f.Function, wanted: Needs = None) -> Needs:
             return frozenset()
         case f.Field(name=name):
             return frozenset([name]) if isinstance(name, str) else None
-        case f.Python(function=FunctionType(__code__=code)):
-            return _subscripts(code)
+        case f.Python(function=FunctionType() as own):
+            return _python_reads(own)
         case Expression(text=text, arguments=arguments):
             itself = frozenset([text] if function.may_be_name else [])
             return _union([itself, *map(reads, arguments)])

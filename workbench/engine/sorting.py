@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.batch import Batch, Indices, Tuples, concat
-from workbench.batch.keying import compact
+from workbench.batch.compaction import compact
 from workbench.batch.order import argsort
 from workbench.batch.sizes import even_bounds, slices, weight
 from workbench.engine.frames import load
@@ -45,6 +45,10 @@ def _sorted(items: Batch, descending: Sequence[bool]) -> Tuples:
     """Sort `(*keys, record)` tuples."""
     parts = Tuples.parts_of(items, len(descending) + 1)
     order = sorted_order(parts[:-1], descending)
+    return _taken(parts, order)
+
+
+def _taken(parts: Sequence[Batch], order: Indices) -> Tuples:
     return Tuples(*(part.take(order) for part in parts))
 
 
@@ -68,8 +72,8 @@ class RunSorter(Sink):
         held: list[Batch] = []
         records = heaviness = 0
         for chunk in chunks:
-            keys = (compact(evaluate(key, chunk)) for key in self.keys)
-            held.append(Tuples(*keys, chunk.batch))
+            chunk = Chunk(compact(chunk.batch), chunk.origin)
+            held.append(compact(Tuples(*(evaluate(key, chunk) for key in self.keys), chunk.batch)))
             records, heaviness = records + len(chunk.batch), heaviness + weight(held[-1])
             if self.top is not None and sum(map(len, held)) > 2 * self.top + 4096:
                 held = [self._run(held)]
@@ -84,8 +88,8 @@ class RunSorter(Sink):
     def _run(self, held: list[Batch]) -> Batch:
         items = concat(held)
         held.clear()
-        keys = Tuples.parts_of(items, len(self.keys) + 1)[:-1]
-        return items.take(sorted_order(keys, self.descending)[: self.top])
+        parts = Tuples.parts_of(items, len(self.keys) + 1)
+        return _taken(parts, sorted_order(parts[:-1], self.descending)[: self.top])
 
     def _write(self, run: Batch, task: Task) -> list[tuple[Any, ...]]:
         if not len(run):

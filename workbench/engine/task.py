@@ -90,6 +90,8 @@ class Report:
 class Task:
     def __init__(self, spec: Spec, blocks: Sequence[Any]) -> None:
         self.spec, self.report, self.writer = spec, Report(), FrameWriter(spec.folder)
+        self.limited = False
+        """Whether a limit may end the task early, so that no step should read ahead."""
         remaining = iter(blocks)
         self.blocks = {step: [next(remaining) for _ in range(n)] for step, n in spec.slots}
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
 from workbench.engine.task import Step, Task
+from workbench.engine.tracing import traced
 from workbench.errors import RecordError
 from workbench.keys import Container
 from workbench.missing import is_missing
@@ -73,7 +74,7 @@ class Evaluator:
             case f.Constant(value=value):
                 return Repeated(value, len(batch))
             case f.Python(function=own):
-                return self._loop(_call_each(own), batch.rows())
+                return traced(own, [batch], len(batch)) or self._loop(_call_each(own), batch.rows())
             case f.Field():
                 return self._field(function, batch)
             case Expression():
@@ -127,7 +128,10 @@ class Evaluator:
             return self._field(field, batch)
         if not isinstance(simple := expression.simplified, Expression):
             return self._evaluate(simple, batch)
-        columns = [self._evaluate(argument, batch).rows() for argument in simple.arguments]
+        arguments = [self._evaluate(argument, batch) for argument in simple.arguments]
+        if result := traced(simple._function, arguments, len(batch)):
+            return result
+        columns = [argument.rows() for argument in arguments]
         if len(columns) > 1:
             return self._loop(simple.loop, zip(*columns, strict=True))
         return self._loop(simple.loop, columns[0] if columns else range(len(batch)))

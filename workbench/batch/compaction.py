@@ -1,0 +1,73 @@
+"""Packing Python objects into arrays, which are far cheaper to hold, reorder and pickle."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+from operator import itemgetter
+
+from workbench.batch.layouts import Batch, Columns, Numbers, Repeated, Tuples, Values
+
+WORTHWHILE = 2048
+"""Fewer records than this are left as they are, which spares small jobs the import of Arrow."""
+
+
+def compact(batch: Batch, least: int = WORTHWHILE) -> Batch:
+    """The same records in arrays, as far as their types are uniform."""
+    if len(batch) < max(1, least):
+        return batch
+    if isinstance(batch, Values):
+        batch = _transposed(batch)
+    if isinstance(batch, Tuples):
+        return Tuples(*(compact(part, least) for part in batch.parts))
+    if isinstance(batch, Columns):
+        return Columns({n: compact(part, least) for n, part in batch.columns.items()}, len(batch))
+    if isinstance(batch, Values) and batch.all_of_type(str):
+        from workbench.batch.arrow import from_texts
+
+        return from_texts(batch.values) or batch
+    array = batch.numbers() if isinstance(batch, Values) else None
+    return batch if array is None else Numbers(array)
+
+
+def _transposed(batch: Values) -> Batch:
+    rows = batch.values
+    if batch.all_of_type(tuple) and 0 < len(rows[0]) <= 64 and len(set(map(len, rows))) == 1:
+        return Tuples(*Tuples.parts_of(batch, len(rows[0])))
+    if batch.all_of_type(dict) and Values(names := list(rows[0])).all_of_type(str):
+        if set(map(len, rows)) == {len(names)} and list(chain.from_iterable(rows)) == names * len(
+            rows
+        ):
+            return Columns({n: Values(list(map(itemgetter(n), rows))) for n in names}, len(rows))
+    return batch
+
+
+def concat(batches: Sequence[Batch]) -> Batch:
+    """One batch of all the records, in the layout of the largest where that can hold them."""
+    filled = [batch for batch in batches if len(batch)]
+    if len(filled) < 2:
+        return filled[0] if filled else Values([])
+    if len(set(map(type, filled))) > 1 and sum(map(len, filled)) >= WORTHWHILE:
+        filled = _alike(filled)
+    first, *others = filled
+    joined = None
+    if all(type(other) is type(first) for other in others):
+        joined = _joined(first, filled) or first.joined(others)
+    return joined or Values(list(chain.from_iterable(batch.rows() for batch in filled)))
+
+
+def _alike(batches: list[Batch]) -> list[Batch]:
+    batches = [compact(Values(b.rows()) if isinstance(b, Repeated) else b, 1) for b in batches]
+    arrow = next((batch for batch in batches if hasattr(batch, "adopt")), None)
+    return [arrow.adopt(batch) for batch in batches] if arrow else batches
+
+
+def _joined(first: Batch, batches: Sequence[Batch]) -> Batch | None:
+    tuples = [batch.parts for batch in batches if isinstance(batch, Tuples)]
+    if len(set(map(len, tuples))) == 1:
+        return Tuples(*map(concat, zip(*tuples, strict=True)))
+    dicts = [batch.columns for batch in batches if isinstance(batch, Columns)]
+    if len(set(map(tuple, dicts))) == 1:
+        columns = {name: concat([one[name] for one in dicts]) for name in dicts[0]}
+        return Columns(columns, sum(map(len, batches)))
+    return None
