@@ -26,6 +26,7 @@ from workbench.missing import is_missing
 NAN: Final = float("nan")
 """The one NaN that stands for all: a dict finds it again because it is the same object."""
 
+_SIGN = 1 << 63
 _EPOCH = datetime.datetime(1970, 1, 1)
 _NONE_HASH, _NAN_HASH = 0x6E6F6E65, 0x6E616E
 _PLAIN = {str, int, bool, bytes, type(None), datetime.date, datetime.datetime}
@@ -152,12 +153,20 @@ def key_hash(key: Any) -> int:
         # Python's hash of a number depends on its value alone.
         return _NAN_HASH if key != key else hash(key)
     if isinstance(key, tuple):
-        return hash(tuple(map(key_hash, key)))
+        return (joint_hash(list(map(key_hash, key))) ^ _SIGN) - _SIGN
     if isinstance(key, bytes):
         return crc32(key)
     if isinstance(key, frozenset):
         return hash(tuple(sorted(map(key_hash, key))))
     return _object_hash(key)
+
+
+def joint_hash(parts: list[Any]) -> Any:
+    """A tuple's hash, unsigned, from those of its parts: ints, or uint64 arrays for many tuples."""
+    joint: Any = len(parts)
+    for part in parts:
+        joint = ((joint ^ (joint >> 29) ^ part) * 0x9E3779B97F4A7C15) & 0xFFFFFFFFFFFFFFFF
+    return joint
 
 
 def _object_hash(key: Any) -> int:
@@ -221,7 +230,7 @@ def _hashes(keys: list[Any]) -> Any:
     elif kinds == {int}:
         return map(hash, keys)
     elif kinds == {tuple} and (parts := _transposed(keys)):
-        return map(hash, zip(*map(_hashes, parts), strict=True))
+        return joint_hash([key_hashes(part).view(np.uint64) for part in parts]).view(np.int64).tolist()
     return map(key_hash, keys)
 
 

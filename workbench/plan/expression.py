@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from workbench.errors import UsageError, brief
@@ -243,6 +243,9 @@ class Reducer:
     def is_addition(self) -> bool:
         if isinstance(self.given, str):
             return self._code == "(a + b)"
+        code, plain = getattr(self.given, "__code__", None), (lambda a, b: a + b).__code__
+        if type(self.given) is FunctionType and code and code.co_argcount == 2:
+            return bool(code.co_code == plain.co_code)
         return self.given is operator.add
 
     def __call__(self, a: Any, b: Any) -> Any:
