@@ -10,8 +10,8 @@ import dataclasses
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cmp_to_key
@@ -24,12 +24,12 @@ from workbench import errors
 from workbench.errors import Location, RecordError, UsageError, WorkbenchError
 from workbench.keys import canonical, has_missing_part, key_hash
 from workbench.plan import nodes, sampling
-from workbench.plan.expression import Expression
-from workbench.plan.functions import Field, Fields, Function, Then, walk
+from workbench.plan.functions import Function
 from workbench.plan.nodes import Node, upstream
 from workbench.plan.ordering import sort_key
-from workbench.plan.records import ABSENT, as_dict, field_names, field_of
+from workbench.plan.records import ABSENT, as_dict
 from workbench.plan.reshaping import converted, items_of, kind_of
+from workbench.plan.settling import fitted, names_of
 from workbench.plan.source import Misfit, Origin
 
 Place: TypeAlias = tuple[Origin, int] | None
@@ -238,64 +238,6 @@ def _failure(node: Node, record: Any, error: Exception, place: Place = None) -> 
     return RecordError(node.call.label, record, error, place and place[0].locate(place[1]))
 
 
-def fitted(node: Node, function: Function, records: list[Any], complete: bool = True) -> Function:
-    """`function` with its names settled by `records`. Raises for a field that none has."""
-    if not records or not _has_open_names(function):
-        return function
-    if isinstance(function, Expression) and function.may_be_name:
-        named = any(field_of(record, function.text) is not ABSENT for record in records)
-        if named and (whole := function.as_field([function.text])):
-            return whole
-    if isinstance(function, Field):
-        if complete and all(field_of(record, function.name) is ABSENT for record in records):
-            raise errors.UnknownFieldError(function.name, _names(records), node.call.label)
-        return function
-    if isinstance(function, Then):
-        first, results = fitted(node, function.first, records, complete), []
-        for record in records if _has_open_names(function.second) else ():
-            with suppress(Exception):  # the step itself reports it
-                results.append(first(record))
-        return Then(first, fitted(node, function.second, results, complete))
-    changed = {
-        id(child): new
-        for child in function.children()
-        if (new := fitted(node, child, records, complete)) is not child
-    }
-    return _with_children(function, changed) if changed else function
-
-
-def _has_open_names(function: Function) -> bool:
-    return any(
-        (isinstance(part, Field) and not part.known and part.default is None)
-        or (isinstance(part, Expression) and part.may_be_name)
-        or (isinstance(part, Then) and _has_open_names(part.second))
-        for part in walk(function)
-    )
-
-
-def _with_children(function: Any, changed: Mapping[int, Function]) -> Function:
-    def swapped(value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(swapped, value))
-        if type(value) is dict:
-            return {name: swapped(part) for name, part in value.items()}
-        return changed.get(id(value), value)
-
-    names = [member.name for member in dataclasses.fields(function) if member.init]
-    rebuilt: Function = dataclasses.replace(
-        function, **{name: swapped(getattr(function, name)) for name in names}
-    )
-    return rebuilt
-
-
-def _names(records: list[Any], declared: Fields = None) -> list[Any]:
-    names = dict.fromkeys(declared or ())
-    for record in records:
-        if type(record) is not dict or not record.keys() <= names.keys():
-            names.update(dict.fromkeys(field_names(record)))
-    return list(names)
-
-
 def _typed(node: nodes.Typed, records: list[Any]) -> list[Any]:
     records = list(map(dict, records))
     for name in node.names:
@@ -412,8 +354,8 @@ def _join(node: nodes.Join, left: _Stream, right: _Stream) -> list[Any]:
         pairs += [(ABSENT, record) for key, record in rights if key not in matched]
     if node.merge is None:
         return [tuple(None if side is ABSENT else side for side in pair) for pair in pairs]
-    left_names = _names(left.records, node.left.fields)
-    renamed = node.merge.right_names(left_names, _names(right.records, node.right.fields))
+    left_names = names_of(left.records, node.left.fields)
+    renamed = node.merge.right_names(left_names, names_of(right.records, node.right.fields))
     blank = dict.fromkeys([*left_names, *node.merge.shared])
     merged = []
     for mine, theirs in pairs:

@@ -27,6 +27,7 @@ from workbench.keys import canonical
 from workbench.plan import nodes
 from workbench.plan.functions import Constant
 from workbench.plan.nodes import Node
+from workbench.plan.settling import fitted
 
 Execution: TypeAlias = Mapping[Node, list[Any]]
 """The records that each node gave."""
@@ -59,7 +60,7 @@ def applied(node: Node, inputs: tuple[list[Any], ...]) -> list[Any]:
 def grouped(node: nodes.Aggregate, records: list[Any]) -> dict[Any, list[Item]]:
     """Each key's records with their values, but for records on which the step fails."""
     key, value = (
-        outcome(single.fitted, node, function, records)
+        outcome(fitted, node, function, records)
         for function in fresh((node.key or Constant(None), node.value))
     )
     groups: dict[Any, list[Item]] = {}

@@ -8,7 +8,6 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias
 
-from workbench import single
 from workbench.agg.base import Builtin
 from workbench.diagnose.comparison import findings, laws, purity, steps
 from workbench.diagnose.comparison.agreement import applied, grouped
@@ -23,6 +22,7 @@ from workbench.diagnose.wording import show
 from workbench.plan import nodes
 from workbench.plan.aggregator import Fold
 from workbench.plan.nodes import Node
+from workbench.plan.settling import fitted
 
 Inputs: TypeAlias = Sequence[list[Any]]
 
@@ -37,7 +37,7 @@ def _functions(node: Node, inputs: Inputs) -> Iterator[tuple[Subject, list[Any]]
     by_partition = isinstance(node, nodes.MapPartitions)
     for side, function in steps.users_functions(node):
         given = [inputs[side]] if by_partition else inputs[side]
-        settled = outcome(single.fitted, node, fresh(function), given, False)
+        settled = outcome(fitted, node, fresh(function), given, False)
         if not isinstance(settled, Raised):
             yield Subject(settled, whole=by_partition), inputs[side]
 

@@ -24,6 +24,7 @@ from workbench.plan import nodes
 from workbench.plan.nodes import Node
 from workbench.plan.ordering import sort_key
 from workbench.plan.records import as_dict
+from workbench.plan.settling import fitted
 
 _LARGEST_EXACT_FLOAT = 2**53
 
@@ -174,7 +175,7 @@ def up_to_ties(tail: list[Node], ranked: list[Any], expected: list[Any]) -> Grad
     """
     sort, *later = tail
     assert isinstance(sort, nodes.Sort)
-    keys = [single.fitted(sort, key, ranked) for key in map(fresh, sort.keys)]
+    keys = [fitted(sort, key, ranked) for key in map(fresh, sort.keys)]
     steps = [alone(node) for node in later if isinstance(node, nodes.PerRecord | nodes.Typed)]
     worst, start = Grade.IDENTICAL, 0
     for _, tied in groupby(ranked, lambda r: sort_key([key(r) for key in keys], sort.descending)):

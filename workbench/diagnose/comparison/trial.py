@@ -121,7 +121,7 @@ class Trial:
             return Account(Grade.DIFFERENT)
         found = account_for(self.end, baseline.records, other)
         if (
-            found.grade < Grade.ORDER
+            found.grade is Grade.IDENTICAL
             and as_multisets(self.answer, other[self.end]).grade > Grade.ROUNDING
         ):
             return Account(Grade.DIFFERENT)  # the engine's own answer changes from run to run

@@ -1,0 +1,72 @@
+"""What a function's names turn out to mean, once all of a step's records are at hand."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from workbench.errors import UnknownFieldError
+from workbench.plan.expression import Expression
+from workbench.plan.functions import Field, Fields, Function, Then, walk
+from workbench.plan.nodes import Node
+from workbench.plan.records import ABSENT, field_of
+
+
+def fitted(node: Node, function: Function, records: list[Any], complete: bool = True) -> Function:
+    """`function` with its names settled by `records`. Raises for a field that none has."""
+    if not records or not _has_open_names(function):
+        return function
+    if isinstance(function, Expression) and function.may_be_name:
+        named = any(field_of(record, function.text) is not ABSENT for record in records)
+        if named and (whole := function.as_field([function.text])):
+            return whole
+    if isinstance(function, Field):
+        if complete and all(field_of(record, function.name) is ABSENT for record in records):
+            raise UnknownFieldError(function.name, names_of(records), node.call.label)
+        return function
+    if isinstance(function, Then):
+        first, results = fitted(node, function.first, records, complete), []
+        for record in records if _has_open_names(function.second) else ():
+            with suppress(Exception):  # the step itself reports it
+                results.append(first(record))
+        return Then(first, fitted(node, function.second, results, complete))
+    changed = {
+        id(child): new
+        for child in function.children()
+        if (new := fitted(node, child, records, complete)) is not child
+    }
+    return _with_children(function, changed) if changed else function
+
+
+def _has_open_names(function: Function) -> bool:
+    return any(
+        (isinstance(part, Field) and not part.known and part.default is None)
+        or (isinstance(part, Expression) and part.may_be_name)
+        or (isinstance(part, Then) and _has_open_names(part.second))
+        for part in walk(function)
+    )
+
+
+def _with_children(function: Any, changed: Mapping[int, Function]) -> Function:
+    def swapped(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(swapped, value))
+        if type(value) is dict:
+            return {name: swapped(part) for name, part in value.items()}
+        return changed.get(id(value), value)
+
+    names = [member.name for member in dataclasses.fields(function) if member.init]
+    rebuilt: Function = dataclasses.replace(
+        function, **{name: swapped(getattr(function, name)) for name in names}
+    )
+    return rebuilt
+
+
+def names_of(records: list[Any], declared: Fields = None) -> list[Any]:
+    names = dict.fromkeys(declared or ())
+    for record in records:
+        if type(record) is not dict or not record.keys() <= names.keys():
+            names.update(dict.fromkeys(fieldnames_of(record)))
+    return list(names)
