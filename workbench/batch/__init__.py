@@ -3,6 +3,7 @@
 A batch means exactly the list that `rows()` gives. The layout never changes a value or its type.
 """
 
+from workbench.batch.compaction import concat
 from workbench.batch.groups import Groups
 from workbench.batch.layouts import (
     Batch,
@@ -12,7 +13,6 @@ from workbench.batch.layouts import (
     Repeated,
     Tuples,
     Values,
-    concat,
 )
 
 __all__ = [
