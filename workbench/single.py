@@ -32,6 +32,8 @@ from workbench.plan.reshaping import converted, items_of, kind_of
 from workbench.plan.settling import fitted, names_of
 from workbench.plan.source import Misfit, Origin
 
+__all__ = ["Machine", "cancellable", "check_cancelled", "evaluate", "fitted"]
+
 Place: TypeAlias = tuple[Origin, int] | None
 
 _cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)

@@ -11,7 +11,7 @@ from workbench.errors import UnknownFieldError
 from workbench.plan.expression import Expression
 from workbench.plan.functions import Field, Fields, Function, Then, walk
 from workbench.plan.nodes import Node
-from workbench.plan.records import ABSENT, field_of
+from workbench.plan.records import ABSENT, field_names, field_of
 
 
 def fitted(node: Node, function: Function, records: list[Any], complete: bool = True) -> Function:
@@ -68,5 +68,5 @@ def names_of(records: list[Any], declared: Fields = None) -> list[Any]:
     names = dict.fromkeys(declared or ())
     for record in records:
         if type(record) is not dict or not record.keys() <= names.keys():
-            names.update(dict.fromkeys(fieldnames_of(record)))
+            names.update(dict.fromkeys(field_names(record)))
     return list(names)
