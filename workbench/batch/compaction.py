@@ -12,16 +12,20 @@ WORTHWHILE = 2048
 """Fewer records than this are left as they are, which spares small jobs the import of Arrow."""
 
 
-def compact(batch: Batch, least: int = WORTHWHILE) -> Batch:
-    """The same records in arrays, as far as their types are uniform."""
-    if len(batch) < max(1, least):
+def is_worthwhile(records: int) -> bool:
+    return records >= WORTHWHILE
+
+
+def compact(batch: Batch, others: int = 0) -> Batch:
+    """The same records in arrays, as far as their types are uniform. It may join `others` more."""
+    if not len(batch) or not is_worthwhile(len(batch) + others):
         return batch
     if isinstance(batch, Values):
         batch = _transposed(batch)
     if isinstance(batch, Tuples):
-        return Tuples(*(compact(part, least) for part in batch.parts))
+        return Tuples(*(compact(part, others) for part in batch.parts))
     if isinstance(batch, Columns):
-        return Columns({n: compact(part, least) for n, part in batch.columns.items()}, len(batch))
+        return Columns({n: compact(part, others) for n, part in batch.columns.items()}, len(batch))
     if isinstance(batch, Values) and batch.all_of_type(str):
         from workbench.batch.arrow import from_texts
 
@@ -34,11 +38,14 @@ def _transposed(batch: Values) -> Batch:
     rows = batch.values
     if batch.all_of_type(tuple) and 0 < len(rows[0]) <= 64 and len(set(map(len, rows))) == 1:
         return Tuples(*Tuples.parts_of(batch, len(rows[0])))
-    if batch.all_of_type(dict) and Values(names := list(rows[0])).all_of_type(str):
-        if set(map(len, rows)) == {len(names)} and list(chain.from_iterable(rows)) == names * len(
-            rows
-        ):
-            return Columns({n: Values(list(map(itemgetter(n), rows))) for n in names}, len(rows))
+    names = list(rows[0]) if batch.all_of_type(dict) else []
+    if (
+        names
+        and Values(names).all_of_type(str)
+        and set(map(len, rows)) == {len(names)}
+        and list(chain.from_iterable(rows)) == names * len(rows)
+    ):
+        return Columns({n: Values(list(map(itemgetter(n), rows))) for n in names}, len(rows))
     return batch
 
 
@@ -57,7 +64,9 @@ def concat(batches: Sequence[Batch]) -> Batch:
 
 
 def _alike(batches: list[Batch]) -> list[Batch]:
-    batches = [compact(Values(b.rows()) if isinstance(b, Repeated) else b, 1) for b in batches]
+    batches = [
+        compact(Values(b.rows()) if isinstance(b, Repeated) else b, WORTHWHILE) for b in batches
+    ]
     arrow = next((batch for batch in batches if hasattr(batch, "adopt")), None)
     return [arrow.adopt(batch) for batch in batches] if arrow else batches
 

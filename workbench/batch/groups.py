@@ -30,11 +30,13 @@ class Groups:
     @cached_property
     def order(self) -> Indices:
         """The records' indices, group by group, in input order within each."""
-        if self.count <= 1 << 16:
-            return np.argsort(self.codes.astype(np.uint16), kind="stable")  # a radix sort
-        packed = (self.codes << 32) | np.arange(len(self.codes))
-        packed.sort()
-        return packed & 0xFFFFFFFF
+        if (self.codes[1:] >= self.codes[:-1]).all():
+            return np.arange(len(self.codes))
+        # numpy sorts 16-bit integers by radix, in linear time: the low half, then the high.
+        order = np.argsort(self.codes.astype(np.uint16), kind="stable")
+        if self.count > 1 << 16:
+            order = order[np.argsort((self.codes >> 16).astype(np.uint16)[order], kind="stable")]
+        return order
 
     @cached_property
     def firsts(self) -> Indices:

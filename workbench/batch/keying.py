@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batch.compaction import WORTHWHILE, compact, concat
+from workbench.batch.compaction import compact, concat, is_worthwhile
 from workbench.batch.groups import Groups
 from workbench.batch.layouts import (
     Batch,
@@ -51,9 +51,9 @@ def hashes(keys: Batch) -> Any:
         return joint_hash([hashes(part).view(np.uint64) for part in keys.parts]).view(np.int64)
     if isinstance(keys, Repeated):
         return key_hashes([keys.value]).repeat(len(keys))
-    if isinstance(keys, Numbers) and keys.array.dtype.kind == "i":
-        if not len(keys) or max(-int(keys.array.min()), int(keys.array.max())) < 1 << 60:
-            return np.where(keys.array == -1, -2, keys.array)  # as Python's hash
+    array = keys.array if isinstance(keys, Numbers) and keys.array.dtype.kind == "i" else None
+    if array is not None and max(-int(array.min(initial=0)), int(array.max(initial=0))) < 1 << 60:
+        return np.where(array == -1, -2, array)  # as Python's hash
     found = keys.text_hashes() if hasattr(keys, "text_hashes") else None
     return key_hashes(keys.rows()) if found is None else found
 
@@ -73,8 +73,8 @@ class KeyCoder:
 
     def add(self, keys: Batch) -> None:
         if not self._codes:
-            keys = compact(keys, 64 if self._count >= WORTHWHILE else WORTHWHILE)
-            if not isinstance(keys, Values) or len(keys) < 64 or self._count < WORTHWHILE:
+            keys = compact(keys, self._count)
+            if not isinstance(keys, Values) or not is_worthwhile(self._count):
                 self._held.append(keys)
                 self._count += len(keys)
                 return

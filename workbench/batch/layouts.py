@@ -277,7 +277,9 @@ def encode_integers(array: NDArray[np.int64]) -> tuple[Indices, Indices]:
         span = len(distinct)
     first = np.full(span, size, np.intp)
     np.minimum.at(first, slots, np.arange(size))
-    firsts = np.sort(first[first < size])
+    is_first = np.zeros(size + 1, np.bool_)
+    is_first[first] = True
+    firsts = np.flatnonzero(is_first[:-1])
     first[slots[firsts]] = np.arange(len(firsts))
     return firsts, first[slots]
 

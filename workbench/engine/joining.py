@@ -20,7 +20,7 @@ from workbench.batch import (
     Values,
     concat,
 )
-from workbench.batch.compaction import WORTHWHILE, compact
+from workbench.batch.compaction import compact, is_worthwhile
 from workbench.batch.keying import group, is_packed
 from workbench.batch.layouts import Mask
 from workbench.batch.sizes import SLICE, slices
@@ -148,7 +148,7 @@ class Table:
             if parcel.copies is not None:
                 self.copies[groups.codes[start : start + len(parcel.keys)]] |= parcel.copies
             start += len(parcel.keys)
-        self.is_packed = len(self.keys) >= WORTHWHILE and is_packed(self.keys)
+        self.is_packed = is_worthwhile(len(self.keys)) and is_packed(self.keys)
         self._ready: Batch | None = None
 
     @cached_property
@@ -166,7 +166,7 @@ class Table:
     def codes(self, keys: Batch) -> Indices:
         """Each key's index in the table, or -1."""
         size = len(self.keys)
-        if self.is_packed and 16 * len(keys) > size and is_packed(keys := compact(keys)):
+        if self.is_packed and is_packed(keys := compact(keys, size)):
             # The table's keys come first and are distinct, so their codes are their indices.
             found = np.minimum(group(concat([self.keys, keys]))[1].codes[size:], size)
         elif not isinstance(keys, Values) and (encoded := keys.encoded()):
@@ -373,7 +373,8 @@ class BroadcastJoin(Operator):
         table = _broadcast_table(self.step, shape, task)
         table.matches.matched_keys = table.matched[:-1]
         table.matches.key_sizes = table.groups.sizes.astype(np.int32)
-        if table.is_packed and not task.limited:  # each look-up passes over the table's keys
+        table.is_packed &= not task.limited
+        if table.is_packed:  # each look-up passes over the table's keys
             chunks = coalesced(chunks, 4 * len(table.keys), task.spec.budget // 2)
         for chunk in chunks:
             keys = evaluate(self.key, chunk)

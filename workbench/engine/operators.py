@@ -267,7 +267,11 @@ class Trickler(Operator):
     singly_from: int | None = None
 
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
-        size, fed, task.limited = max(1, self.first), 0, True
+        task.limited = True
+        return self._slices(chunks, task)
+
+    def _slices(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
+        size, fed = max(1, self.first), 0
         for chunk in chunks:
             start = 0
             while start < len(chunk.batch):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.batch import Batch, Groups, Indices, concat
-from workbench.batch.compaction import WORTHWHILE, compact
+from workbench.batch.compaction import compact
 from workbench.batch.keying import KeyCoder, hashes
 from workbench.batch.sizes import weight
 from workbench.engine.frames import Frame, FrameWriter, load
@@ -67,7 +67,7 @@ class Gathered:
         except TypeError:
             check_keys(self.step, keys, chunk)
             raise
-        self._payload.append(compact(payload, 64 if self.records >= WORTHWHILE else WORTHWHILE))
+        self._payload.append(compact(payload, self.records))
         self.records += len(keys)
         self._weight += weight(payload) + 24 * len(keys)
         self._key_weight = self._key_weight or 80 + weight(keys) // len(keys)

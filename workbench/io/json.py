@@ -5,10 +5,9 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -24,7 +23,7 @@ from workbench.plan.source import Chunk, Reject, Split
 
 MAX_DEPTH = 200
 
-_BLOCK = 256 << 10  # its objects are still in the processor's cache when the next step runs
+_BLOCK = 512 << 10  # its objects are still in the processor's cache when the next step runs
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^][{}"]++')
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -144,10 +143,16 @@ def _projected(block: Block, fields: frozenset[str]) -> Batch | None:
     except _FAILURES:
         return None
     columns: dict[str, Batch] = {
-        name: Values(list(map(attrgetter(f"f{index}"), records)))
-        for index, name in enumerate(present)
+        name: Values(_slot_reader(index)(records)) for index, name in enumerate(present)
     }
     return Columns(columns, len(records))
+
+
+@lru_cache
+def _slot_reader(index: int) -> Callable[[list[Any]], list[Any]]:
+    # Compiled attribute access is twice as fast as attrgetter.
+    reader: Callable[[list[Any]], list[Any]] = eval(f"lambda all: [one.f{index} for one in all]")
+    return reader
 
 
 class _Absent:
