@@ -112,7 +112,7 @@ def test_odd_keys_stay_text_at_any_size(data, partitions):
 
 def test_the_load_picture_has_the_measured_heights(data):
     (shuffle,) = data.chains["hot key"]().run().shuffles
-    (bars,) = shuffle.plot_load().axes[0].collections
+    bars = shuffle.plot_load().axes[0].collections[0]
     tops = Counter()
     for path in bars.get_paths():
         reducer = round(path.vertices[:4, 0].mean())

@@ -121,3 +121,8 @@ def test_a_fitted_partitioner_is_fitted_again_to_the_combined_loads(data, partit
     counts = {rank: 6000 // rank**2 for rank in range(1, 70)}
     pipe = data.grouped(counts, 8, partitioner=partitioner, combine=False).count()
     assert "combine" in kept_promises(pipe)
+
+
+def test_tied_sort_keys_set_no_ceiling():
+    run = wb.from_records([1] * 3000 + [2]).sort_by("_").run()
+    assert (run.shuffles[0].skew.cause, run.scale().ceiling) == (None, None)

@@ -27,18 +27,20 @@ class Projected:
 def project(log: ShuffleLog, measurements: Measurements, machines: list[int]) -> Projected:
     join = stages.join_log(log.node, measurements)
     work = float(max(loads.records_in(log), join.records_out if join else 0))
-    if not work or not loads.key_count(log) or (join and join.strategy == "skew"):
+    splits_keys = log.kind == "sort" or (join and join.strategy == "skew")
+    if not work or not loads.key_count(log) or splits_keys:
         return Projected(work, [work / count for count in machines], None, 0)
     # A fitted or hand-made partitioner is taken to place the keys as well as can be done.
     chosen = getattr(log.node, "partitioner", None)
-    hashed = log.kind != "sort" and (chosen is None or isinstance(chosen, Hash))
+    hashed = chosen is None or isinstance(chosen, Hash)
     partitioner = Hash() if hashed else Balanced()
     whole = KeyWeights.of(log, _work_of, work)
     busiest = []
     for count in machines:
         weights = _combined(whole, count) if log.combined else whole
         busiest.append(max(work / count, weights.largest_load(partitioner, count)))
-    return Projected(work, busiest, whole.heaviest_key(), 0 if log.combined else whole.heaviest)
+    meets = whole.heaviest > 1 and not log.combined
+    return Projected(work, busiest, whole.heaviest_key(), whole.heaviest if meets else 0)
 
 
 def _work_of(load: KeyLoad) -> float:

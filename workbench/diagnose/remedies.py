@@ -254,7 +254,7 @@ class Adviser:
 
     def _must_meet(self) -> Iterator[str]:
         node, weights = self.log.node, self.weights
-        if isinstance(node, Join) or any(o.kind == "combine" for o in self.remedies()):
+        if not isinstance(node, Aggregate) or any(o.kind == "combine" for o in self.remedies()):
             return
         key = show(weights.heaviest_key(), 40)
         sentence = (
@@ -262,9 +262,7 @@ class Adviser:
             f"({percent(weights.heaviest / weights.total)}) must meet in one place, so no "
             "partitioner or reducer count can bring the largest load below that."
         )
-        if not isinstance(node, Aggregate):
-            yield f"{sentence} Sorting by a second key as well would spread them."
-        elif instead := getattr(node.aggregator, "instead", None):
+        if instead := getattr(node.aggregator, "instead", None):
             yield f"{sentence} agg.{instead} would avoid it, with an approximate answer."
         else:
             yield (

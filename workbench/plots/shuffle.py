@@ -128,12 +128,17 @@ def _draw_bars(axes: Axes, log: ShuffleLog, colours: dict[Any, str]) -> None:
     count, largest = len(sizes), max(max(sizes), 1)
     few = count <= 64
     segments: list[tuple[int, float, float, str]] = []
+    dots: list[tuple[int, float, str]] = []
     for index, reducer in enumerate(log.reducers):
         low = 0.0
         for load, colour in _stacked(reducer.top_keys, colours, largest if few else None):
             gap = largest * 0.006 * (few and load.records_sent > largest * 0.02)
             segments.append((index, low, low + load.records_sent - gap, colour))
             low += load.records_sent
+            if few and colour != GREY and load.records_sent < largest * 0.01:
+                # Too thin to see, as after a combiner: a dot shows where the key went.
+                below = sum(dot[0] == index for dot in dots)
+                dots.append((index, largest * (0.04 + 0.065 * below), colour))
         if low < reducer.records:
             segments.append((index, low, reducer.records, GREY))
     if segments:
@@ -142,6 +147,9 @@ def _draw_bars(axes: Axes, log: ShuffleLog, colours: dict[Any, str]) -> None:
         middles, lows, highs, fills = map(np.array, zip(*segments, strict=True))
         half = np.where(fills == GREY, 0.4 if few else 0.5, max(0.4, count / 250))
         style.boxes(axes, middles - half, middles + half, lows, highs, facecolors=fills.tolist())
+    if dots:
+        across, up, tints = zip(*dots, strict=True)
+        axes.scatter(across, up, c=tints, s=34, edgecolors="white", linewidths=0.8, zorder=3)
     _frame_bars(axes, sizes)
 
 
@@ -150,7 +158,8 @@ def _frame_bars(axes: Axes, sizes: Sequence[int]) -> None:
     count, largest = len(sizes), max(max(sizes), 1)
     axes.axhline(sum(sizes) / count, color=INK, linestyle=(0, (4, 3)), linewidth=1)
     busiest = sizes.index(max(sizes))
-    place = min(max(busiest, count * 0.11 - 0.5), count * 0.89 - 0.5)  # clear of the edges
+    room = count * 32 / axes.bbox.width  # keeps the number clear of the edges
+    place = min(max(busiest, room - 0.5), count - room - 0.5)
     axes.text(place, largest * 1.015, **label(f"{max(sizes):,}", ha="center", va="bottom"))
     margin = max(0.6, count / 80, (4 - count) / 2 + 0.5)
     axes.set(xlim=(-margin, count - 1 + margin), ylim=(0, largest * 1.12))
@@ -218,7 +227,8 @@ def _pooled(cells: Any, most: int) -> Any:
 def draw_before_after(axes: Axes, log: ShuffleLog, colours: dict[Any, str]) -> None:
     before, after = loads.records_in(log), int(log.sent.sum())
     names = ["before", "after"] if log.combined else ["from mappers", "sent"]
-    style.caption(axes, "Effect of the combiner" if log.combined else "No combiner")
+    title = "Effect of the limit" if after < before else "No combiner"
+    style.caption(axes, "Effect of the combiner" if log.combined else title)
     style.boxes(axes, [-0.3, 0.7], [0.3, 1.3], 0, [before, after], facecolors=GREY)
     candidates = loads.measured_keys(log)[:200]
     coloured = [load for load in candidates if canonical(load.key) in colours]
@@ -239,6 +249,8 @@ def draw_before_after(axes: Axes, log: ShuffleLog, colours: dict[Any, str]) -> N
 def draw_keys(axes: Axes, log: ShuffleLog, named: Sequence[Any] = ()) -> None:
     keys, total = loads.ranked_keys(log), loads.key_count(log)
     which = f"the largest {len(keys):,} of {total:,} keys" if len(keys) < total else ""
+    if not log.combined and log.sent.sum() < loads.records_in(log):
+        which = f"the {counted(total, 'key')} sent"
     style.caption(axes, "Key frequency by rank", f"rank, for {which or counted(total, 'key')}")
     if not keys:
         return style.say_empty(axes, "No keys")

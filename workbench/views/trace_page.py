@@ -48,7 +48,7 @@ def item_text(job: Job, phase: Phase, item: Item) -> str:
         shown += f" ({counted(len(value), 'value')})" * shown.endswith("…")
     else:
         shown = _brief(value, job, 70)
-    return f"{show(key, 30)}: {shown}" + f" → r{item.reducer}" * (phase.name == "partition")
+    return f"{show(key, 30)}: {shown}" + f" →r{item.reducer}" * (phase.name == "partition")
 
 
 def _brief(record: Any, job: Job, width: int) -> str:
