@@ -18,9 +18,7 @@ lint: $(VENV)/.installed-test
 
 # Refreshes the stored outputs that `make test` compares against.
 notebooks: $(VENV)/.installed
-	$(BIN)/python -m nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.record_timing=False \
-		--ExecutePreprocessor.store_widget_state=False $(NOTEBOOKS)
+	$(BIN)/python -m workbench.course.refresh $(NOTEBOOKS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
