@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cmp_to_key
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -61,6 +61,14 @@ class _Stream:
     records: list[Any] = field(default_factory=list)
     places: list[Place] | None = None
     failure: WorkbenchError | None = None
+    unfiltered: Sequence[list[Any]] = ()
+    """The same records before any were filtered out. Without them, no name is called unknown."""
+
+    def fit(self, node: Node, function: Function) -> Function:
+        try:
+            return fitted(node, function, self.records, bool(self.unfiltered) and not self.failure)
+        except errors.UnknownFieldError:
+            return fitted(node, function, list(chain.from_iterable(self.unfiltered)))
 
     def placed(self) -> Iterable[tuple[Any, Place]]:
         pairs = zip(self.records, self.places or repeat(None), strict=False)
@@ -108,9 +116,14 @@ class Machine:
 
         for node in plan:
             inputs = list(map(take, node.inputs))
-            streams[node] = self._stream(node, inputs)
+            stream = streams[node] = self._stream(node, inputs)
+            stream.unfiltered = [stream.records]
+            if node not in nodes.unfiltered(node):
+                passed = inputs if isinstance(node, nodes.Union) else inputs[:1]
+                lists = {id(records): records for one in passed for records in one.unfiltered}
+                stream.unfiltered = list(lists.values())
             if self._watch:
-                self._watch(node, streams[node].records)
+                self._watch(node, stream.records)
         return streams[end].whole()
 
     def apply(self, node: Node, *inputs: list[Any]) -> list[Any]:
@@ -187,7 +200,7 @@ class Machine:
                 self.trapped = trapped
 
     def _per_record(self, out: _Stream, node: nodes.PerRecord, given: _Stream) -> None:
-        function = fitted(node, node.function, given.records, complete=not given.failure)
+        function = given.fit(node, node.function)
         records = out.records
         places = out.places = []
         flattens, filters = isinstance(node, nodes.FlatMap), isinstance(node, nodes.Filter)
@@ -267,7 +280,8 @@ def _sample(out: _Stream, node: nodes.Sample, given: _Stream) -> None:
 
 def _keys(node: Node, key: Function, given: _Stream) -> list[Any]:
     """Each record's key, refused unless every process would agree on it."""
-    key = fitted(node, key, given.whole())
+    given.whole()
+    key = given.fit(node, key)
     keys: list[Any] = []
     sound: set[Any] = set()
     for record, place in given.placed():
@@ -294,7 +308,7 @@ def _is_in(key: Any, keys: set[Any]) -> bool:
 def _aggregate(node: nodes.Aggregate, given: _Stream) -> list[Any]:
     aggregator = node.aggregator
     keys = _keys(node, node.key, given) if node.key else [None] * len(given.whole())
-    value = fitted(node, node.value, given.records)
+    value = given.fit(node, node.value)
     states: dict[Any, Any] = {}
     for key, (record, place) in zip(keys, given.placed(), strict=True):
         try:
@@ -315,7 +329,8 @@ def _aggregate(node: nodes.Aggregate, given: _Stream) -> list[Any]:
 
 
 def _sort(node: nodes.Sort, given: _Stream) -> list[Any]:
-    keys = [fitted(node, key, given.whole()) for key in node.keys]
+    given.whole()
+    keys = [given.fit(node, key) for key in node.keys]
     ranks = []
     for record, place in given.placed():
         try:

@@ -74,6 +74,18 @@ def test_names_are_settled_by_the_records():
     assert run(records.filter("False").filter("dealy > 1")) == []
 
 
+def test_a_misspelt_path_is_refused():
+    users = wb.from_records([{"user": None}, {"user": {"name": "a"}}])
+    assert run(users.map("user.name")) == [None, "a"]
+    with pytest.raises(UnknownFieldError, match=r"Did you mean 'user\.name'"):
+        run(users.map("user.nmae"))
+
+
+def test_a_field_is_known_though_a_filter_drops_all_that_have_it():
+    events = wb.from_records([{"kind": "view"}, {"kind": "buy", "price": 2}]).map(dict)
+    assert run(events.filter("kind == 'view'").limit(5).map("price")) == [None]
+
+
 def test_neither_the_caller_nor_another_branch_sees_a_change():
     records = [{"tags": [1]}]
     pipe = wb.from_records(records)

@@ -11,7 +11,7 @@ from workbench.errors import UnknownFieldError
 from workbench.plan.expression import Expression
 from workbench.plan.functions import Field, Fields, Function, Then, walk
 from workbench.plan.nodes import Node
-from workbench.plan.records import ABSENT, field_names, field_of
+from workbench.plan.records import ABSENT, field_names, field_of, member_of
 
 
 def fitted(node: Node, function: Function, records: list[Any], complete: bool = True) -> Function:
@@ -23,8 +23,8 @@ def fitted(node: Node, function: Function, records: list[Any], complete: bool = 
         if named and (whole := function.as_field([function.text])):
             return whole
     if isinstance(function, Field):
-        if complete and all(field_of(record, function.name) is ABSENT for record in records):
-            raise UnknownFieldError(function.name, names_of(records), node.call.label)
+        if complete and function.default is None:
+            _check_field(node, function, records)
         return function
     if isinstance(function, Then):
         first, results = fitted(node, function.first, records, complete), []
@@ -40,9 +40,22 @@ def fitted(node: Node, function: Function, records: list[Any], complete: bool = 
     return _with_children(function, changed) if changed else function
 
 
+def _check_field(node: Node, field: Field, records: list[Any]) -> None:
+    """Raise for the first part of the field's path that nothing has."""
+    if not field.known and all(field_of(record, field.name) is ABSENT for record in records):
+        raise UnknownFieldError(field.name, names_of(records), node.call.label)
+    for depth, name in enumerate(field.path):
+        parent = Field(field.name, field.path[:depth])
+        if all(member_of(parent(record), name) is ABSENT for record in records):
+            if holders := [held for held in map(parent, records) if held is not None]:
+                choices = [f"{parent}.{other}" for other in names_of(holders)]
+                raise UnknownFieldError(f"{parent}.{name}", choices, node.call.label)
+            return
+
+
 def _has_open_names(function: Function) -> bool:
     return any(
-        (isinstance(part, Field) and not part.known and part.default is None)
+        (isinstance(part, Field) and (part.path or not part.known) and part.default is None)
         or (isinstance(part, Expression) and part.may_be_name)
         or (isinstance(part, Then) and _has_open_names(part.second))
         for part in walk(function)

@@ -60,7 +60,7 @@ def applied(node: Node, inputs: tuple[list[Any], ...]) -> list[Any]:
 def grouped(node: nodes.Aggregate, records: list[Any]) -> dict[Any, list[Item]]:
     """Each key's records with their values, but for records on which the step fails."""
     key, value = (
-        outcome(fitted, node, function, records)
+        outcome(fitted, node, function, records, False)
         for function in fresh((node.key or Constant(None), node.value))
     )
     groups: dict[Any, list[Item]] = {}

@@ -175,7 +175,7 @@ def up_to_ties(tail: list[Node], ranked: list[Any], expected: list[Any]) -> Grad
     """
     sort, *later = tail
     assert isinstance(sort, nodes.Sort)
-    keys = [fitted(sort, key, ranked) for key in map(fresh, sort.keys)]
+    keys = [fitted(sort, key, ranked, complete=False) for key in map(fresh, sort.keys)]
     steps = [alone(node) for node in later if isinstance(node, nodes.PerRecord | nodes.Typed)]
     worst, start = Grade.IDENTICAL, 0
     for _, tied in groupby(ranked, lambda r: sort_key([key(r) for key in keys], sort.descending)):
