@@ -10,7 +10,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from workbench import agg, partitioners
+from workbench import agg, partitioners, spellings
 from workbench.errors import TrappedWarning, WorkbenchError
 from workbench.flows import iterate, map_reduce
 from workbench.grouped import Grouped
@@ -88,7 +88,7 @@ if not TYPE_CHECKING:
             return importlib.import_module(f"workbench.{name}")
         if name in _LAZY:
             return getattr(importlib.import_module(f"workbench.{_LAZY[name]}"), name)
-        raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+        spellings.refuse("workbench", __all__, name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from inspect import isfunction
+from itertools import islice
 from typing import Any
 
 from workbench.agg.structural import Together
-from workbench.errors import UsageError, brief
+from workbench.errors import UsageError, WorkbenchError, brief
 from workbench.partitioners import Custom, Partitioner, Range
 from workbench.plan.aggregator import Fold
-from workbench.plan.arguments import partition_count
-from workbench.plan.expression import as_function, on_value
+from workbench.plan.arguments import partition_count, takes
+from workbench.plan.expression import Expression, as_function, on_value
 from workbench.plan.functions import (
     KEY,
     RECORD,
@@ -25,13 +27,16 @@ from workbench.plan.functions import (
     Then,
     TupleOf,
 )
-from workbench.plan.nodes import Aggregate, Join, Map, Node
+from workbench.plan.nodes import Aggregate, Join, Map, Node, Read, upstream
+from workbench.plan.records import field_names
+from workbench.plan.source import Misfit, Source
 
 
 def named_field(name: Any, node: Node) -> Field:
     """The field that `name` is exactly, backticks aside."""
     if not isinstance(name, str) and name not in (node.fields or ()):
-        raise UsageError(f"Expected a field's name, not {brief(name)}.")
+        what = "a function" if callable(name) else brief(name)
+        raise UsageError(f"Expected a field's name, not {what}.")
     if name not in (node.fields or ()) and len(name) > 2 and name[0] == name[-1] == "`":
         name = name[1:-1]
     field = Field(name).given(node.fields)
@@ -44,6 +49,11 @@ def required(given: Any) -> Any:
     if given is None:
         raise UsageError("Expected a function or an expression string, not None.")
     return given
+
+
+def of_a_list(given: Any) -> Function:
+    """A function of a whole group or partition, which has no fields."""
+    return as_function(required(given), ())
 
 
 def listed(given: Any) -> list[Any]:
@@ -59,10 +69,24 @@ def one_key(parts: Sequence[Function]) -> Function:
     return RECORD if not parts else parts[0] if len(parts) == 1 else TupleOf(tuple(parts))
 
 
-def field_name(function: Function) -> str | None:
-    """The name for a function's result, if it does nothing but read a field."""
+def field_name(function: Function, node: Node | None = None) -> str | None:
+    """The name for a function's result, if it does nothing but read a field of `node`."""
+    if node and isinstance(function, Expression) and function.may_be_name:
+        sources = (one.source for one in upstream(node) if isinstance(one, Read))
+        if any(_starts_with_field(source, function.text) for source in sources):
+            return function.text
     simple = getattr(function, "simplified", function)
     return str(simple) if isinstance(simple, Field) else None
+
+
+def _starts_with_field(source: Source, name: str) -> bool:
+    """Only the data can tell the field `user-agent` from a subtraction."""
+    if (fields := source.fields()) is not None or not source.paths() or " " in name:
+        return name in (fields or ())
+    with suppress(WorkbenchError, Misfit):  # the run will report or mend it
+        for chunk in islice(source.read_whole(lambda *_: None), 1):
+            return any(name in field_names(record) for record in chunk.batch.rows())
+    return False
 
 
 def routing(partitions: Any, partitioner: Any) -> tuple[int | None, Partitioner | None]:
@@ -81,6 +105,7 @@ def routing(partitions: Any, partitioner: Any) -> tuple[int | None, Partitioner 
             "partitioner must be one of wb.partitioners or a function (key, n) -> index, "
             f"not {brief(partitioner)}."
         )
+    takes(partitioner, 2, "partitioner(key, n)")
     return count, Custom(partitioner)
 
 
@@ -96,7 +121,7 @@ def chosen_aggregator(single: Any, named: Mapping[str, Any]) -> Fold:
 
 
 def functions(given: Iterable[Any], node: Node) -> tuple[Function, ...]:
-    return tuple(as_function(one, node.fields) for one in given)
+    return tuple(as_function(required(one), node.fields) for one in given)
 
 
 def dict_of(names: Iterable[str], source: Function) -> dict[str, Function]:
@@ -118,15 +143,18 @@ class Grouping:
     sort_keys: bool = False
     whole: Grouping | None = None
     """After `value=`, the same grouping of the records that the values came from."""
+    value_name: str | None = None
 
     def of_values(self, value: Function) -> Grouping:
         assert self.key
-        pairs = Map(self.input, TupleOf((self.key, value)))
-        return replace(self, input=pairs, key=KEY, on_pairs=True, whole=self)
+        pairs, name = Map(self.input, TupleOf((self.key, value))), field_name(value)
+        return replace(self, input=pairs, key=KEY, on_pairs=True, whole=self, value_name=name)
 
     def fitted(self, function: Function) -> Function:
         """A function of a group's values, as a function of the input's records."""
-        return on_value(function) if self.on_pairs else function.given(self.input.fields)
+        if self.on_pairs:
+            return on_value(function, self.value_name)
+        return function.given(self.input.fields)
 
     def aggregate(self, aggregator: Fold, value: Function | None = None) -> Node:
         return Aggregate(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ _brief = reprlib.Repr()
 _brief.maxdict = _brief.maxlist = _brief.maxtuple = _brief.maxset = 24
 _brief.maxstring = _brief.maxother = 120
 _brief.maxlevel = 3
+_OFTEN_CALLED = ("len", "int", "float", "str", "abs", "sum", "min", "max", "sorted", "words")
 
 
 def brief(value: object) -> str:
@@ -25,7 +27,7 @@ def brief(value: object) -> str:
 def nearest(name: str, choices: Iterable[object]) -> str | None:
     """The choice that `name` is most likely a misspelling of."""
     by_folded = {choice.casefold(): choice for choice in choices if isinstance(choice, str)}
-    matches = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    matches = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
     return by_folded[matches[0]] if matches else None
 
 
@@ -69,12 +71,18 @@ class UnknownFieldError(WorkbenchError):
     """A step names a field that no record has."""
 
     def __init__(self, name: str, choices: Iterable[object], step: str | None = None) -> None:
-        self.name, self.choices, self.step = name, tuple(choices), step
+        self.name, self.choices, self.step = name, tuple(c for c in choices if c != name), step
         self.suggestion = nearest(name, self.choices)
         message = f"{step}: no" if step else "No"
         message += f" record has a field named {name!r}."
         if self.suggestion:
             message += f" Did you mean {self.suggestion!r}?"
+        elif called := re.match(r"(\w+)\(.*\)", str(name)):
+            message += f" To call a function of yours, write @{called[1]}."
+        elif name in _OFTEN_CALLED:
+            message += f" To call the function, write {name}(_)."
+        elif self.choices and str(name).isidentifier():
+            message += f" For a variable of yours, write @{name}."
         if self.choices:
             message += f" The fields are {', '.join(map(str, self.choices[:40]))}."
         else:
@@ -98,6 +106,7 @@ class RecordError(WorkbenchError):
         """The fields that the step reads and that are missing in this record."""
         where = f" ({location})" if location else ""
         what = cause if isinstance(cause, WorkbenchError) else f"{type(cause).__name__}: {cause}"
+        what = str(what).removesuffix(".") if hint.startswith(".") else what
         super().__init__(f"{step} failed on the record {brief(record)}{where}: {what}{hint}")
         self.__cause__ = cause
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, ov
 
 from workbench import agg, spellings
 from workbench.agg.structural import Head, InOrder, MapGroups, Reduce
-from workbench.composing import Grouping, chosen_aggregator, dict_of, required, spread
+from workbench.composing import Grouping, chosen_aggregator, dict_of, of_a_list, spread
 from workbench.errors import UsageError
 from workbench.plan.aggregator import Fold
 from workbench.plan.arguments import directions, whole_number
@@ -93,7 +93,7 @@ class Grouped(Generic[K, V]):
         >>> sorted(wb.from_records([1, 2, 5]).group_by("_ % 2").map_groups("max(_)").collect())
         [(0, 2), (1, 5)]
         """
-        return self.wrap(self._pairs(MapGroups(as_function(required(f)))))
+        return self.wrap(self._pairs(MapGroups(of_a_list(f))))
 
     @overload
     def aggregate(self, aggregator: Fold, /) -> Pipe[tuple[K, Any]]: ...
@@ -164,9 +164,8 @@ class Grouped(Generic[K, V]):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            if name in ("collect", "take", "run", "compute", "to_pandas"):
-                raise AttributeError(
-                    f"Groups have no {name}. First say what to make of each: count(), "
-                    "aggregate(...), reduce(f), to_list() or map_groups(f)."
-                )
-            spellings.refuse(Grouped, name)
+            advice = (
+                "First say what to make of each group: count(), aggregate(...), reduce(f), "
+                "to_list() or map_groups(f)."
+            )
+            spellings.refuse("Grouped", dir(Grouped), name, advice)

@@ -22,7 +22,7 @@ class Insight:
     node: Node
     call: Call
 
-    def run(self: Any, *, lose_worker: bool | int = False) -> Run:
+    def run(self: Any, *, lose_worker: bool | int = False) -> Run[Any]:
         """The answer, with its shuffles and their skew, all measured in this one run.
 
         `lose_worker` kills the worker on the first chunk, or the one numbered, to show it redone.

@@ -230,7 +230,9 @@ def _hashes(keys: list[Any]) -> Any:
     elif kinds == {int}:
         return map(hash, keys)
     elif kinds == {tuple} and (parts := _transposed(keys)):
-        return joint_hash([key_hashes(part).view(np.uint64) for part in parts]).view(np.int64).tolist()
+        return (
+            joint_hash([key_hashes(part).view(np.uint64) for part in parts]).view(np.int64).tolist()
+        )
     return map(key_hash, keys)
 
 

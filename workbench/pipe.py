@@ -52,7 +52,7 @@ class Pipe(
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            spellings.refuse(Pipe, name)
+            spellings.refuse("Pipe", dir(Pipe), name)
 
         def __iter__(self) -> NoReturn:
             raise UsageError("A Pipe is lazy. Use collect() or take(n) for its records.")

@@ -50,7 +50,7 @@ def _remember(snapshot: Any) -> None:
 
 
 @overload
-def from_records(  # type: ignore[overload-overlap]
+def from_records(
     records: pd.DataFrame, *, partitions: int | None = None, on_error: OnError = "raise"
 ) -> Pipe[dict[str, Any]]: ...
 @overload

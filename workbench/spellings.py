@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NoReturn
 
 from workbench.errors import nearest
@@ -36,16 +37,35 @@ _OURS = {
     "write_json(path)": "tojson",
     "write_parquet(path)": "toparquet",
     "count()": "size",
-    "map_groups(f)": "mapvalues",
+    "join(other, on, how='anti')": "subtract",
 }
+_OURS_FOR_GROUPS = {
+    "aggregate(agg.sum()), or another aggregator": "agg sum mean median min max var std nunique",
+    "count()": "size",
+    "limit(n)": "head first",
+    "map_groups(f)": "apply map mapvalues",
+    "assign(name=aggregator)": "transform",
+    "sorted_by(key)": "sort sortby sortvalues orderby",
+    "reduce(f, zero=)": "fold foldleft",
+    "to_list()": "list collectlist",
+}
+_OURS_FOR_SOURCES = {
+    "from_records": "fromsequence fromlist parallelize frompandas fromdataframe bag range",
+    "read_text": "textfile wholetextfiles",
+    "read_json": "readjsonl readndjson",
+    "read_excel": "readxlsx",
+    "read_csv": "readtsv readtable",
+}
+_TABLES = {"Pipe": _OURS, "Grouped": _OURS_FOR_GROUPS, "workbench": _OURS_FOR_SOURCES}
 
 
-def refuse(kind: type, name: str) -> NoReturn:
+def refuse(owner: str, names: Iterable[str], name: str, otherwise: str = "") -> NoReturn:
     """Raise the AttributeError for `name`, with our spelling if it is another tool's."""
     folded = name.replace("_", "").lower()
-    public = [attribute for attribute in dir(kind) if not attribute.startswith("_")]
+    public = [attribute for attribute in names if not attribute.startswith("_")]
     ours = [attribute for attribute in public if attribute.replace("_", "") == folded]
-    ours += [spelling for spelling, theirs in _OURS.items() if folded in theirs.split()]
+    ours += [spelling for spelling, theirs in _TABLES[owner].items() if folded in theirs.split()]
     advice = None if name.startswith("_") else ours[0] if ours else nearest(name, public)
-    message = f"{kind.__name__} has no attribute {name!r}."
-    raise AttributeError(f"{message} Use {advice}." if advice else message)
+    if ours or not otherwise:
+        otherwise = f"Use {advice}." if advice else ""
+    raise AttributeError(f"{owner} has no attribute {name!r}. {otherwise}".rstrip())

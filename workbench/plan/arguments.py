@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from workbench.errors import UsageError, brief
 
 OnError: TypeAlias = Literal["raise", "trap"]
@@ -46,12 +48,18 @@ def takes(function: Any, count: int, form: str) -> None:
             raise UsageError(f"The function takes ({names}), but it is called as {form}.") from None
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.bool_) or value not in (True, False):
+        raise UsageError(f"{name} must be True or False, not {brief(value)}.")
+    return bool(value)
+
+
 def traps(on_error: Any) -> bool:
     return bool(one_of("on_error", on_error, ("raise", "trap")) == "trap")
 
 
 def directions(descending: Any, keys: int) -> tuple[bool, ...]:
     flags = descending if isinstance(descending, list | tuple) else [descending] * keys
-    if len(flags) != keys or any(flag not in (True, False) for flag in flags):
+    if len(flags) != keys or any(one not in (True, False) for one in flags):
         raise UsageError(f"descending must be True, False or a list of {keys} of those.")
     return tuple(map(bool, flags))

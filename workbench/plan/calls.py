@@ -64,7 +64,7 @@ class Call:
 
     @property
     def parent(self) -> Call | None:
-        return None if self.receiver is None else self.receiver.call  # type: ignore[no-any-return]
+        return None if self.receiver is None else self.receiver.call
 
     def chain(self) -> list[Call]:
         """The calls from the source to this one."""
@@ -85,6 +85,8 @@ class Call:
         """The call in short, the same on every machine: `filter('dep_delay > 15')`."""
         short = partial(_short, paths=self.owner == "wb" and self.name.startswith("read"))
         shown = [*map(short, self.args), *(f"{k}={short(v)}" for k, v in self.kwargs.items())]
+        if len(shown) > 12:
+            shown[10:] = ["..."]
         prefix = "agg." if self.owner == "agg" else ""
         return f"{prefix}{self.name}({', '.join(shown)})"
 

@@ -8,13 +8,14 @@ import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
+from numbers import Real
 from types import CodeType, FunctionType
 from typing import Any
 
 from workbench.errors import UsageError, brief
 from workbench.plan.aggregator import Fold
 from workbench.plan.arguments import takes
-from workbench.plan.calls import capture
+from workbench.plan.calls import STEPS, capture
 from workbench.plan.functions import (
     RECORD,
     VALUE,
@@ -101,7 +102,8 @@ class Expression(Function):
     def given(self, fields: Fields) -> Function:
         if fields is None:
             return self
-        return self.as_field(fields) or replace(
+        numbers = [str(name) for name in fields if isinstance(name, int)]
+        return self.as_field([*fields, *numbers]) or replace(
             self,
             arguments=tuple(argument.given(fields) for argument in self.arguments),
             may_be_name=False,
@@ -142,11 +144,11 @@ def _captures(parsed: Parsed) -> dict[str, Any]:
     return {alias: capture(name) for alias, name in parsed.captures.items()}
 
 
-def _is_plain(text: str) -> bool:
+def _looks_like_a_name(text: str) -> bool:
     """Whether text that is no expression is likelier a field's name than a mistake in one."""
     if text.startswith("@"):
-        return text[1:].isidentifier()
-    return not re.search(r"(?<!\w)_(?!\w)", text)
+        return text[1:].isidentifier()  # logs have fields such as @timestamp
+    return bool(_HEADING.fullmatch(text)) and not re.search(r"(?<!\w)_(?!\w)|^lambda\b.*:", text)
 
 
 def as_function(given: object, fields: Fields = None) -> Function:
@@ -156,22 +158,30 @@ def as_function(given: object, fields: Fields = None) -> Function:
     if isinstance(given, Function):
         return given.given(fields)
     if not isinstance(given, str):
+        if isinstance(given, int) and given in (fields or ()):
+            return Field(str(given)).given(fields)
         if isinstance(given, Fold):
             raise UsageError("An aggregator belongs in aggregate(...) or assign(name=...).")
+        if any(given is made for name, made in STEPS.items() if name.startswith("agg.")):
+            raise UsageError("Call the aggregator, as in agg.count().")
         if callable(given):
             takes(given, 1, "f(record), with a pair as one argument")
             return Python(given)
-        raise UsageError(f"Expected a function or an expression string, not {brief(given)}.")
+        hint = f" For a constant, write it as an expression, '{given}'." * isinstance(given, Real)
+        raise UsageError(f"Expected a function or an expression string, not {brief(given)}.{hint}")
     if given in (fields or ()) and given != "_" and not _NUMBER.fullmatch(given):
         return Field(given, known=True)
     try:
         parsed = parse(given)
         captured = _captures(parsed)
     except UsageError:
-        # Logs have fields such as @timestamp.
-        if fields is None and _HEADING.fullmatch(given.removeprefix("@")) and _is_plain(given):
-            return Field(given)
+        if given in (fields or ()) or (fields is None and _looks_like_a_name(given)):
+            return Field(given).given(fields)
         raise
+    if callable(own := captured.get(parsed.code[1:-1])):  # "@f" alone means f(_)
+        return as_function(own)
+    for name in parsed.members if fields else ():
+        Field(name).given(fields)
     arguments = tuple(
         RECORD if name is None else Field(name, path, helper(name, path) if soft else None)
         for name, path, soft in parsed.parameters.values()
@@ -189,19 +199,27 @@ def as_function(given: object, fields: Fields = None) -> Function:
     ).given(fields)
 
 
-def on_value(function: Function) -> Function:
-    """`function` of a pair's value, in which the names `key` and `value` are the two halves."""
+def on_value(function: Function, alias: str | None = None) -> Function:
+    """`function` of a pair's value, in which the names `key` and `value` are the two halves.
+
+    `alias` is another name for the value: the field that it was taken from.
+    """
+    halves = HALVES if alias is None else {alias: 1, **HALVES}
     match function:
         case Record():
             return VALUE
-        case Field(name=name, path=path) if name in HALVES:
-            return function if path else Half(HALVES[name])
+        case Field(name=name, path=path) if name in halves:
+            half = halves[name]
+            return replace(function, name=list(HALVES)[half]) if path else Half(half)
         case TupleOf(parts=parts):
-            return TupleOf(tuple(map(on_value, parts)))
+            return TupleOf(tuple(on_value(part, alias) for part in parts))
+        case Expression(text=text) if text == alias:
+            return VALUE
         case Expression(arguments=arguments) if any(
-            isinstance(argument, Field) and argument.name in HALVES for argument in arguments
+            isinstance(argument, Field) and argument.name in halves for argument in arguments
         ):
-            return replace(function, arguments=tuple(map(on_value, arguments)), may_be_name=False)
+            arguments = tuple(on_value(argument, alias) for argument in arguments)
+            return replace(function, arguments=arguments, may_be_name=False)
     return Then(VALUE, function)
 
 
@@ -214,6 +232,8 @@ class Reducer:
             parsed = parse(given, bound=("a", "b"))
             for name, _, _ in parsed.parameters.values():
                 raise UsageError(f"A reducer's arguments are a and b; {name or '_'} is unknown.")
+            if re.fullmatch(r"@?[^\W\d][\w.]*", given) and given.split(".")[0] not in ("a", "b"):
+                raise UsageError(f"Call it on the two values: {given}(a, b).")
             self._code, self._captured = parsed.code, _captures(parsed)
             self._inlinable = parsed.inlinable
         elif isinstance(given, Fold):

@@ -100,6 +100,9 @@ class Field(Function):
             return self
         if self.name in fields:
             return replace(self, known=True, default=None)
+        for name in fields:
+            if str(name) == self.name:  # a DataFrame's columns may be numbers, such as years
+                return replace(self, name=name, known=True, default=None)
         if self.default is None:
             raise UnknownFieldError(self.name, fields)
         return Constant(self.default)

@@ -264,6 +264,27 @@ def upstream(*ends: Node, stop: Callable[[Node], bool] = lambda node: False) -> 
     return order
 
 
+def unfiltered(node: Node) -> list[Node]:
+    """The nodes that made the records of `node`, before any step that only picks or moves them."""
+
+    def passes(one: Node) -> bool:
+        return isinstance(one, Filter | Sample | Limit | Sort | Repartition | Cache | Union) or (
+            isinstance(one, Join) and one.how in ("semi", "anti")
+        )
+
+    makers: dict[Node, None] = {}
+    pending, seen = [node], {node}
+    while pending:
+        one = pending.pop()
+        if not passes(one):
+            makers[one] = None
+            continue
+        sources = set(one.inputs[:1] if isinstance(one, Join) else one.inputs) - seen
+        pending += [source for source in dict.fromkeys(one.inputs) if source in sources]
+        seen |= sources
+    return list(makers)
+
+
 def functions_of(node: Node) -> list[tuple[Node, tuple[Function, ...]]]:
     """The functions that a node applies to the records of each of its inputs."""
     match node:

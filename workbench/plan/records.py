@@ -39,12 +39,16 @@ def field_of(record: Any, name: Any) -> Any:
     if isinstance(record, Mapping):
         return record.get(name, ABSENT)
     if isinstance(record, tuple | list):
-        if name in getattr(record, "_fields", ()):
+        if name in getattr(record, "_fields", ()) or _is_property(type(record), name):
             return getattr(record, name)
         return record[HALVES[name]] if name in HALVES and len(record) == 2 else ABSENT
-    if dataclasses.is_dataclass(record) or hasattr(record, "__dict__"):
+    if isinstance(name, str) and (hasattr(record, "__dict__") or hasattr(record, "__slots__")):
         return getattr(record, name, ABSENT)
     return ABSENT
+
+
+def _is_property(kind: type, name: Any) -> bool:
+    return kind is not tuple and isinstance(getattr(kind, str(name), None), property)
 
 
 def member_of(value: Any, name: str) -> Any:

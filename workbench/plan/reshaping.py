@@ -28,8 +28,13 @@ def items_of(result: Any) -> Iterable[Any]:
         raise UsageError(
             "got a dict, which would be split into its keys. Use .items(), or put it in a list."
         )
+    if type(result).__name__ == "DataFrame":
+        raise UsageError(
+            "got a DataFrame, which would give its column names. Use .to_dict('records')."
+        )
     if not isinstance(result, Iterable):
-        raise UsageError(f"got {type(result).__name__}, not a list of records. For one, use map.")
+        kind = type(result).__name__
+        raise UsageError(f"got {kind}, not a list of records. Put it in a list, or use map.")
     return result
 
 

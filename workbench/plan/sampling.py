@@ -33,7 +33,8 @@ def _spelling(value: Any) -> str:
         return f"{{{','.join(sorted(map(_spelling, value)))}}}"
     if isinstance(value, Mapping) or field_names(value):
         return _spelling({_spelling((name, field_of(value, name))) for name in field_names(value)})
-    return type(value).__name__ if type(value).__repr__ is object.__repr__ else repr(value)
+    kind: Any = type(value)
+    return str(kind.__name__) if kind.__repr__ is object.__repr__ else repr(value)
 
 
 def fingerprint(record: Any) -> int:

@@ -27,8 +27,11 @@ _TOKEN = re.compile(
     r"|(?P<comment>\#[^\n]*)|`(?P<quoted>[^`]*)`|@(?P<captured>[^\W\d]\w*)|\w+|\S",
     re.DOTALL,
 )
+_F_PREFIX = re.compile(r"\b(f|fr|rf)$", re.IGNORECASE)
+_BRACES = re.compile(r"\{\{|\{[^{}]*\}")
 _TAKE_A_FUNCTION_FIRST = {"map", "filter", "starmap", "filterfalse", "takewhile", "dropwhile"}
 _TAKE_A_FUNCTION_SECOND = {"isinstance", "issubclass", "accumulate", "groupby"}
+_CHOICES = (ast.Tuple, ast.List, ast.Set, ast.Dict, ast.Subscript, ast.IfExp, ast.BinOp)
 
 
 class Reference(NamedTuple):
@@ -46,10 +49,13 @@ class Parsed:
     captures: Mapping[str, str]
     """The caller's variable behind each alias in `code`."""
     inlinable: bool
+    members: tuple[str, ...]
+    """The names read as `_.name`."""
 
 
 def helper(name: str, path: tuple[str, ...] = ()) -> Any:
     """The builtin or helper of that name, or `None`."""
+    value: Any
     if name in _MODULES:
         value = importlib.import_module(name)
     else:
@@ -90,13 +96,15 @@ def parse(text: str, bound: tuple[str, ...] = ()) -> Parsed:
             f"{brief(text)} is not a Python expression: {reason}.{hint} "
             "Put a field's name in `backticks` if it has spaces or signs."
         ) from None
+    if isinstance(tree.body, ast.Lambda):
+        raise UsageError("Write the expression without lambda, or the lambda without quotes.")
     nodes = list(ast.walk(tree))
     assigned = {node.target.id for node in nodes if isinstance(node, ast.NamedExpr)}
     resolver = _Resolver({*bound, *assigned, *captures}, quoted, has_fields=not bound)
     code = f"({ast.unparse(resolver.visit(tree))})"
     parameters = {alias: reference for reference, alias in resolver.aliases.items()}
     closes = any(isinstance(node, ast.Lambda | ast.GeneratorExp | ast.NamedExpr) for node in nodes)
-    return Parsed(code, parameters, captures, inlinable=not closes)
+    return Parsed(code, parameters, captures, not closes, tuple(resolver.members))
 
 
 def _check_depth(tree: ast.AST) -> None:
@@ -113,10 +121,18 @@ def _replace_extensions(text: str) -> tuple[str, dict[str, str], dict[str, str]]
     captures: dict[str, str] = {}
     after_operand = False
 
+    def within_braces(braces: re.Match[str]) -> str:
+        nonlocal after_operand
+        after_operand = False
+        return _TOKEN.sub(substitute, braces[0]) if braces[0] != "{{" else "{{"
+
     def substitute(token: re.Match[str]) -> str:
         nonlocal after_operand
         result = token[0]
-        if token["quoted"] is not None:
+        prefix = token.string[max(0, token.start() - 3) : token.start()]
+        if token["string"] and _F_PREFIX.search(prefix):
+            result = _BRACES.sub(within_braces, result)
+        elif token["quoted"] is not None:
             result = f"_quoted{len(quoted)}"
             quoted[result] = token["quoted"]
         elif token["captured"] and not after_operand:  # after one, @ multiplies matrices
@@ -132,7 +148,7 @@ def _replace_extensions(text: str) -> tuple[str, dict[str, str], dict[str, str]]
 def _rooted_path(node: ast.expr) -> tuple[ast.expr, tuple[str, ...]]:
     path: tuple[str, ...] = ()
     while isinstance(node, ast.Attribute):
-        node, path = node.value, (node.attr, *path)
+        path, node = (node.attr, *path), node.value
     return node, path
 
 
@@ -142,6 +158,7 @@ class _Resolver(ast.NodeTransformer):
     def __init__(self, bound: set[str], quoted: Mapping[str, str], has_fields: bool) -> None:
         self.bound, self.quoted, self.has_fields = bound, quoted, has_fields
         self.aliases: dict[Reference, str] = {}
+        self.members: list[str] = []
         self.soft: set[ast.AST] = set()
 
     def _parameter(self, reference: Reference) -> ast.expr:
@@ -150,9 +167,9 @@ class _Resolver(ast.NodeTransformer):
     def _expect_helper(self, node: ast.AST) -> None:
         """Mark a place where `len` or `int` is likelier the builtin than a field one lacks."""
         self.soft.add(node)
-        if isinstance(node, ast.Tuple | ast.List | ast.IfExp | ast.BinOp):
+        if isinstance(node, _CHOICES):
             for child in ast.iter_child_nodes(node):
-                if child is not getattr(node, "test", None):
+                if child not in (getattr(node, "test", None), getattr(node, "slice", None)):
                     self._expect_helper(child)
 
     def _reference(self, node: ast.Name | ast.Attribute) -> ast.expr | None:
@@ -161,13 +178,14 @@ class _Resolver(ast.NodeTransformer):
             return None
         path = tuple(self.quoted.get(part, part) for part in path)
         if root.id == "_":
+            self.members += path[:1]
             return None if path else self._parameter(Reference(None))
         if root.id in self.quoted:
             return self._parameter(Reference(self.quoted[root.id], path))
         is_helper = helper(root.id, path) is not None
         if is_helper and not self.has_fields:
             return node
-        soft = is_helper and (bool(path) or node in self.soft)
+        soft = is_helper and (bool(path) or node in self.soft or root.id == "Ellipsis")
         return self._parameter(Reference(root.id, path, soft))
 
     def visit_Name(self, node: ast.Name) -> ast.expr:

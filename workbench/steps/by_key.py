@@ -14,6 +14,7 @@ from workbench.composing import (
     spread,
 )
 from workbench.grouped import Fn, Grouped, Reduction, reduction
+from workbench.plan.arguments import flag
 from workbench.plan.calls import step
 from workbench.plan.functions import (
     KEY,
@@ -96,10 +97,10 @@ class KeySteps(Steps[T]):
         [(2, 1), (3, 2)]
         """
         parts = functions(spread(keys), self.node)
-        names = [field_name(part) for part in parts]
+        names = [field_name(part, self.node) for part in parts]
         named = tuple(dict.fromkeys(name for name in names if name is not None))
         route = routing(partitions, partitioner)
-        grouping = Grouping(self.node, one_key(parts), False, *route, bool(combine))
+        grouping = Grouping(self.node, one_key(parts), False, *route, flag("combine", combine))
         if value is not None:
             grouping = grouping.of_values(self._function(value))
         key_names = named if named and len(named) == len(names) else ("key",)
@@ -119,7 +120,9 @@ class KeySteps(Steps[T]):
         [('a', [1, 2])]
         """
         route = routing(partitions, partitioner)
-        return Grouped(Grouping(self.node, KEY, True, *route, bool(combine)), ("key",), self._pipe)
+        return Grouped(
+            Grouping(self.node, KEY, True, *route, flag("combine", combine)), ("key",), self._pipe
+        )
 
     @step("Pipe")
     def reduce_by_key(
@@ -135,5 +138,7 @@ class KeySteps(Steps[T]):
         >>> wb.from_records([("a", 1), ("a", 2)]).reduce_by_key("a + b").collect()
         [('a', 3)]
         """
-        grouping = Grouping(self.node, KEY, True, *routing(partitions, partitioner), bool(combine))
+        grouping = Grouping(
+            self.node, KEY, True, *routing(partitions, partitioner), flag("combine", combine)
+        )
         return self._pipe(grouping.aggregate(reduction(f, None)))

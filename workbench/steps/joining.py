@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from workbench.agg.structural import MapGroups
 from workbench.composing import (
@@ -71,13 +71,46 @@ class JoinSteps(Steps[T]):
             raise UsageError("on and right_on must name the same number of fields, at least one.")
         if not isinstance(suffix, str) or not suffix:
             raise UsageError(f"suffix must be some text, not {brief(suffix)}.")
-        pairs = zip(map(field_name, lefts), map(field_name, rights), strict=True)
+        pairs = (
+            (field_name(a, self.node), field_name(b, right))
+            for a, b in zip(lefts, rights, strict=True)
+        )
         merge = nodes.Merge(tuple(a for a, b in pairs if a is not None and a == b), suffix)
         keys = one_key(lefts), one_key(rights)
         return self._pipe(
             _join(self.node, right, keys, merge, how, strategy, partitions, partitioner)
         )
 
+    @overload
+    def join_by_key(
+        self: Steps[tuple[K, V]],
+        other: Pipe[tuple[K, W]],
+        *,
+        how: Literal["inner"] = "inner",
+        strategy: Strategy = "auto",
+        partitions: int | None = None,
+        partitioner: Routing = None,
+    ) -> Pipe[tuple[K, tuple[V, W]]]: ...
+    @overload
+    def join_by_key(
+        self: Steps[tuple[K, V]],
+        other: Pipe[tuple[K, W]],
+        *,
+        how: Literal["left"],
+        strategy: Strategy = "auto",
+        partitions: int | None = None,
+        partitioner: Routing = None,
+    ) -> Pipe[tuple[K, tuple[V, W | None]]]: ...
+    @overload
+    def join_by_key(
+        self: Steps[tuple[K, V]],
+        other: Pipe[tuple[K, W]],
+        *,
+        how: How,
+        strategy: Strategy = "auto",
+        partitions: int | None = None,
+        partitioner: Routing = None,
+    ) -> Pipe[tuple[K, Any]]: ...
     @step("Pipe")
     def join_by_key(
         self: Steps[tuple[K, V]],
@@ -104,14 +137,18 @@ class JoinSteps(Steps[T]):
         other: Pipe[tuple[K, W]],
         *,
         how: How = "outer",
+        strategy: Strategy = "auto",
         partitions: int | None = None,
         partitioner: Routing = None,
     ) -> Pipe[tuple[K, tuple[list[V], list[W]]]]:
         """Gather both chains' values for each key. A key's values must fit in memory.
 
+        They have to meet in one place, so every `strategy` is a shuffle here.
+
         >>> wb.from_records([("a", 1), ("a", 2)]).cogroup(wb.from_records([("a", 3)])).collect()
         [('a', ([1, 2], [3]))]
         """
+        one_of("strategy", strategy, _STRATEGIES)
         left, right = (
             nodes.Map(node, TupleOf((KEY, TupleOf((Constant(side), VALUE)))))
             for side, node in enumerate([self.node, node_of(other)])

@@ -12,6 +12,7 @@ from workbench.composing import (
     field_name,
     functions,
     named_field,
+    of_a_list,
     required,
     spread,
 )
@@ -45,6 +46,8 @@ T = TypeVar("T")
 U = TypeVar("U")
 K = TypeVar("K")
 V = TypeVar("V")
+
+_MOST_NESTED = 16
 
 
 class PerRecordSteps(Steps[T]):
@@ -115,7 +118,7 @@ class PerRecordSteps(Steps[T]):
         >>> wb.from_chunks([[1, 2], [3]]).map_partitions("[sum(_)]").collect()
         [3, 3]
         """
-        return self._pipe(nodes.MapPartitions(self.node, as_function(required(f)), traps(on_error)))
+        return self._pipe(nodes.MapPartitions(self.node, of_a_list(f), traps(on_error)))
 
     @step("Pipe")
     def select(
@@ -147,12 +150,15 @@ class PerRecordSteps(Steps[T]):
             raise UsageError("Name at least one field, as in assign(total='a + b').")
         node = self.node
         added: Function = RECORD
-        for name, f in computed.items():
+        for index, (name, f) in enumerate(computed.items()):
+            # Functions nest, and Python's stack is only so deep.
+            if added is not RECORD and (isinstance(f, Fold) or index % _MOST_NESTED == 0):
+                node, added = nodes.Map(node, added, traps(on_error)), RECORD
             if isinstance(f, Fold):
-                node = node if added is RECORD else nodes.Map(node, added, traps(on_error))
-                node, added = Grouping(node).assign({name: f}), RECORD
+                node = Grouping(node).assign({name: f})
             else:
-                more = DictOf({name: as_function(f, added.fields_out(node.fields))}, base=RECORD)
+                function = as_function(required(f), added.fields_out(node.fields))
+                more = DictOf({name: function}, base=RECORD)
                 added = more if added is RECORD else Then(added, more)
         return self._pipe(node if added is RECORD else nodes.Map(node, added, traps(on_error)))
 

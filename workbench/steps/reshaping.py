@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench.composing import (
@@ -15,6 +15,7 @@ from workbench.errors import UsageError, brief
 from workbench.plan import nodes, reshaping
 from workbench.plan.arguments import (
     OnError,
+    flag,
     traps,
 )
 from workbench.plan.calls import step
@@ -52,7 +53,9 @@ class ReshapingSteps(Steps[T]):
         if not pattern.groupindex:
             raise UsageError("Name the groups that are to be fields, as in (?P<status>\\d+).")
         types = dict(types or {})
-        for name in types:
+        for name, convert in types.items():
+            if not callable(convert):
+                raise UsageError(f"types takes functions such as int or str, not {brief(convert)}.")
             Field(name).given(tuple(pattern.groupindex))
         source = None if field is None else named_field(field, self.node)
         texts = self._map(reshaping.Parse(pattern, source, types), on_error).node
@@ -69,7 +72,7 @@ class ReshapingSteps(Steps[T]):
         >>> wb.from_records([{"id": 1, "tag": ["a", "b"]}]).explode("tag").collect()
         [{'id': 1, 'tag': 'a'}, {'id': 1, 'tag': 'b'}]
         """
-        function = reshaping.Explode(named_field(field, self.node), bool(keep_empty))
+        function = reshaping.Explode(named_field(field, self.node), flag("keep_empty", keep_empty))
         return self._pipe(nodes.FlatMap(self.node, function, traps(on_error), self.fields))
 
     @step("Pipe")
@@ -101,6 +104,8 @@ class ReshapingSteps(Steps[T]):
         [{'a': 1}]
         """
         dropped = (named_field(name, self.node) for name in spread(fields))
+        if not fields:
+            raise UsageError("Name at least one field.")
         return self._map(Renamed(dict.fromkeys(dropped)), on_error)
 
     @step("Pipe")
@@ -110,7 +115,9 @@ class ReshapingSteps(Steps[T]):
         >>> wb.from_records([{"a": 1}]).rename({"a": "b"}).collect()
         [{'b': 1}]
         """
-        if not isinstance(mapping, Mapping) or None in mapping.values():
+        if not isinstance(mapping, Mapping) or not all(
+            new is not None and isinstance(new, Hashable) for new in mapping.values()
+        ):
             raise UsageError(f"Expected a dict of old names to new ones, not {brief(mapping)}.")
         changes = {named_field(old, self.node): new for old, new in mapping.items()}
         return self._map(Renamed(changes), on_error)

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 from workbench import engine
 from workbench.diagnose.rewriting import with_nodes
 from workbench.engine.measurements import Measurements
 from workbench.engine.pruning import reads
-from workbench.engine.stages import describe
+from workbench.engine.stages import describe, grouping_call
 from workbench.errors import RecordError, UnknownFieldError, WorkbenchError
 from workbench.io.memory import Records
 from workbench.plan import nodes as n
@@ -146,11 +147,12 @@ class _Trial:
         self.notes[f"{error.step}: {text}"] = None
 
     def _blamed(self, error: WorkbenchError) -> list[n.Node]:
+        """The nodes of the step that failed, or of the step that its `group_by` leads to."""
         return [
             node
             for node in self._originals.values()
-            if node.call.position == error.position
-            and error.step in (node.call.label, describe(node.call))
+            if grouping_call(node.call).position <= (error.position or 0) <= node.call.position
+            and str(error.step) in describe(node.call)
         ]
 
     def _is_real(self, error: RecordError, blamed: list[n.Node]) -> bool:
@@ -162,11 +164,17 @@ class _Trial:
             return True
         cause = error.__cause__
         if isinstance(cause, KeyError) and cause.args:
-            applied = [f for node in blamed for _, some in n.functions_of(node) for f in some]
-            return any(cause.args[0] in (reads(function) or ()) for function in applied)
+            # The keys of a dict of counts depend on the sample; a record's fields do not.
+            name, record = cause.args[0], error.record
+            return any(
+                name in (reads(function) or ()) and (source.fields or _is_typo(name, record))
+                for node in blamed
+                for source, functions in n.functions_of(node)
+                for function in functions
+            )
         # Fewer records change values and leave gaps, but do not change types or names.
         wrong_kind = isinstance(cause, TypeError | AttributeError | NameError | ImportError)
-        return wrong_kind and "NoneType" not in str(cause) and "empty" not in str(cause)
+        return wrong_kind and not any(gap in str(cause) for gap in ("NoneType", "empty"))
 
     def _is_misnamed(self, error: UnknownFieldError) -> bool:
         blamed = self._blamed(error)
@@ -179,8 +187,7 @@ class _Trial:
         failed = error.__context__
         if isinstance(failed, RecordError) and self._is_real(failed, self._blamed(failed)):
             return True
-        names = [str(choice).casefold() for choice in error.choices]
-        return bool(difflib.get_close_matches(error.name.casefold(), names, cutoff=0.75)) or all(
+        return _is_typo(error.name, error.choices) or all(
             node.fields and not isinstance(node.source, Records)
             for node in n.upstream(*blamed)
             if isinstance(node, n.Read)
@@ -196,6 +203,11 @@ class _Trial:
             and all(source.call is not node.call for source in node.inputs)
         ]
         return min(idle, key=lambda node: node.call.position, default=None)
+
+
+def _is_typo(name: str, choices: Any) -> bool:
+    names = [str(choice).casefold() for choice in choices]
+    return bool(difflib.get_close_matches(name.casefold(), names, cutoff=0.75))
 
 
 def _gives_a_subset(node: n.Node) -> bool:

@@ -1,0 +1,131 @@
+"""Loops, and Hadoop's classic form."""
+
+from collections import Counter
+
+import pytest
+
+import workbench as wb
+from workbench import agg
+
+
+def doubled(state):
+    return state.map("_ * 2")
+
+
+def test_times_and_until(run):
+    one = wb.from_records([1])
+
+    def large(before, after):
+        return after.item() > 20 and before.item() > 10
+
+    assert run(wb.iterate(one, doubled, times=0)) == [1]
+    assert run(wb.iterate(one, doubled, until=large).map("_ + 1")) == [33]
+    assert run(wb.iterate(one, doubled, times=2, until=large)) == [4]
+    assert run(wb.iterate(one, lambda s: wb.iterate(s, doubled, times=2), times=3)) == [64]
+
+
+def test_reachability_with_a_fixed_side(same):
+    edges = wb.from_records([(n, n + 1) for n in range(6)]).map("(key, value)")
+
+    def spread(seen):
+        return seen.union(seen.map("(_, 0)").join_by_key(edges).map("value[1]")).distinct()
+
+    reached = wb.iterate(wb.from_records([2]), spread, until=lambda a, b: a.count() == b.count())
+    same(reached, [2, 3, 4, 5, 6])
+
+
+def test_a_step_may_run_an_action_and_use_a_variable(run):
+    def centred(state):
+        mean = state.aggregate(agg.mean()).item()  # noqa: F841
+        return state.map("(_ + @mean) / 2")
+
+    assert run(wb.iterate(wb.from_records([0, 8]), centred, times=2)) == [3.0, 5.0]
+
+
+def test_every_round_costs_the_same():
+    def tasks(times):
+        loop = wb.iterate(
+            wb.from_records([(1, 1), (2, 1)]),
+            lambda state: state.union(state).reduce_by_key("a + b", partitions=2),
+            times=times,
+        )
+        (result,), measured = wb.engine.evaluate(loop.node)
+        assert sorted(result.rows()) == [(1, 2**times), (2, 2**times)]
+        return len(measured.tasks)
+
+    assert tasks(12) - tasks(8) == tasks(8) - tasks(4)
+
+
+def test_loops_that_go_wrong(run, monkeypatch):
+    monkeypatch.setattr(wb.flows, "MAX_ROUNDS", 3)
+    one = wb.from_records([1])
+    for loop, message in [
+        (wb.iterate(one, doubled, until=lambda a, b: False), "3 rounds"),
+        (wb.iterate(one, doubled, until=lambda a, b: b.filter("_ > 3")), "True or False"),
+        (wb.iterate(one, lambda state: [2], times=1), "must return the next state"),
+        (wb.iterate(one, lambda state: state.map("1 // (_ - 1)"), times=2), "ZeroDivision"),
+    ]:
+        with pytest.raises(wb.WorkbenchError, match=message):
+            run(loop)
+
+
+def ones(line):
+    for word in line.split():
+        yield word, 1
+
+
+def total(key, values):
+    yield key, sum(values)
+
+
+TOTALS = [
+    total,
+    lambda key, values: sum(values),
+    lambda key, values: (key, sum(values)),
+    lambda key, values: [(key, sum(values))],
+    "sum(values)",
+    "(key, sum(values))",
+]
+
+
+@pytest.mark.parametrize("combiner", [None, total, "sum(values)"])
+@pytest.mark.parametrize("reducer", TOTALS)
+def test_word_count_in_every_form(run, reducer, combiner):
+    counts = wb.map_reduce(["b a b", "", "c b"], ones, reducer, combiner=combiner, partitions=1)
+    assert run(counts) == [("a", 1), ("b", 3), ("c", 1)]
+
+
+@pytest.mark.parametrize(
+    ("reducer", "expected"),
+    [
+        (lambda key, values: sorted(values), [(1, [1, 5]), (2, [7])]),
+        (lambda key, values: [v for v in values if v > 6], [(1, []), (2, [7])]),
+        (lambda key, values: (min(values), max(values)), [(1, (1, 5)), (2, (7, 7))]),
+        ("(min(values), max(values))", [(1, (1, 5)), (2, (7, 7))]),
+        ("list(Counter(values).items())[-1:]", [(1, [(1, 1)]), (2, [(7, 1)])]),
+        (lambda key, values: Counter(values), [(1, {5: 1, 1: 1}), (2, {7: 1})]),
+        (lambda key, values: key * sum(values), [(1, 6), (2, 14)]),
+        (lambda key, values: (key, min(values), max(values)), [(1, 1, 5), (2, 7, 7)]),
+        (lambda key, values: [(key, v) for v in values if v < 6], [(1, 5), (1, 1)]),
+        (lambda key, values: (v for v in values), [5, 1, 7]),
+        ("len(values) if len(values) > 1 else None", [(1, 2)]),
+    ],
+)
+def test_what_a_reducer_returns(run, reducer, expected):
+    assert run(wb.map_reduce([(2, 7), (1, 5), (1, 1)], "[_]", reducer, partitions=1)) == expected
+
+
+def test_keys_are_sorted_within_each_reducer():
+    numbers = wb.from_records([5, 2, 9, 4, 1, 2], partitions=3)
+    counts = wb.map_reduce(
+        numbers, "[(_, 1)]", total, combiner=total, partitioner=lambda key, n: key % n, partitions=2
+    )
+    assert counts.chunks() == [[(2, 2), (4, 1)], [(1, 1), (5, 1), (9, 1)]]
+
+
+def test_a_combiner_saves_traffic_and_must_keep_its_key():
+    lines = wb.from_chunks([["a a a"], ["a a"]])
+    (shuffle,) = wb.map_reduce(lines, ones, total, combiner=total).run().shuffles
+    assert (shuffle.records_in, shuffle.records_sent) == (5, 2)
+    with pytest.raises(wb.WorkbenchError, match="the same key"):
+        wb.map_reduce(lines, ones, total, combiner=lambda k, vs: iter([("z", 1)])).collect()
