@@ -9,12 +9,12 @@ import sys
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from workbench.engine.frames import Frame
+from workbench.engine.bags import BagPartition, run_bag_task
+from workbench.engine.frames import Frame, is_readable
 from workbench.engine.options import Options
 from workbench.engine.task import Report, Spec, run_task
 from workbench.errors import Cancelled, ResourceError, WorkerError
@@ -22,25 +22,27 @@ from workbench.settings import Settings
 
 ATTEMPTS = 3
 GRACE = 0.3
-"""After a failure, how long other tasks may go on, which keeps short ones' workers warm."""
+"""How long a task may go on once its run is over, which keeps short ones' workers warm."""
+PATIENCE = 1.0
+"""After a failure, how long earlier partitions have to fail too, so that errors are repeatable."""
 
 
 class Finished(NamedTuple):
     partition: int
     report: Report
     frames: Any
-    """The frames, or on a cluster a future for them."""
+    """The frames, or on a cluster a handle on them."""
     attempts: int = 1
 
 
 class Launch(NamedTuple):
     spec: Spec
     blocks: Sequence[Any]
-    """What `Backend.block` gave, or a partition of the user's bag as a `Delayed`."""
+    """What `Backend.block` gave, or a `BagPartition`."""
 
 
 class Backend(ABC):
-    identity: object = "this machine"
+    identity: Hashable = "this machine"
     """Stored records can be read by any backend with the same identity."""
     folder: str | None = None
     workers: int = 1
@@ -55,49 +57,27 @@ class Backend(ABC):
     def fetch(self, blocks: Sequence[Any]) -> Sequence[Sequence[Frame]]:
         return blocks
 
+    def holds(self, frames: Any) -> bool:
+        """Whether a task's output, perhaps from an earlier run, can still be read."""
+        return all(map(is_readable, frames[-1:]))
 
-def died(partition: int, label: str) -> WorkerError:
+
+def died(partitions: Sequence[int], label: str) -> WorkerError:
+    which = " or ".join(map(str, partitions))
     return WorkerError(
-        f"Partition {partition} of {label} killed its worker each time it was tried. Look in it "
+        f"Partition {which} of {label} killed its worker each time it was tried. Look in it "
         "for a record that crashes a library, ends the process or exhausts memory."
     )
 
 
-def _constant(value: Any) -> Any:
-    return value
+def cancelled() -> Cancelled:
+    return Cancelled("The run was cancelled.")
 
 
-def graph_of(
-    launches: Sequence[Launch], refer: Callable[[Any, dict[Any, Any]], Any]
-) -> tuple[dict[Any, Any], list[Any]]:
-    """A Dask graph of the tasks, and their keys. `refer` gives a block's node, or `None` for data."""
-    from dask.task_spec import DataNode, List, Task
-
+def task_keys(launches: Sequence[Launch]) -> list[tuple[str, int]]:
     name = f"workbench-{uuid.uuid4().hex}"
-    graph: dict[Any, Any] = {}
-    keys = []
-    for launch in launches:
-        nodes = [refer(block, graph) for block in launch.blocks]
-        blocks: Any = DataNode(None, launch.blocks)
-        if any(node is not None for node in nodes):
-            pairs = zip(nodes, launch.blocks, strict=True)
-            blocks = List(
-                *(DataNode(None, block) if node is None else node for node, block in pairs)
-            )
-        # Dask starts independent tasks from the largest key down; we want the first partition first.
-        keys.append((name, 999_999 - launch.spec.partition))
-        graph[keys[-1]] = Task(keys[-1], run_task, DataNode(None, launch.spec), blocks)
-    return graph, keys
-
-
-def refer_to_bag(block: Any, graph: dict[Any, Any]) -> Any:
-    from dask.task_spec import TaskRef
-
-    if isinstance(block, list):
-        return None
-    if block.key not in graph:
-        graph.update(block.dask)
-    return TaskRef(block.key)
+    # Dask starts independent tasks from the largest key down; we want them in order.
+    return [(name, 999_999 - launch.spec.partition) for launch in launches]
 
 
 class Inline(Backend):
@@ -107,101 +87,142 @@ class Inline(Backend):
     def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
         for spec, blocks in launches:
             if self.options.cancel.is_set():
-                raise Cancelled("The run was cancelled.")
-            inputs = [b if isinstance(b, list) else b.compute(scheduler="sync") for b in blocks]
+                raise cancelled()
+            inputs = [b.computed() if isinstance(b, BagPartition) else b for b in blocks]
             pickled, frames = run_task(spec, inputs)
             done(Finished(spec.partition, report := pickle.loads(pickled), frames))
             if report.error:
                 return
 
 
-class _Failed(Exception):
-    pass
-
-
 class Local(Backend):
-    """Dask's multiprocessing scheduler on the warm pool, with tasks redone if a worker dies."""
+    """Dask's local scheduler on the warm pool, with tasks redone if a worker dies."""
 
     def __init__(self, options: Options, settings: Settings, folder: str) -> None:
         from workbench.engine.pool import POOL
         from workbench.engine.worker import Environment
 
-        POOL.resize(settings.workers)
         self.options, self.settings, self.folder = options, settings, folder
-        self.workers = self._max_workers = settings.workers
-        self.environment = Environment(folder, folder, os.getcwd(), sys.path[:], dict(os.environ))
+        self.workers = settings.workers
+        try:
+            directory = os.getcwd()
+        except FileNotFoundError as error:
+            raise WorkerError("The working directory has been deleted. Go to another.") from error
+        self.environment = Environment(folder, directory, sys.path[:], dict(os.environ))
+        POOL.resize(settings.workers)
 
     def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
-        import dask.multiprocessing
+        _LocalStage(self, label, done).run(launches)
 
-        from workbench.engine.pool import Stopped
 
-        graph, keys = graph_of(launches, refer_to_bag)
-        self._partitions = {
-            key: one.spec.partition for key, one in zip(keys, launches, strict=True)
-        }
-        self._label, self._stop_at, self._attempts = label, math.inf, {}
-        self._submitting: deque[Any] = deque()
-        pending, failed = set(self._partitions.values()), []
+def _named(names: Sequence[Any], values: Sequence[Any]) -> dict[Any, Any]:
+    return dict(zip(names, values, strict=True))
 
-        def finished(key: Any, result: Any, *_: Any) -> None:
-            if (partition := self._partitions.get(key)) is None:
-                return
-            report = pickle.loads(result[0])
-            done(Finished(partition, report, result[1], self._attempts.get(key, 1)))
-            pending.discard(partition)
-            if report.error:
-                failed.append(partition)
-                self._stop_at = min(self._stop_at, time.monotonic() + GRACE)
-            # Earlier partitions get a moment to fail too, so that the same error is shown each time.
-            if failed and min(pending, default=math.inf) > min(failed):
-                raise _Failed
 
-        starting = lambda key, *_: self._submitting.append(key)  # noqa: E731
-        with ThreadPoolExecutor(self.workers) as self._threads:
+class _LocalStage:
+    """Each task of the graph is a thread that waits on a worker, so workers need not load Dask."""
+
+    def __init__(self, backend: Local, label: str, done: Callable[[Finished], None]) -> None:
+        self.backend, self.label, self.done = backend, label, done
+        self.first_failed = self.failed_at = self.ended_at = math.inf
+
+    def run(self, launches: Sequence[Launch]) -> None:
+        from dask.callbacks import Callback
+        from dask.local import get_async
+
+        keys, workers = task_keys(launches), self.backend.workers
+        graph = self._graph(launches, keys)
+        listeners = [(None, None, None, self._finished, None), *Callback.active]
+        with ThreadPoolExecutor(workers, "workbench-task") as threads:
             try:
-                dask.multiprocessing.get(
+                get_async(
+                    threads.submit,
+                    workers,
                     graph,
                     keys,
-                    pool=self,
+                    cache={},
                     chunksize=1,
-                    optimize_graph=False,
-                    callbacks=[(None, None, starting, finished, None)],
+                    callbacks=listeners,
+                    rerun_exceptions_locally=False,
                 )
-            except (_Failed, Stopped):
-                if not failed:
-                    raise Cancelled("The run was cancelled.") from None
             finally:
-                self._stop_at = min(self._stop_at, time.monotonic() + GRACE)
+                self.ended_at = min(self.ended_at, time.monotonic())
 
-    def _deadline(self) -> float:
-        if self.options.cancel.is_set():
-            self._stop_at = min(self._stop_at, time.monotonic() + GRACE)
-        return self._stop_at
+    def _graph(self, launches: Sequence[Launch], keys: Sequence[Any]) -> dict[Any, Any]:
+        from dask.task_spec import DataNode, List, Task, TaskRef
 
-    def submit(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
-        """The executor interface that Dask's scheduler calls."""
-        return self._threads.submit(self._attempt, self._submitting.popleft(), function, *args)
+        def inputs(names: Any) -> Any:
+            return Task(None, _named, DataNode(None, names), List(*map(TaskRef, names)))
 
-    def _attempt(self, key: Any, *call: Any) -> Any:
-        from dask.utils import format_bytes
+        graph = {}
+        for key, launch in zip(keys, launches, strict=True):
+            needs: list[Any] = []
+            for part in (block for block in launch.blocks if isinstance(block, BagPartition)):
+                needs += part.needs
+                for name, (task, uses) in part.earlier_tasks(graph).items():
+                    graph[name] = Task(
+                        name, self._bag_task, launch.spec.partition, task, inputs(uses)
+                    )
+            graph[key] = Task(key, self._task, DataNode(None, launch), inputs(needs))
+        return graph
 
-        from workbench.engine.pool import POOL, OverMemory, Stopped, WorkerDied
+    def _bag_task(self, partition: int, task: bytes, inputs: dict[Any, bytes]) -> bytes | None:
+        result: bytes | None = self._on_worker(partition, run_bag_task, task, inputs)[0]
+        return result
 
-        partition, limit = self._partitions.get(key, 0), self.settings.memory_limit
+    def _task(self, launch: Launch, inputs: dict[Any, bytes]) -> Finished | None:
+        spec = launch.spec
+        blocks = [b.given(inputs) if isinstance(b, BagPartition) else b for b in launch.blocks]
+        result, attempts = self._on_worker(spec.partition, run_task, spec, blocks)
+        if result is None:
+            return None
+        report = pickle.loads(result[0])
+        if report.error:
+            self.first_failed = min(self.first_failed, spec.partition)
+            self.failed_at = min(self.failed_at, time.monotonic())
+        return Finished(spec.partition, report, result[1], attempts)
+
+    def _finished(self, key: Any, result: Any, *_: Any) -> None:
+        if isinstance(result, Finished):
+            self.done(result)
+
+    def _overdue(self, partition: int, began: float | None) -> bool:
+        now = time.monotonic()
+        if self.backend.options.cancel.is_set():
+            self.ended_at = min(self.ended_at, now)
+        if began is None:
+            return self.ended_at < math.inf or partition > self.first_failed
+        allowance = PATIENCE if partition < self.first_failed else GRACE
+        return now > min(self.ended_at + GRACE, max(self.failed_at, began) + allowance)
+
+    def _on_worker(self, partition: int, *call: Any) -> tuple[Any, int]:
+        """The call's result, or `None` if another task's failure stopped it; and its attempts."""
+        from workbench.engine import pool
+
+        limit = self.backend.settings.memory_limit
         for attempt in range(1, ATTEMPTS + 1):
-            if self._deadline() < math.inf:
-                raise Stopped
-            self._attempts[key] = attempt
             try:
-                return POOL.run((self.environment, *call), limit, self._deadline)
-            except WorkerDied:
+                result = pool.POOL.run(
+                    (self.backend.environment, *call),
+                    limit,
+                    lambda began: self._overdue(partition, began),
+                )
+            except pool.WorkerDied:
                 continue
-            except OverMemory:
+            except pool.CannotStart as error:
+                if attempt < ATTEMPTS:
+                    continue
+                raise WorkerError(f"A worker cannot start: {error.__cause__}") from error.__cause__
+            except pool.Stopped:
+                if self.ended_at < math.inf:
+                    raise cancelled() from None
+                result = None
+            except pool.OverMemory:
                 raise ResourceError(
-                    f"Partition {partition} of {self._label} needs more memory than the "
-                    f"memory_limit of {format_bytes(limit)}. If one key is too large to hold, use "
+                    f"Partition {partition} of {self.label} needs more memory than the "
+                    f"memory_limit of {limit / 1e6:,.0f} MB. If one key is too large to hold, use "
                     "an aggregator that combines, such as agg.approx_quantile or agg.top_k. "
                     "Otherwise use more partitions, or raise wb.configure(memory_limit=...)."
                 ) from None
-        raise died(partition, self._label)
+            return result, attempt
+        raise died([partition], self.label)

@@ -1,17 +1,17 @@
-"""Dask bags in and out."""
+"""A Dask bag as a source. Its tasks join the graph of the stage that reads it."""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+import pickle
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from workbench.batch import Values
-from workbench.errors import UsageError, brief
+from workbench.engine.shipping import dumps, ship, unship
+from workbench.errors import ReadError, UsageError, brief
 from workbench.plan.source import Chunk, Reject, Source, Split
-
-if TYPE_CHECKING:
-    pass
 
 
 class BagSource(Source):
@@ -22,9 +22,12 @@ class BagSource(Source):
             raise UsageError(f"Expected a dask.bag.Bag, not {brief(bag)}.")
         self.bag = bag
 
-    def partitions(self) -> list[Any]:
-        delayed: list[Any] = self.bag.map_partitions(list).to_delayed()
-        return delayed
+    def partitions(self) -> list[BagPartition]:
+        import dask
+
+        (bag,) = dask.optimize(self.bag.map_partitions(list))
+        graph = dict(bag.__dask_graph__())
+        return [BagPartition(key, graph) for key in bag.__dask_keys__()]
 
     def fields(self) -> None:
         return None
@@ -43,3 +46,59 @@ class BagSource(Source):
 
     def read_whole(self, reject: Reject) -> Iterator[Chunk]:
         yield Chunk(Values(copy.deepcopy(list(self.bag.compute(scheduler="sync")))))
+
+
+@dataclass
+class BagPartition:
+    key: Any
+    graph: Mapping[Any, Any]
+
+    @property
+    def needs(self) -> list[Any]:
+        return list(self.graph[self.key].dependencies)
+
+    def _shipped(self, key: Any) -> bytes:
+        try:
+            return ship(self.graph[key])
+        except Exception as error:
+            raise UsageError(f"The bag cannot be sent to a worker ({error}).") from error
+
+    def earlier_tasks(self, known: Container[Any]) -> dict[Any, tuple[bytes, list[Any]]]:
+        """The tasks before the last that are not `known`: each pickled, with the keys it needs."""
+        found: dict[Any, tuple[bytes, list[Any]]] = {}
+        wanted = self.needs
+        while wanted:
+            if (key := wanted.pop()) not in found and key not in known:
+                found[key] = self._shipped(key), list(self.graph[key].dependencies)
+                wanted += found[key][1]
+        return found
+
+    def given(self, inputs: Mapping[Any, bytes]) -> _LastTask:
+        return _LastTask(self._shipped(self.key), {key: inputs[key] for key in self.needs})
+
+    def computed(self) -> Any:
+        import dask
+
+        return pickle.loads(dumps(dask.get(self.graph, self.key)))
+
+
+@dataclass
+class _LastTask:
+    """A partition's records, computed by the worker that reads them so that they stay there."""
+
+    task: bytes
+    inputs: Mapping[Any, bytes]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(_result(self.task, self.inputs))
+
+
+def _result(task: bytes, inputs: Mapping[Any, bytes]) -> Any:
+    try:
+        return unship(task)({key: pickle.loads(value) for key, value in inputs.items()})
+    except Exception as error:
+        raise ReadError(f"The bag failed: {type(error).__name__}: {error}") from error
+
+
+def run_bag_task(task: bytes, inputs: Mapping[Any, bytes]) -> bytes:
+    return dumps(_result(task, inputs))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import shutil
 import tempfile
 import weakref
@@ -10,18 +12,37 @@ from dataclasses import dataclass, field
 
 import xxhash
 
+from workbench.engine.bags import BagSource
 from workbench.engine.flow import Block
 from workbench.engine.measurements import Trapped
 from workbench.engine.shipping import ship
+from workbench.io.memory import Records
 from workbench.plan import nodes as n
+
+_SAMPLE = 100
 
 
 class Folder:
-    """A private folder that lasts as long as this object."""
+    """A private folder that lasts as long as this object, and never longer than the kernel."""
 
     def __init__(self, parent: str | None) -> None:
         self.path = tempfile.mkdtemp(prefix="workbench-", dir=parent)
-        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
+        _tell_tracker("register", self.path)
+
+
+def _remove(path: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(path, ignore_errors=True)
+        _tell_tracker("unregister", path)
+
+
+def _tell_tracker(command: str, path: str) -> None:
+    """loky's tracker removes the folders that a killed kernel leaves."""
+    from loky.backend import resource_tracker
+
+    with contextlib.suppress(ValueError):  # it takes only short ASCII paths
+        getattr(resource_tracker, command)(path, "folder")
 
 
 @dataclass
@@ -31,6 +52,11 @@ class Entry:
     partitions: list[list[Block]] = field(default_factory=list)
     trapped: list[Trapped] = field(default_factory=list)
     trapped_count: int = 0
+
+    def is_intact(self) -> bool:
+        """False once its files have been cleaned away, or its cluster restarted."""
+        outputs = (block.output for blocks in self.partitions for block in blocks)
+        return all(output.backend.holds(output.frames) for output in outputs)
 
 
 ENTRIES: weakref.WeakKeyDictionary[n.Node, Entry] = weakref.WeakKeyDictionary()
@@ -43,19 +69,24 @@ def _with_loops(node: n.Node) -> Iterator[n.Node]:
             yield from _with_loops(one.step(one.input))
 
 
-def fingerprint(node: n.Node, backend: object) -> Hashable:
+def _code_of(node: n.Node) -> list[object]:
+    code: list[object] = [applied for _, applied in n.functions_of(node)]
+    code += [getattr(node, name, None) for name in ("aggregator", "partitioner")]
+    if isinstance(node, n.Read) and isinstance(node.source, BagSource):
+        code.append(node.source.bag)
+    if isinstance(node, n.Read) and isinstance(node.source, Records):
+        # Stored records carry their classes, whose methods may read globals.
+        code += [chunk.slice(0, _SAMPLE).rows() for chunk in node.source.chunks]
+    return code
+
+
+def fingerprint(node: n.Node, backend: Hashable) -> Hashable:
     """Changes with the files that `node` reads, and with its functions and their variables."""
-    stamps, functions = [backend], []
-    for one in _with_loops(node):
-        if isinstance(one, n.Read):
-            stamps.append(one.source.stamp())
-        functions.append(
-            [
-                [applied for _, applied in n.functions_of(one)],
-                *(getattr(one, a, None) for a in ("aggregator", "partitioner")),
-            ]
-        )
+    if node in ENTRIES and not ENTRIES[node].is_intact():
+        del ENTRIES[node]
+    nodes = list(_with_loops(node))
+    stamps = [one.source.stamp() for one in nodes if isinstance(one, n.Read)]
     try:
-        return xxhash.xxh3_128_digest(ship(functions)), *stamps
+        return xxhash.xxh3_128_digest(ship(list(map(_code_of, nodes)))), backend, *stamps
     except Exception:  # the run will name the step that cannot be sent
         return object()

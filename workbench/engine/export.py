@@ -13,10 +13,12 @@ from dask.task_spec import DataNode, Task
 from workbench.engine.bags import BagSource
 from workbench.engine.endpoints import Store
 from workbench.engine.execution import execute
+from workbench.engine.flow import Flow
 from workbench.engine.frames import load, raw
 from workbench.engine.job import Job
 from workbench.engine.runner import shipped
 from workbench.engine.task import Spec, run_task
+from workbench.errors import ResourceError
 from workbench.plan import nodes as n
 from workbench.plan.functions import Field, Function, Then, walk
 
@@ -44,6 +46,17 @@ def _is_checked(function: Function) -> bool:
     return not isinstance(function, Field) or (function.known and not function.path)
 
 
+def _check_size(flow: Flow, limit: int) -> None:
+    """A graph that runs on any scheduler must hold its inputs itself."""
+    size = sum(b.total("size") for part in flow for blocks in part.blocks.values() for b in blocks)
+    if size > limit:
+        raise ResourceError(
+            f"The bag would hold {size / 1e6:,.0f} MB of the kernel's memory, past the "
+            f"memory_limit of {limit / 1e6:,.0f} MB. Write the records to files and read those, or "
+            "raise wb.configure(memory_limit=...)."
+        )
+
+
 def to_bag(node: n.Node) -> dask.bag.Bag:
     name = f"workbench-{uuid.uuid4().hex}"
 
@@ -52,7 +65,8 @@ def to_bag(node: n.Node) -> dask.bag.Bag:
             job.keep(node)
         tasks, runner = {}, job.runner
         sink = Store(runner.step(node, counted=False), origins=False)
-        for index, part in enumerate(job.flow(node)):
+        _check_size(flow := job.flow(node), job.settings.memory_limit)
+        for index, part in enumerate(flow):
             handles = [block.handle() for blocks in part.blocks.values() for block in blocks]
             frames = [list(map(raw, block)) for block in runner.backend.fetch(handles)]
             spec = runner.spec(

@@ -40,6 +40,10 @@ def raw(frame: Frame) -> bytes:
         return file.read(frame.size)
 
 
+def is_readable(frame: Frame) -> bool:
+    return isinstance(frame, bytes) or os.path.exists(frame.path)
+
+
 def load(frame: Frame) -> Any:
     return pickle.loads(raw(frame))
 
@@ -57,7 +61,9 @@ class FrameWriter:
         """Write a frame, and return its index."""
         try:
             data = dumps(value)
-        except (TypeError, pickle.PicklingError, RecursionError) as error:
+        except MemoryError:
+            raise
+        except Exception as error:
             raise Unpicklable from error
         self._total += len(data)
         if self.folder is None or self._total <= _INLINE_BYTES:

@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
+import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Future, wait
-from typing import Any
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, wait
+from typing import Any, TypeAlias
 
 import loky
 import psutil
 
 from workbench.engine import worker
 
-_POLL = 0.03
-_ENVIRONMENT = {
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # we watch memory ourselves
-    "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),  # sets iterate alike in every run
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-}
+_POLL = 0.02
+
+Overdue: TypeAlias = Callable[[float | None], bool]
+"""Whether to give up on a call. Takes the time at which it began, or `None` while it waits."""
 
 
 class WorkerDied(Exception):
+    pass
+
+
+class CannotStart(Exception):
     pass
 
 
@@ -38,81 +41,133 @@ class Stopped(Exception):
 
 
 class _Worker:
-    def __init__(self) -> None:
-        self.executor = loky.ProcessPoolExecutor(1, env=_ENVIRONMENT)
-        self.pid: Future[int] = self.executor.submit(worker.start, os.getpid())
+    def __init__(self, starter: ThreadPoolExecutor) -> None:
+        self._pid = starter.submit(self._start).result()
+        self._process: psutil.Process | None = None
+        self._memory_at_start = 0
+        self.busy = False
 
-    def memory(self) -> int:
-        with contextlib.suppress(psutil.Error, BrokenExecutor):
-            if self.pid.done():
-                return int(psutil.Process(self.pid.result()).memory_info().rss)
+    def _start(self) -> Future[int]:
+        variables = {
+            **worker.ONE_THREAD,
+            "PYTHONHASHSEED": "0",  # sets iterate alike in every run
+            **os.environ,
+            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # we watch memory ourselves
+        }
+        self._executor = loky.ProcessPoolExecutor(1, env=variables)
+        if sys.platform != "win32":
+            # The worker inherits this, so an interrupt cannot end it before it ignores them.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        pid: Future[int] = self._executor.submit(worker.start, os.getpid())
+        return pid
+
+    def wait_until_ready(self, overdue: Overdue) -> None:
+        while not self._process:
+            if not wait([self._pid], _POLL).done:
+                if overdue(None):
+                    raise Stopped
+                continue
+            try:
+                self._process = psutil.Process(self._pid.result())
+            except Exception as error:
+                self.busy = True
+                raise CannotStart from error
+            self._memory_at_start = self._memory()
+
+    def _memory(self) -> int:
+        """Resident bytes, which are 0 once it has died."""
+        with contextlib.suppress(psutil.Error):
+            if self._process:
+                return int(self._process.memory_info().rss)
         return 0
 
+    def is_fit(self, memory_limit: int) -> bool:
+        if self.busy or not self._process:
+            return not self.busy
+        # Freed memory is not always given back, and would count against the next task.
+        return 0 < self._memory() <= (self._memory_at_start + memory_limit) / 2
+
+    def call(self, call: tuple[Any, ...], memory_limit: int, overdue: Overdue) -> Any:
+        self.busy, began = True, time.monotonic()
+        try:
+            future = self._executor.submit(worker.call, *call)
+            while not wait([future], _POLL).done:
+                if overdue(began):
+                    raise Stopped
+                if self._memory() > memory_limit:
+                    raise OverMemory
+            self.busy = isinstance(future.exception(), BrokenExecutor)
+            return future.result()
+        except BrokenExecutor as error:
+            raise WorkerDied from error
+
     def kill(self) -> None:
-        self.executor.shutdown(wait=True, kill_workers=True)
+        self._executor.shutdown(wait=True, kill_workers=True)
 
 
 class Pool:
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Start with no workers. A forked process must not use those of its parent."""
         self._idle: deque[_Worker] = deque()
-        self._alive = self._size = 0
+        self._lent = self._size = 0
         self._waiting: deque[object] = deque()
         self._changed = threading.Condition()
+        # A worker dies with the thread that started it, so one lasting thread starts them all.
+        self._starter = ThreadPoolExecutor(1, "workbench-starter")
 
     def resize(self, size: int) -> None:
         with self._changed:
             self._size = size
-            while self._alive < size:
-                self._idle.append(_Worker())
-                self._alive += 1
-            while self._alive > size and self._idle:
-                self._idle.pop().kill()
-                self._alive -= 1
-            self._changed.notify_all()
+            self._settle()
 
-    def _acquire(self, deadline: Callable[[], float]) -> _Worker:
+    def _settle(self) -> None:
+        while self._lent + len(self._idle) < self._size:
+            self._idle.append(_Worker(self._starter))
+        while self._lent + len(self._idle) > self._size and self._idle:
+            self._idle.pop().kill()
+        self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def _lend(self, memory_limit: int, overdue: Overdue) -> Iterator[_Worker]:
+        """A free worker, first come first served, which is replaced if it comes back unfit."""
         turn = object()
         with self._changed:
             self._waiting.append(turn)
             try:
-                while not (self._idle and self._waiting[0] is turn):
-                    if deadline() < float("inf"):
-                        raise Stopped
+                while not overdue(None):
+                    if self._idle and self._waiting[0] is turn:
+                        break
                     self._changed.wait(_POLL)
-                return self._idle.popleft()
+                else:
+                    raise Stopped
+                process = self._idle.popleft()
+                self._lent += 1
             finally:
                 self._waiting.remove(turn)
                 self._changed.notify_all()
-
-    def _release(self, process: _Worker, healthy: bool) -> None:
-        if not healthy:
-            process.kill()
-        with self._changed:
-            if healthy:
-                self._idle.append(process)
-            else:
-                self._alive -= 1
-            with contextlib.suppress(RuntimeError):  # the interpreter is shutting down
-                self.resize(self._size)
-
-    def run(self, call: tuple[Any, ...], memory_limit: int, deadline: Callable[[], float]) -> Any:
-        """Run `worker.call(*call)` on a free worker, which is killed once `deadline()` passes."""
-        process, healthy = self._acquire(deadline), False
         try:
-            future = process.executor.submit(worker.call, *call)
-            while not wait([future], _POLL).done:
-                if time.monotonic() > deadline():
-                    raise Stopped
-                if process.memory() > memory_limit:
-                    raise OverMemory
-            result = future.result()
-            # Freed memory is not always given back, and would count against the next task.
-            healthy = memory_limit > 1 << 32 or process.memory() < max(0.6 * memory_limit, 2e8)
-            return result
-        except BrokenExecutor as error:
-            raise WorkerDied from error
+            yield process
         finally:
-            self._release(process, healthy)
+            if not (fit := process.is_fit(memory_limit)):
+                process.kill()
+            with self._changed, contextlib.suppress(RuntimeError):  # the interpreter is exiting
+                self._lent -= 1
+                if fit:
+                    self._idle.append(process)
+                self._settle()
+
+    def run(self, call: tuple[Any, ...], memory_limit: int, overdue: Overdue) -> Any:
+        """Run `worker.call(*call)` on a free worker, which is killed if it becomes `overdue`."""
+        while True:
+            with self._lend(memory_limit, overdue) as process:
+                if process.is_fit(memory_limit):
+                    process.wait_until_ready(overdue)
+                    return process.call(call, memory_limit, overdue)
 
 
 POOL = Pool()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=POOL.reset)

@@ -1,41 +1,45 @@
 """Pickling between the kernel and the workers.
 
 Code from cells and local modules travels by value, so workers run what the kernel holds now.
-Classes come back by reference: a copy would overwrite the notebook's own methods.
+A class that comes back is left as it is: cloudpickle alone would overwrite its methods with
+copies whose globals are frozen.
 """
 
 from __future__ import annotations
 
-import inspect
+import contextlib
+import copyreg
+import functools
 import io
 import os
 import pickle
+import pkgutil
 import site
 import sys
 import sysconfig
 import threading
-import uuid
 import weakref
-from collections.abc import Iterator
-from functools import cache, partial
-from types import FunctionType, MethodType, ModuleType
+from collections.abc import Callable, Iterator, Mapping
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
 
-_own: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
-_tokens: weakref.WeakKeyDictionary[type, str] = weakref.WeakKeyDictionary()
+_Memoized: Any = type(functools.cache(len))
+_originals: weakref.WeakSet[type] = weakref.WeakSet()
+_copies: weakref.WeakSet[type] = weakref.WeakSet()
 _registry_lock = threading.RLock()
+"""cloudpickle's list of modules to pickle by value is global."""
 
 
-@cache
+@functools.cache
 def _library_folders() -> tuple[str, ...]:
     folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
     folders += [*site.getsitepackages(), site.getusersitepackages()]
     return tuple(f + os.sep for f in (*folders, os.path.dirname(os.path.dirname(__file__))))
 
 
-@cache
+@functools.cache
 def _is_local_file(file: str) -> bool:
     installed = file.startswith(_library_folders()) or "site-packages" in file
     return file.endswith(".py") and not installed
@@ -47,109 +51,178 @@ def is_local(module: object) -> bool:
     return isinstance(file, str) and _is_local_file(file)
 
 
-def _token(kind: type) -> str:
-    if kind not in _tokens:
-        _tokens[kind] = uuid.uuid4().hex
-        _own[_tokens[kind]] = kind
-    return _tokens[kind]
+def _is_defined_here(kind: type) -> bool:
+    return getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind
 
 
-def _load_class(token: str, definition: bytes) -> type:
-    kind = _own.get(token) or pickle.loads(definition)
-    _tokens.setdefault(kind, token)
-    return kind
+def _update_copy(kind: type, change: tuple[Callable[[type, Any], object], Any]) -> None:
+    if kind not in _originals and not _is_defined_here(kind):
+        set_state, state = change
+        _copies.add(kind)
+        set_state(kind, state)
+
+
+def _memoize(function: Any, maxsize: int | None, typed: bool) -> Any:
+    return functools.lru_cache(maxsize, typed)(function)
+
+
+def _builtin_base(kind: type[BaseException]) -> Any:
+    return next(base for base in kind.__mro__ if base.__module__ == "builtins")
 
 
 def _load_exception(kind: type[BaseException], args: Any, attributes: Any) -> BaseException:
-    error = kind.__new__(kind)
-    error.args = args
+    base = _builtin_base(kind)
+    error: BaseException = base.__new__(kind, *args)
+    base.__init__(error, *args)
     error.__dict__.update(attributes)
     return error
 
 
-class _Outbound(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO, local_by_value: bool) -> None:
-        super().__init__(file, protocol=5)
-        self.local_by_value = local_by_value
-        self.classes: list[tuple[str, type]] = []
-        self.registered: list[ModuleType] = []
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self) -> None:
+        # cloudpickle's own table is a ChainMap, which costs a microsecond for each object.
+        self.dispatch_table = copyreg.dispatch_table | _CLOUDPICKLE_TABLE
+        self._file = io.BytesIO()
+        super().__init__(self._file, protocol=5)
+
+    def dumps(self, value: object) -> bytes:
+        self.dump(value)
+        return self._file.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, type | FunctionType | ModuleType):
+        if not isinstance(value, _SPECIAL):
             return NotImplemented
+        if isinstance(value, BaseException):
+            return self.reduce_exception(value)
+        return self.reduce_code(value)
+
+    def reduce_exception(self, error: BaseException) -> Any:
+        kind, base = type(error), _builtin_base(type(error))
+        if kind is base or kind.__reduce__ is not base.__reduce__:
+            return NotImplemented
+        # The default calls __init__ with `args`, which most exceptions with fields reject.
+        return _load_exception, (kind, error.__reduce__()[1], error.__dict__)
+
+    def reduce_code(self, value: Any) -> Any:
+        if isinstance(value, _Memoized):
+            module = sys.modules.get(value.__module__)
+            if value.__module__ == "__main__" or is_local(module) or "<" in value.__qualname__:
+                return _memoize, (value.__wrapped__, *value.cache_parameters().values())
+            return NotImplemented
+        reduced = super().reducer_override(value)
+        if not isinstance(value, type) or reduced is NotImplemented or len(reduced) < 6:
+            return reduced
+        make, arguments, state, _, _, set_state = reduced
+        state[0].pop("__slotnames__", None)  # pickle adds it on first use, which is no change
+        self.sending(value)
+        return make, arguments, (set_state, state), None, None, _update_copy
+
+    def sending(self, kind: type) -> None:
+        """Called for each class that is pickled by value."""
+
+
+_SPECIAL = (type, FunctionType, ModuleType, BaseException, _Memoized)
+_CLOUDPICKLE_TABLE = dict(cloudpickle.Pickler.dispatch_table.maps[0])
+
+
+class _KernelPickler(_Pickler):
+    def sending(self, kind: type) -> None:
+        if kind not in _copies:
+            _originals.add(kind)
+
+
+class _ByValuePickler(_KernelPickler):
+    """Also sends the functions, classes and variables of local modules by value."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.modules: list[ModuleType] = []
+
+    def dumps(self, value: object) -> bytes:
+        with _registry_lock:
+            try:
+                return super().dumps(value)
+            finally:
+                for module in self.modules:
+                    cloudpickle.unregister_pickle_by_value(module)
+
+    def reduce_code(self, value: Any) -> Any:
         module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
         if (
-            self.local_by_value
-            and module is not None
+            module is not None
             and is_local(module)
+            and module.__name__ != "__main__"
             and sys.modules.get(module.__name__) is module
             and module.__name__ not in cloudpickle.list_registry_pickle_by_value()
         ):
             cloudpickle.register_pickle_by_value(module)
-            self.registered.append(module)
-        reduced = super().reducer_override(value)
-        if isinstance(value, type) and reduced is not NotImplemented:
-            self.classes.append((_token(value), value))
-        return reduced
+            self.modules.append(module)
+        return super().reduce_code(value)
 
 
-class _Inbound(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, BaseException) and type(value).__reduce__ is BaseException.__reduce__:
-            if type(value).__module__ == "builtins":
-                return NotImplemented
-            # The default calls __init__ with `args`, which most exceptions with fields reject.
-            return _load_exception, (type(value), value.args, value.__dict__)
-        if not isinstance(value, type | FunctionType):
-            return NotImplemented
-        reduced = super().reducer_override(value)
-        if isinstance(value, type) and reduced is not NotImplemented:
-            return _load_class, (_token(value), cloudpickle.dumps(value))
-        return reduced
+class _BorrowingPickler(_ByValuePickler):
+    """Leaves some variables of local modules for the worker to import."""
+
+    def __init__(self, borrowed: Mapping[int, str]) -> None:
+        super().__init__()
+        self._borrowed = borrowed
+
+    def persistent_id(self, value: object) -> str | None:
+        return self._borrowed.get(id(value))
 
 
-def _ship(value: object, local_by_value: bool) -> bytes:
-    file = io.BytesIO()
-    pickler = _Outbound(file, local_by_value)
-    with _registry_lock:
-        try:
-            pickler.dump(value)
-            pickler.dump(list(pickler.classes))
-        finally:
-            for module in pickler.registered:
-                cloudpickle.unregister_pickle_by_value(module)
-    return file.getvalue()
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, name: str) -> Any:
+        return pkgutil.resolve_name(name)
+
+
+def _unpicklable_globals(modules: list[ModuleType]) -> dict[int, str]:
+    return {
+        id(value): f"{module.__name__}:{name}"
+        for module in modules
+        for name, value in list(vars(module).items())
+        if not name.startswith("__") and not _succeeds(dumps, value)
+    }
 
 
 def ship(value: object) -> bytes:
     """Pickle in the kernel, for `unship`."""
+    pickler = _ByValuePickler()
     try:
-        return _ship(value, local_by_value=True)
-    except Exception:  # a module that holds a lock or a connection is imported by the worker
-        return _ship(value, local_by_value=False)
+        return pickler.dumps(value)
+    except Exception:
+        by_reference = _KernelPickler().dumps(value)
+    # A local module holds a lock or a connection. The worker imports its own, and only that.
+    borrowed: dict[int, str] = {}
+    while not (more := _unpicklable_globals(pickler.modules)).keys() <= borrowed.keys():
+        borrowed |= more
+        pickler = _BorrowingPickler(borrowed)
+        try:
+            return pickler.dumps(value)
+        except Exception:
+            continue
+    return by_reference
 
 
 def unship(data: bytes) -> Any:
-    unpickler = pickle.Unpickler(io.BytesIO(data))
-    value = unpickler.load()
-    for token, kind in unpickler.load():
-        _tokens.setdefault(kind, token)
-    return value
+    return _Unpickler(io.BytesIO(data)).load()
 
 
 def dumps(value: object) -> bytes:
     """Pickle on a worker, for `pickle.loads` in any process."""
-    file = io.BytesIO()
-    _Inbound(file, protocol=5).dump(value)
-    return file.getvalue()
+    return _Pickler().dumps(value)
 
 
-def can_ship(value: object) -> bool:
+def _succeeds(pickled: Callable[[object], bytes], value: object) -> bool:
     try:
-        ship(value)
+        pickled(value)
     except Exception:
         return False
     return True
+
+
+def can_ship(value: object) -> bool:
+    return _succeeds(dumps, value)
 
 
 def unshippable_variable(value: object) -> str | None:
@@ -160,21 +233,32 @@ def unshippable_variable(value: object) -> str | None:
         found = next(((n, part) for n, part in parts if not can_ship(part)), None)
         if found is None:
             return name
-        if found[0]:
-            name = f"{name}.{found[0][1:]}" if name and found[0][0] == "." else found[0].lstrip(".")
-        value = found[1]
+        own_name, value = found
+        if own_name:
+            name = name + own_name if name and own_name[0] == "." else own_name.lstrip(".")
         seen.add(id(value))
 
 
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _global_names(inner)
+
+
 def _parts(value: Any) -> Iterator[tuple[str | None, Any]]:
+    """What `value` holds, each with the user's name for it. An attribute's starts with a dot."""
     if isinstance(value, FunctionType):
-        variables = inspect.getclosurevars(value)
-        yield from (variables.nonlocals | variables.globals).items()  # type: ignore[operator]
-        parameters = inspect.signature(value).parameters.values()
-        yield from ((parameter.name, parameter.default) for parameter in parameters)
+        code, defaults = value.__code__, value.__defaults__ or ()
+        for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # not assigned yet
+                yield name, cell.cell_contents
+        yield from ((n, value.__globals__.get(n)) for n in _global_names(code))
+        yield from zip(code.co_varnames[: code.co_argcount][::-1], defaults[::-1], strict=False)
+        yield from (value.__kwdefaults__ or {}).items()
     elif isinstance(value, MethodType):
         yield from (("self", value.__self__), (None, value.__func__))
-    elif isinstance(value, partial):
+    elif isinstance(value, functools.partial):
         yield from ((None, part) for part in (value.func, *value.args))
         yield from value.keywords.items()
     elif isinstance(value, dict):
@@ -187,3 +271,4 @@ def _parts(value: Any) -> Iterator[tuple[str | None, Any]]:
         ours = type(value).__module__.startswith("workbench.")
         attributes = getattr(value, "__dict__", {})
         yield from ((None if ours else f".{name}", part) for name, part in attributes.items())
+        yield None, type(value)

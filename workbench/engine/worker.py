@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import gc
 import importlib
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -13,13 +14,15 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-_state: dict[str, Any] = {"job": None, "folder": None, "modules": 0}
-_local_modules: set[str] = set()
+from workbench.engine.shipping import is_local
+
+_PR_SET_PDEATHSIG = 1
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+"""There is a worker for each core already."""
 
 
 class Environment(NamedTuple):
     job: str
-    folder: str
     directory: str
     path: list[str]
     variables: dict[str, str]
@@ -28,59 +31,80 @@ class Environment(NamedTuple):
 def start(kernel: int) -> int:
     # An interrupt reaches the whole process group; the kernel decides what it stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_die_with, args=[kernel], daemon=True).start()
-    sys.dont_write_bytecode = True  # a .pyc would hide an edit made within the same second
-    importlib.import_module("dask.multiprocessing")
+    _die_with(kernel)
     gc.freeze()
     gc.set_threshold(200_000, 50, 100)  # records rarely form cycles, and each pass is costly
     return os.getpid()
 
 
 def _die_with(kernel: int) -> None:
-    while os.getppid() == kernel:
-        time.sleep(0.25)
-    if _state["folder"]:
-        shutil.rmtree(_state["folder"], ignore_errors=True)
-    os._exit(1)
+    def watch() -> None:
+        import psutil
+
+        with contextlib.suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(kernel)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.25)
+        os._exit(1)
+
+    if sys.platform == "linux":
+        # Unlike a thread, this works while a task holds the interpreter's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != kernel:
+            os._exit(1)
+    else:
+        threading.Thread(target=watch, daemon=True).start()
+
+
+class _Follower:
+    """Brings this process in line with the kernel at the start of each job."""
+
+    def __init__(self) -> None:
+        self._job: str | None = None
+        self._modules = set(sys.modules)
+
+    def follow(self, environment: Environment) -> None:
+        if environment.job == self._job:
+            return
+        os.chdir(environment.directory)
+        sys.path[:] = environment.path
+        if (variables := ONE_THREAD | environment.variables) != dict(os.environ):
+            os.environ.clear()
+            os.environ.update(variables)
+            if sys.platform != "win32":
+                time.tzset()
+        importlib.invalidate_caches()
+        self._forget_local_modules()
+        self._job = environment.job
+
+    def _forget_local_modules(self) -> None:
+        """They are imported anew for each job, so that an edit or a change of folder is seen."""
+        new = {name: sys.modules[name] for name in sys.modules.keys() - self._modules}
+        files = {name: getattr(m, "__dict__", {}).get("__file__") for name, m in new.items()}
+        # A package with compiled parts cannot be imported twice.
+        compiled = {
+            name.partition(".")[0]
+            for name, file in files.items()
+            if file and not str(file).endswith(".py")
+        }
+        for name, module in new.items():
+            if name.partition(".")[0] in compiled or not is_local(module):
+                self._modules.add(name)
+                continue
+            del sys.modules[name]
+            # Bytecode is matched by size and whole seconds, which a quick edit leaves the same.
+            with contextlib.suppress(OSError, TypeError, AttributeError):
+                if os.path.getmtime(module.__cached__) < os.path.getmtime(files[name] or ""):
+                    os.unlink(module.__cached__)
+
+
+_follower = _Follower()
 
 
 def call(environment: Environment, function: Callable[..., Any], *args: Any) -> Any:
-    if _state["job"] != environment.job:
-        _follow(environment)
+    _follower.follow(environment)
     try:
         return function(*args)
     finally:
-        if _state["modules"] != len(sys.modules):
-            _note_local_modules()
-
-
-def _follow(environment: Environment) -> None:
-    _state.update(job=environment.job, folder=environment.folder)
-    os.chdir(environment.directory)
-    sys.path[:] = environment.path
-    if environment.variables != _state.get("variables"):
-        _state["variables"] = environment.variables
-        os.environ.clear()
-        os.environ.update(environment.variables)
-        getattr(time, "tzset", time.time)()
-    importlib.invalidate_caches()
-    # Local modules are imported anew for each job, so an edit or a change of folder is seen.
-    for name in _local_modules:
-        sys.modules.pop(name, None)
-    _local_modules.clear()
-    _state["modules"] = len(sys.modules)
-
-
-def _note_local_modules() -> None:
-    from workbench.engine.shipping import is_local
-
-    modules = list(sys.modules.items())
-    _state["modules"] = len(modules)
-    compiled = {
-        name.partition(".")[0]
-        for name, module in modules
-        if not str(getattr(module, "__dict__", {}).get("__file__") or ".py").endswith(".py")
-    }
-    for name, module in modules:
-        if is_local(module) and name != "__main__" and name.partition(".")[0] not in compiled:
-            _local_modules.add(name)
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            sys.stdout.flush()  # what a function printed belongs to this run

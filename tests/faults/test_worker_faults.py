@@ -1,0 +1,207 @@
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from fault_tools import dying_once, hanging, is_gone, pids_in, run_script, start_script, wait_for
+
+import workbench as wb
+from workbench import engine
+from workbench.errors import Cancelled, RecordError, WorkerError
+
+ROWS = [{"k": 0 if i % 3 else i % 50, "v": i} for i in range(3000)]
+NAMES = [{"k": k, "name": f"n{k}"} for k in range(50)]
+SHUFFLES = {
+    "group": lambda rows: rows.group_by("k", value="v").to_list(),
+    "sort": lambda rows: rows.sort_by("k"),
+    "repartition": lambda rows: rows.repartition(7),
+    "skew join": lambda rows: rows.join(wb.from_records(NAMES), "k", strategy="skew"),
+}
+
+
+def worker_pids():
+    return set(wb.from_records(range(4)).map(lambda _: os.getpid()).collect())
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_killed_mappers_and_reducers_are_redone(shuffle, tmp_path):
+    rows, shuffled = wb.from_records(ROWS, partitions=4), SHUFFLES[shuffle]
+    mapped = rows.map(dying_once(tmp_path / "mapper", lambda row: row["v"] == 1700))
+    answer = shuffled(mapped).map(dying_once(tmp_path / "reducer")).collect()
+    assert sorted(os.listdir(tmp_path)) == ["mapper", "reducer"]
+    assert answer == shuffled(rows).collect()
+    assert Counter(map(repr, answer)) == Counter(map(repr, wb.single_machine(shuffled(rows))))
+
+
+def test_redone_work_is_counted_and_written_once(tmp_path):
+    def chain(marker):
+        numbers = wb.from_records(range(100_000), partitions=2)
+        dying = numbers.map(dying_once(tmp_path / marker, lambda n: n == 90_000))
+        return dying.filter("1 / (_ % 60_000)", on_error="trap")
+
+    run = chain("first").group_by("_ % 3").count().run()
+    assert (run.shuffles[0].records_in, len(run.trapped)) == (99_998, 2)
+    with pytest.warns(wb.TrappedWarning):
+        folder = chain("second").write_text(tmp_path / "out")
+    lines = [line for part in sorted(folder.iterdir()) for line in part.read_text().split()]
+    assert lines == [str(n) for n in range(100_000) if n % 60_000]
+    assert sorted(os.listdir(tmp_path)) == ["first", "out", "second"]
+
+
+def test_a_record_that_always_kills_names_its_partition(spill):
+    with pytest.raises(WorkerError, match=r"Partition 2 of .*map.* killed its worker"):
+        wb.from_records(range(4)).map(lambda n: os._exit(3) if n == 2 else n).collect()
+    assert os.listdir(spill) == []
+    assert wb.from_records([1, 2]).count() == 2
+
+
+def test_workers_that_died_while_idle_are_not_blamed_on_a_record():
+    wb.configure(workers=3)
+    pids = worker_pids()
+    for pid in pids:
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: all(map(is_gone, pids)))
+    _, measured = engine.evaluate(wb.from_records([1]).map("_").node)
+    assert [task.attempts for task in measured.tasks] == [1]
+
+
+def test_the_first_failing_record_is_reported():
+    for _ in range(5):
+        with pytest.raises(RecordError) as caught:
+            wb.from_records("abcdefgh", partitions=8).map(int).collect()
+        assert caught.value.record == "a"
+
+
+def test_a_failure_stops_the_other_partitions(tmp_path):
+    hang = hanging(tmp_path)
+
+    def fail_or_hang(n):
+        return hang(n) if n == 0 else wait_for(lambda: pids_in(tmp_path)) / 0
+
+    with pytest.raises(RecordError):
+        wb.from_records([0, 1]).map(fail_or_hang).collect()
+    assert all(map(is_gone, pids_in(tmp_path)))
+
+
+def test_cancel_stops_the_workers(tmp_path, spill):
+    options = engine.Options()
+    with ThreadPoolExecutor(1) as thread:
+        node = wb.from_records(range(8)).map(hanging(tmp_path)).node
+        running = thread.submit(engine.evaluate, node, options=options)
+        wait_for(lambda: pids_in(tmp_path))
+        options.cancel.set()
+        assert isinstance(running.exception(), Cancelled)
+    assert all(map(is_gone, pids_in(tmp_path)))
+    assert os.listdir(spill) == []
+    assert wb.from_records([1, 2]).count() == 2
+
+
+def test_runs_in_threads_do_not_disturb_each_other():
+    def job(n):
+        if n % 4 == 3:
+            with pytest.raises(RecordError):
+                wb.from_records(range(50)).map("1 / _").count()
+        return dict(wb.from_records(range(100 * n)).group_by(lambda x: x % n).count().collect())
+
+    with ThreadPoolExecutor(4) as threads:
+        answers = list(threads.map(job, range(1, 13)))
+    assert answers == [dict.fromkeys(range(n), 100) for n in range(1, 13)]
+
+
+def test_many_runs_leak_nothing(spill):
+    def held(runs):
+        for _ in range(runs):
+            assert wb.from_records(range(9), partitions=2).group_by("_ % 3").count().count() == 3
+        gc.collect()
+        me = psutil.Process()
+        return len(gc.get_objects()), me.num_fds(), threading.active_count(), me.children()
+
+    objects, *before = held(10)
+    later_objects, *after = held(100)
+    assert after == before
+    assert later_objects < objects + 100
+    assert os.listdir(spill) == []
+
+
+def _count_in_child():
+    assert wb.from_records([1, 2]).map("_").count() == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_starts_workers_of_its_own():
+    pids = worker_pids()
+    child = multiprocessing.get_context("fork").Process(target=_count_in_child)
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
+    assert worker_pids() == pids
+
+
+BUSY = """
+    import os, workbench as wb
+    wb.configure(workers=2, temp_dir="spill")
+    kept = wb.from_records(range(100_000)).cache()
+    kept.count()
+
+    def hold_the_interpreter(_):
+        open(f"pids/{os.getpid()}", "w").close()
+        return sum(range(10**13))
+
+    try:
+        kept.map(hold_the_interpreter).collect()
+    except KeyboardInterrupt:
+        print(len(os.listdir("spill")), kept.count())
+"""
+
+
+@pytest.fixture
+def busy_script(tmp_path):
+    (tmp_path / "spill").mkdir()
+    (tmp_path / "pids").mkdir()
+    with start_script(tmp_path, BUSY, start_new_session=True) as script:
+        try:
+            wait_for(lambda: len(pids_in(tmp_path / "pids")) == 2)
+            yield script
+        finally:
+            script.kill()
+
+
+def test_an_interrupt_stops_the_work_and_the_next_run_succeeds(busy_script, tmp_path):
+    os.killpg(busy_script.pid, signal.SIGINT)
+    assert busy_script.communicate(timeout=60) == ("1 100000\n", "")
+    assert all(map(is_gone, pids_in(tmp_path / "pids")))
+    assert os.listdir(tmp_path / "spill") == []
+
+
+def test_nothing_outlives_a_killed_kernel(busy_script, tmp_path):
+    children = [child.pid for child in psutil.Process(busy_script.pid).children(recursive=True)]
+    busy_script.kill()
+    wait_for(lambda: all(map(is_gone, children)))
+    assert os.listdir(tmp_path / "spill") == []
+
+
+def test_a_script_needs_no_main_guard_and_its_workers_stay_light(tmp_path):
+    (tmp_path / "a.csv").write_text("k,v\na,1\nb,\na,3\n")
+    (tmp_path / "a.jsonl").write_text('{"k": "a", "w": 1}\n')
+    code = """
+        import sys, workbench as wb
+        wb.configure(workers=1)
+        print("once", flush=True)
+        wb.from_records(["printed"]).map(print).collect()
+        rows = wb.read_csv("a.csv").join(wb.read_json("a.jsonl"), "k").sort_by("v").distinct("v")
+        rows.group_by("k").aggregate(m=wb.agg.mean("v")).write_parquet("b.parquet")
+        print(wb.read_parquet("b.parquet").collect())
+        wb.read_text("a.csv").flat_map("words(_)").group_by().count().run()
+        rows.write_csv("b.csv"), rows.write_json("b.jsonl")
+        heavy = {"pandas", "matplotlib", "ipywidgets", "dask"}
+        print(wb.from_records([1]).flat_map(lambda _: heavy & set(sys.modules)).collect())
+    """
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    printed = run_script(tmp_path, code, env=buffered)
+    assert printed == ["once", "printed", "[{'k': 'a', 'm': 2.0}]", "[]"]
