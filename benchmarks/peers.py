@@ -4,6 +4,7 @@ The peers get warm workers, a partition for each core, orjson, `str.split` for C
 a combining operator wherever one exists, and a broadcast dict for a small join.
 """
 
+# ruff: noqa: E501
 import os
 import sys
 from collections import Counter, defaultdict

@@ -20,8 +20,10 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench import agg, engine
+from workbench.batch import compaction
 from workbench.diagnose.comparison.sameness import Grade, as_multisets, as_sequences
 from workbench.diagnose.comparison.steps import since_sort
+from workbench.engine import tracing
 from workbench.engine.options import Options
 from workbench.errors import TrappedWarning, UnknownFieldError
 from workbench.views.comparison import compare
@@ -342,6 +344,16 @@ def examples(count):
 def test_the_engine_agrees_with_one_machine(code, measure):
     if (pipe := built(code)) is not None:
         assert_agree(pipe, code, Options(inline=True, measure=measure))
+
+
+@examples(CHAINS)
+@given(chains(), st.booleans())
+def test_so_do_the_paths_that_large_batches_take(code, measure):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compaction, "WORTHWHILE", 1)
+        patch.setattr(tracing, "LEAST_RECORDS", 1)
+        if (pipe := built(code)) is not None:
+            assert_agree(pipe, code, Options(inline=True, measure=measure))
 
 
 @examples(CHAINS // 6)

@@ -197,10 +197,10 @@ class ApproxQuantile(Builtin):
 
     @staticmethod
     def _digested(digest: Any, values: Any) -> Any:
-        from fastdigest import TDigest
+        from fastdigest import TDigest, merge_all
 
         fresh = TDigest.from_values(values)
-        return fresh if digest is None else digest.merge(fresh)
+        return fresh if digest is None else merge_all([digest, fresh])
 
     def _bounded(self, state: Digest) -> Digest:
         if len(state.held) <= HELD:
@@ -220,7 +220,10 @@ class ApproxQuantile(Builtin):
 
     def merge(self, left: Digest, right: Digest) -> Digest:
         if right.digest is not None:
-            left.digest = right.digest if left.digest is None else left.digest.merge(right.digest)
+            from fastdigest import merge_all  # `a.merge(b)` depends on where the two are in memory
+
+            both = [left.digest, right.digest]
+            left.digest = right.digest if left.digest is None else merge_all(both)
         left.held += right.held
         return self._bounded(left)
 

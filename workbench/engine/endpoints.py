@@ -11,8 +11,8 @@ import numpy as np
 from workbench.batch import Batch, Columns, Values
 from workbench.batch.compaction import compact
 from workbench.batch.sizes import slices, weight
+from workbench.engine.chunks import sliced
 from workbench.engine.frames import load
-from workbench.engine.operators import sliced
 from workbench.engine.task import Head, Relearn, Sink, Step, Task
 from workbench.errors import Location, RecordError
 from workbench.plan.records import field_names

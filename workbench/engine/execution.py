@@ -30,6 +30,8 @@ from workbench.errors import (
 )
 from workbench.plan import nodes as n
 from workbench.plan.calls import PACKAGE
+from workbench.plan.functions import RECORD
+from workbench.plan.source import Misfit
 
 T = TypeVar("T")
 
@@ -92,7 +94,7 @@ def _execute(
         better = _better_error(error, jobs[0], ends, body, options) if jobs else error
         raise better.with_traceback(None) from better.__cause__
     job = jobs[0]
-    _check_names(job, job.runner.names, job.runner.other_names, options, job.stopped_early)
+    _check_names(job, job.runner.names, job.runner.other_names, options, job.runner.stopped_early)
     caching.ENTRIES.update(job.new_entries)
     measured = job.runner.measurements
     measured.seconds = time.perf_counter() - started
@@ -141,48 +143,55 @@ def _check_names(
     options: Options,
     partial: bool,
 ) -> None:
-    """Raise for a field that no record had. After a `partial` run, look at the rest first."""
+    """Raise for a field that no record has. A `partial` run has not seen them all."""
     for (step, name), had in sorted(names.items(), key=lambda item: item[0][0]):
         node = job.runner.nodes[step]
-        if had or (partial and _is_found_later(node, name, options)):
+        if had or _is_found_elsewhere(node, name, options, partial):
             continue
         choices = dict.fromkeys(_unread_fields(node) if job.pruned and "." not in name else ())
         choices |= dict.fromkeys(others.get((step, name), ()))
+        choices.pop(name, None)
         blamed = job.runner.steps[step]
         error = UnknownFieldError(name, choices, blamed.label)
         error.position = blamed.position
         raise error
 
 
-def _is_found_later(node: n.Node, name: str, options: Options) -> bool:
-    def probe(source: n.Node, functions: Any) -> Callable[[Job], bool]:
-        def body(job: Job) -> bool:
+def _is_found_elsewhere(node: n.Node, name: str, options: Options, partial: bool) -> bool:
+    """Whether a record that the step never saw, or that a filter took from it, has the field."""
+    sides = [(n.unfiltered(source), applied) for source, applied in n.functions_of(node)]
+    if not partial and [makers for makers, _ in sides] == [[source] for source in node.inputs]:
+        return False
+
+    def probe(job: Job) -> bool:
+        for makers, functions in sides:
             step = job.runner.step(node, counted=False)
+            prober = Prober(step, functions, name)
             job.runner.run(
-                [part.then(Prober(step, functions)) for part in job.flow(source)], Count(step)
+                [part.then(prober) for one in makers for part in job.flow(one)], Count(step)
             )
-            return job.runner.names.get((step.id, name), True)
+            if not job.runner.names.get((step.id, name), True):
+                return False
+        return True
 
-        return body
-
-    options = replace(options, lose_worker=None)
+    ends = dict.fromkeys(one for makers, _ in sides for one in makers)
     try:
-        return all(
-            _attempt({source: None}, probe(source, functions), options, [])
-            for source, functions in n.functions_of(node)
-        )
+        return _attempt(ends, probe, replace(options, lose_worker=None), [])
     except RecordError:
         return True  # the input cannot be read to its end, so nothing is proved
 
 
 def _unread_fields(node: n.Node) -> list[Any]:
-    """The fields that the sources' first records have, which a pruned run never saw."""
+    """The fields of the sources' first records that would reach `node` in a run not pruned."""
+
+    def makes_new_records(one: n.Node) -> bool:
+        keeps = isinstance(one, n.Map) and any(part == RECORD for part in one.function.children())
+        return one is not node and isinstance(one, n.Aggregate | n.FlatMap | n.Map) and not keeps
+
     names: list[Any] = []
-    for source in n.upstream(
-        node, stop=lambda one: one is not node and isinstance(one, n.Aggregate)
-    ):
+    for source in n.upstream(node, stop=makes_new_records):
         if isinstance(source, n.Read):
-            with contextlib.suppress(Exception):
+            with contextlib.suppress(WorkbenchError, Misfit, StopIteration):
                 names += names_in(next(source.source.read_whole(lambda *_: None)).batch)
     return names
 

@@ -4,33 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy as np
-
-from workbench.batch import Groups, concat
+from workbench.batch import concat
 from workbench.batch.sizes import even_bounds
-from workbench.engine import caching, operators, shuffles
+from workbench.engine import caching, operators, selection, shuffles
 from workbench.engine.bags import BagSource
 from workbench.engine.endpoints import BagReader, Consume, Count, Reader, Store
-from workbench.engine.flow import Flow, Output, Part, loading, recut
+from workbench.engine.flow import Flow, Part, loading, recut
 from workbench.engine.joins import JoinPlanner
 from workbench.engine.pruning import Needs, needed_fields
 from workbench.engine.result import Result, collector_paused
 from workbench.engine.runner import Runner
-from workbench.engine.stages import limited_partitions
 from workbench.engine.stored import Stored, fetch
-from workbench.errors import RecordError, ResourceError, UsageError
+from workbench.errors import ResourceError, UsageError
 from workbench.plan import nodes as n
 from workbench.plan.reshaping import Kind
-from workbench.plan.sampling import picked
 from workbench.plan.source import Chunk
 from workbench.settings import Settings
 
 R = TypeVar("R")
 
 _MOST_FUSED = 64
-_PER_RECORD = {
+_PER_RECORD: dict[type, Callable[..., operators.PerRecord]] = {
     n.Map: operators.Mapper,
     n.Filter: operators.Filterer,
     n.FlatMap: operators.FlatMapper,
@@ -44,10 +40,9 @@ class Job:
         self.flows: dict[n.Node, Flow] = {}
         self.needs: dict[n.Node, Needs] = {}
         self.consumers: dict[n.Node, list[n.Node | None]] = {}
-        self.pruned = self.stopped_early = False
+        self.pruned = False
         self.new_entries: dict[n.Node, caching.Entry] = {}
         self._entries: dict[n.Node, caching.Entry] = {}
-        self._uncut: dict[n.Node, int] = {}
         self._collected = 0
         self._prepare(ends)
 
@@ -108,7 +103,7 @@ class Job:
         self._collected += sum(b.total("weight") for part in flow for b in part.stored_blocks)
         if self._collected > self.settings.memory_limit:
             raise ResourceError(
-                f"The result would take about {self._collected / 1e9:.1f} GB of the kernel's memory, "
+                f"The result would take about {self._collected / 1e9:.1f} GB in the kernel, "
                 f"past the memory_limit of {self.settings.memory_limit / 1e9:.1f} GB. Write it to "
                 "files, aggregate it, take(n), or raise wb.configure(memory_limit=...)."
             )
@@ -134,14 +129,14 @@ class Job:
                 typer = operators.Typer(runner.step(node), dict.fromkeys(node.names, Kind.BLANK))
                 return [part.then(typer) for part in inputs[0]]
             case n.Sample():
-                return self._sample(node, inputs[0])
+                return selection.sample(runner, node, inputs[0])
             case n.Aggregate():
                 return shuffles.aggregate(runner, node, inputs[0])
             case n.Sort():
                 limit = self._limit_after(node, (n.Map,))
-                return shuffles.sort(runner, node, inputs[0], limit and limit.count)
+                return shuffles.sort(runner, node, inputs[0], limit.count if limit else None)
             case n.Limit():
-                return self._limit(node, inputs[0])
+                return selection.limit(runner, node, inputs[0])
             case n.Repartition():
                 return shuffles.repartition(runner, node, inputs[0])
             case n.Union():
@@ -192,7 +187,7 @@ class Job:
             entry.folder = caching.Folder(self.settings.temp_dir) if runner.backend.folder else None
             sink, folder = (
                 Store(runner.step(node, counted=False)),
-                entry.folder and entry.folder.path,
+                entry.folder.path if entry.folder else None,
             )
             outputs = runner.run(self.flows[node.input], sink, folder=folder)
             before = n.upstream(node)
@@ -205,100 +200,21 @@ class Job:
         step = runner.step(node)
         return [loading(step, blocks) for blocks in entry.partitions]
 
-    def _sample(self, node: n.Sample, flow: Flow) -> Flow:
-        load_step, step = self.runner.step(node, counted=False), self.runner.step(node)
-        outputs = self.runner.run(flow, Store(load_step, fingerprints=not node.input.ordered))
-        starts = np.cumsum([0, *(output.whole().total("records") for output in outputs)])
-        if node.input.ordered:
-            prints, earlier = np.zeros(starts[-1], np.uint64), np.arange(starts[-1])
-        else:
-            prints = np.concatenate([output.report.value for output in outputs])
-            groups = Groups(np.unique(prints, return_inverse=True)[1], len(prints))
-            earlier = np.empty(len(prints), np.intp)
-            earlier[groups.order] = (
-                np.arange(len(prints)) - groups.bounds[groups.codes[groups.order]]
-            )
-        parts = []
-        for output, start, stop in zip(outputs, starts, starts[1:], strict=False):
-            mask = picked(
-                prints[start:stop], earlier[start:stop].astype(np.uint64), node.fraction, node.seed
-            )
-            parts.append(
-                loading(load_step, [output.whole()]).then(operators.Masker(step, np.packbits(mask)))
-            )
-        return parts
-
-    def _limit(self, node: n.Limit, flow: Flow) -> Flow:
-        runner, step = self.runner, self.runner.step(node, counted=False)
-        outputs: list[Output] = []
-        found, width = 0, 1
-        while found < node.count and len(outputs) < len(flow):
-            lessons, wave = runner.lessons, flow[len(outputs) : len(outputs) + width]
-            try:
-                fresh = self._first_records(wave, step, node.count - found, len(outputs))
-            except RecordError:
-                if width == 1:
-                    raise
-                width = 1  # the failing partition may not be needed
-                continue
-            if runner.lessons != lessons and outputs:
-                outputs, found = [], 0  # the earlier ones were made on assumptions now revised
-                continue
-            outputs += fresh
-            found += sum(output.whole().total("records") for output in fresh)
-            # Going one by one does no needless work; past a few partitions, speed matters more.
-            width = runner.backend.workers if len(outputs) >= 8 or node.count > 100_000 else 1
-        self.stopped_early |= found >= node.count
-        found = min(found, node.count)
-        bounds = even_bounds(found, limited_partitions(node.count, len(flow)))
-        return recut(runner.step(node), outputs, bounds)
-
-    def _first_records(self, wave: Flow, step: Any, count: int, first: int) -> list[Output]:
-        def attempt(singly_from: int | None) -> list[Output]:
-            trickler = operators.Trickler(step, count, singly_from)
-            parts = [replace(part, operators=(trickler, *part.operators)) for part in wave]
-            return self.runner.run(parts, Store(step, limit=count), first=first)
-
-        try:
-            return attempt(None)
-        except RecordError:
-            fed = self.runner.failed.notes.get(step.id) if self.runner.failed else None
-            if fed is None or len(wave) > 1:
-                raise
-        return attempt(fed)  # the failing record may lie past the last one needed
-
     def _iterate(self, node: n.Iterate, flow: Flow) -> Flow:
-        def settled(flow: Flow, of: n.Node) -> n.Node:
+        def store(flow: Flow, of: n.Node) -> tuple[n.Node, Stored]:
             source = Stored(shuffles.stored(self.runner, flow, of), self.runner.backend, of.fields)
-            return n.Read(source, call=node.call)
+            return n.Read(source, call=node.call), source
 
-        state, width = settled(flow, node.input), len(flow)
+        (state, held), width = store(flow, node.input), len(flow)
         for _ in range(node.times):
             end = node.step(state)
-            varying = {state}
-            for one in (plan := n.upstream(end, stop=self.flows.__contains__)):
-                if varying.intersection(one.inputs):
-                    varying.add(one)
-            # What does not depend on the state is computed in the first round, and kept.
-            fixed = {s for one in varying for s in one.inputs if s not in varying}
-            for source in sorted(fixed, key=plan.index):
-                if not self.flows.get(source):
-                    self.flows = {k: kept for k, kept in self.flows.items() if kept}
-                    self._prepare({source: None})
-                self.consumers[source].append(None)
-                self.keep(source)
-            self._prepare({end: None})
-            flow = self.flow(end)
-            if len(flow) > 2 * max(width, 8):  # a union in the loop would add partitions each round
-                flow = shuffles.repartition(
-                    self.runner, n.Repartition(end, width, call=node.call), flow
-                )
-            before, state = state, settled(flow, end)
-            for one in varying:
-                self.flows.pop(one, None)
+            flow = self._round(state, end)
+            if len(flow) > 2 * max(width, 8):  # a union in the loop adds partitions each round
+                even = n.Repartition(end, width, call=node.call)
+                flow = shuffles.repartition(self.runner, even, flow)
+            (before, earlier), (state, held) = (state, held), store(flow, end)
             converged = node.until is not None and node.until(before, state)
-            assert isinstance(before, n.Read) and isinstance(before.source, Stored)
-            before.source.release()
+            earlier.release()
             if converged:
                 break
         else:
@@ -307,7 +223,25 @@ class Job:
                     f"until was still false after {node.times:,} rounds. Pass times= for more."
                 )
                 raise self.runner.step(node).blame(UsageError(message))
-        assert isinstance(state, n.Read)
         step = self.runner.step(node)
-        assert isinstance(state.source, Stored)
-        return [loading(step, *window) for window in state.source.windows]
+        return [loading(step, *window) for window in held.windows]
+
+    def _round(self, state: n.Node, end: n.Node) -> Flow:
+        """One round of a loop. What does not depend on the state is computed once, and kept."""
+        self.flows = {node: flow for node, flow in self.flows.items() if flow}
+        plan, varying = n.upstream(end, stop=self.flows.__contains__), {state}
+        for node in plan:
+            if varying.intersection(node.inputs):
+                varying.add(node)
+        fixed = {source for node in varying for source in node.inputs} - varying
+        for source in sorted(fixed, key=plan.index):
+            if not self.flows.get(source):
+                self.flows = {node: flow for node, flow in self.flows.items() if flow}
+                self._prepare({source: None})
+            self.consumers[source].append(None)
+            self.keep(source)
+        self._prepare({end: None})
+        flow = self.flow(end)
+        for node in varying:
+            self.flows.pop(node, None)
+        return flow

@@ -14,9 +14,8 @@ from workbench.engine.joining import (
     JoinMapper,
     JoinReducer,
     Leftovers,
-    Matches,
-    Shape,
 )
+from workbench.engine.matching import Matches, Shape
 from workbench.engine.measurements import JoinLog
 from workbench.engine.parcels import Router
 from workbench.engine.pruning import Needs
@@ -60,7 +59,7 @@ class JoinPlanner:
         built, streamed = (left, right) if self.left else (right, left)
         if node.strategy == "broadcast":
             return self._broadcast(built, streamed)
-        if stages.may_broadcast(node):
+        if stages.may_broadcast(node) and not stages.plainly_too_large(node):
             built = stored(self.runner, built, node.inputs[not self.left])
             weight = sum(block.total("weight") for part in built for block in part.stored_blocks)
             if weight <= min(stages.BROADCAST_LIMIT, self.runner.budget):

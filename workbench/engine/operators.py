@@ -2,101 +2,25 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from itertools import chain, islice
+from functools import reduce
+from itertools import islice
 from operator import iadd
 from typing import Any
 
 import numpy as np
 
-from workbench.batch import Batch, Columns, Numbers, Values, concat
-from workbench.batch.compaction import compact
-from workbench.batch.layouts import Indices, Mask
-from workbench.batch.sizes import SLICE, weight
+from workbench.batch import Batch, Columns, Numbers, Values
+from workbench.batch.layouts import Mask
+from workbench.batch.sizes import SLICE
+from workbench.engine.chunks import Expanded, Picked, kept, sliced
 from workbench.engine.task import Operator, Relearn, Step, Task
 from workbench.engine.tracing import Words
 from workbench.engine.vectorized import Evaluator, merged, record_error
-from workbench.errors import Location
 from workbench.plan.functions import Field, Function, Python, Then, TupleOf
 from workbench.plan.reshaping import Kind, converted, items_of, kind_of
-from workbench.plan.source import Chunk, Origin
-
-
-@dataclass
-class Picked:
-    """The origin of records that were taken from a batch: by a mask, indices or a range."""
-
-    origin: Origin
-    picks: Mask | Indices | range
-
-    @cached_property
-    def _indices(self) -> Any:
-        is_mask = getattr(self.picks, "dtype", None) == np.bool_
-        return np.flatnonzero(self.picks) if is_mask else self.picks
-
-    def locate(self, index: int) -> Location | None:
-        return self.origin.locate(int(self._indices[index]))
-
-
-@dataclass
-class _Expanded:
-    """The origin of the records in `lists`, one list for each record of a batch."""
-
-    origin: Origin
-    lists: Batch
-
-    @cached_property
-    def _picked(self) -> Picked:
-        sizes = np.fromiter(map(len, self.lists.rows()), np.intp, len(self.lists))
-        return Picked(self.origin, np.arange(len(sizes), dtype=np.int32).repeat(sizes))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Picked, (self.origin, self._picked.picks)
-
-    def locate(self, index: int) -> Location | None:
-        return self._picked.locate(index)
-
-
-@dataclass
-class _Consecutive:
-    origins: list[Origin | None]
-    starts: list[int]
-
-    def locate(self, index: int) -> Location | None:
-        which = bisect_right(self.starts, index) - 1
-        origin = self.origins[which]
-        return origin.locate(index - self.starts[which]) if origin else None
-
-
-def coalesced(chunks: Iterator[Chunk], records: int, budget: int) -> Iterator[Chunk]:
-    """The same records in chunks of at least `records`, as far as memory allows."""
-    held: list[Chunk] = []
-    starts, heaviness = [0], 0
-    for chunk in chain(chunks, [None]):
-        if chunk:
-            held.append(Chunk(compact(chunk.batch), chunk.origin))
-            starts.append(starts[-1] + len(chunk.batch))
-            heaviness += weight(chunk.batch)
-        if held and (chunk is None or starts[-1] >= records or heaviness > budget):
-            origin = _Consecutive([one.origin for one in held], starts)
-            batch, held, starts, heaviness = concat([one.batch for one in held]), [], [0], 0
-            yield Chunk(batch, origin)
-
-
-def kept(chunk: Chunk, mask: Mask) -> Chunk:
-    if mask.all():
-        return chunk
-    return Chunk(chunk.batch.keep(mask), chunk.origin and Picked(chunk.origin, mask))
-
-
-def sliced(chunk: Chunk, start: int, stop: int) -> Chunk:
-    if start == 0 and stop >= len(chunk.batch):
-        return chunk
-    origin = chunk.origin and Picked(chunk.origin, range(start, stop))
-    return Chunk(chunk.batch.slice(start, stop), origin)
+from workbench.plan.source import Chunk
 
 
 @dataclass
@@ -174,14 +98,14 @@ class FlatMapper(PerRecord):
         function = Then(self.function, Python(_listed)) if self.trap else self.function
         given = evaluate(function, chunk)
         if isinstance(given, Words):
-            yield Chunk(given.flattened(), chunk.origin and _Expanded(chunk.origin, given))
+            yield Chunk(given.flattened(), chunk.origin and Expanded(chunk.origin, given))
             return
         results = given.rows()
         if evaluate.failures:
             alive = self._survivors(evaluate, chunk, task)
             results = [result if ok else () for result, ok in zip(results, alive, strict=True)]
         if set(map(type, results)) <= {list, tuple}:
-            origin = chunk.origin and _Expanded(chunk.origin, Values(results))
+            origin = chunk.origin and Expanded(chunk.origin, Values(results))
             yield Chunk(Values(reduce(iadd, results, [])), origin)
         else:
             yield from self._stream(results, chunk)
@@ -286,15 +210,16 @@ class Trickler(Operator):
 
 @dataclass
 class Prober(Operator):
-    """Evaluates functions only to learn which fields the records have."""
+    """Evaluates functions only to learn whether any record has the field `name`."""
 
     step: Step
     functions: tuple[Function, ...]
+    name: str
 
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate = Evaluator(self.step, task, trap=True)
         for chunk in chunks:
             evaluate(TupleOf(self.functions), chunk)
-            if all(had for (step, _), had in task.report.names.items() if step == self.step.id):
+            if task.report.names.get((self.step.id, self.name)):
                 return
             yield chunk

@@ -30,7 +30,7 @@ def _union(needs: Iterable[Needs]) -> Needs:
 
 @lru_cache(maxsize=1024)
 def _subscripts(code: CodeType) -> list[dis.Instruction] | None:
-    """What loads each name in `record["name"]` and `record.get("name"...)`, if the record has no other use."""
+    """What loads each name in `record[name]` or `record.get(name)`, if that is its only use."""
     if not code.co_argcount or _INTROSPECTION & set(code.co_names):
         return None
     record, names = code.co_varnames[0], []

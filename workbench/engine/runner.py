@@ -39,6 +39,7 @@ class Runner:
         self.trapped: dict[Node, list[Trapped]] = defaultdict(list)
         self.trapped_counts: Counter[Node] = Counter()
         self.lessons = 0
+        self.stopped_early = False
         self.failed: Report | None = None
         self._accounted: set[tuple[int, int]] = set()
 

@@ -145,9 +145,11 @@ def aggregate(runner: Runner, node: n.Aggregate, flow: Flow) -> Flow:
         log_parcels(runner, log, outputs)
 
     def listener(index: int) -> Listener:
-        return lambda report, stage: (
-            log and log_reducer(log, index, report.notes.get(step.id, ReducerLoad()), report, stage)
-        )
+        def listen(report: Report, stage: int) -> None:
+            if log:
+                log_reducer(log, index, report.notes[step.id], report, stage)
+
+        return listen
 
     parts = []
     for index, blocks in enumerate(blocks_by_reducer(outputs, reducers)):

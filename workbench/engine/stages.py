@@ -89,6 +89,14 @@ def may_broadcast(join: n.Join) -> bool:
     return join.strategy == "broadcast" or (join.strategy == "auto" and not asks_for_reducers)
 
 
+def plainly_too_large(join: n.Join) -> bool:
+    """Whether the smaller side is a source that would gain nothing from a broadcast."""
+    built, streamed = join.inputs if builds_left(join) else join.inputs[::-1]
+    size = estimated_size(built)
+    is_large = isinstance(built, n.Read) and size > BROADCAST_LIMIT / 6
+    return is_large and (size > 4 * BROADCAST_LIMIT or estimated_size(streamed) < 4 * size)
+
+
 def likely_strategy(join: n.Join) -> str:
     smaller = estimated_size(join.left if builds_left(join) else join.right)
     if join.strategy != "auto":

@@ -105,16 +105,18 @@ class Task:
             )
 
 
-class Head(ABC):
+class Member(ABC):
+    """A part of a task."""
+
     step: Step
 
+
+class Head(Member):
     @abstractmethod
     def read(self, task: Task) -> Iterator[Chunk]: ...
 
 
-class Operator(ABC):
-    step: Step
-
+class Operator(Member):
     @abstractmethod
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]: ...
 
@@ -123,9 +125,7 @@ class Operator(ABC):
         raise NotImplementedError
 
 
-class Sink(ABC):
-    step: Step
-
+class Sink(Member):
     @abstractmethod
     def drain(self, chunks: Iterator[Chunk], task: Task) -> Any:
         """Consume the records, write any frames, and return a small value for the kernel."""

@@ -58,7 +58,13 @@ def _outer_names(code: CodeType) -> tuple[str, ...] | None:
     for step in steps:
         if step.opname not in _OPERATIONS and not step.opname.startswith("LOAD_FAST"):
             return None
-        if step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval not in _METHODS:
+        # An attribute that is not called may be a record's own field, such as `split`.
+        is_called = step.opname == "LOAD_METHOD" or "self" in step.argrepr.removeprefix(
+            str(step.argval)
+        )
+        if step.opname in ("LOAD_METHOD", "LOAD_ATTR") and not (
+            is_called and step.argval in _METHODS
+        ):
             return None
     return tuple(step.argval for step in steps if step.opname in ("LOAD_DEREF", "LOAD_GLOBAL"))
 

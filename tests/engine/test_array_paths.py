@@ -1,0 +1,144 @@
+"""The paths that large batches take give what the record-by-record definitions give."""
+
+import operator
+import pickle
+from collections import Counter, defaultdict, namedtuple
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import workbench as wb
+from workbench import agg
+from workbench.batch import Values, compaction, concat
+from workbench.batch.keying import group, hashes
+from workbench.engine import tracing
+from workbench.engine.sorting import sorted_order
+from workbench.keys import canonical, key_hash
+from workbench.plan.ordering import sort_key
+
+INTS = st.integers(-3, 3) | st.sampled_from([2**31, 2**53 + 1, -(2**63), 2**61, 2**70])
+FLOATS = st.sampled_from([0.0, -0.0, 1.0, 0.1, -2.5, 1e308, 2.0**53, float("inf"), float("nan")])
+TEXTS = st.text("ab \t\n\0\x1cé\ud800\u2003", max_size=5)
+ATOMS = [INTS, FLOATS, TEXTS, st.booleans(), INTS | st.none(), INTS | FLOATS, TEXTS | st.none()]
+KINDS = st.sampled_from(ATOMS)
+KEYS = KINDS | st.tuples(KINDS, KINDS).map(lambda kinds: st.tuples(*kinds))
+RECORDS = KEYS | KINDS.map(lambda kind: st.fixed_dictionaries({"a": kind}, optional={"b": kind}))
+
+
+def lists_of(kinds):
+    return kinds.flatmap(lambda kind: st.lists(kind, min_size=1, max_size=8))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def every_batch_is_large():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compaction, "WORTHWHILE", 1)
+        patch.setattr(tracing, "LEAST_RECORDS", 1)
+        yield
+
+
+def packed(records):
+    return compaction.compact(Values(records))
+
+
+@given(lists_of(RECORDS), lists_of(RECORDS))
+def test_packing_changes_no_value_or_type(first, second):
+    both = pickle.loads(pickle.dumps(concat([packed(first), Values(second)])))
+    assert repr(both.rows()) == repr(first + second)
+
+
+@given(lists_of(KEYS))
+def test_packed_keys_hash_and_group_as_python_objects_do(keys):
+    assert hashes(packed(keys)).tolist() == [key_hash(key) for key in keys]
+    index = {}
+    codes = [index.setdefault(canonical(key), len(index)) for key in keys]
+    distinct, groups = group(packed(keys))
+    assert (repr(distinct.rows()), groups.codes.tolist()) == (repr(list(index)), codes)
+
+
+@given(lists_of(KEYS), st.booleans())
+def test_packed_keys_sort_as_python_objects_do(keys, down):
+    expected = sorted(range(len(keys)), key=lambda index: sort_key([keys[index]], [down]))
+    assert sorted_order([packed(keys)], [down]).tolist() == expected
+
+
+SIGNS = ["+", "-", "/", "//", "%", "==", "!=", "<", "<=", ">", ">="]
+BODIES = [f"r['a'] {sign} {other}" for sign in SIGNS for other in ("r['b']", "2", "0.5", "None")]
+BODIES += [
+    "3 - r['a']",
+    "-r['a']",
+    "r['a'] * 1.5",
+    "(r['b'], {'x': r.get('c', 1)})",
+    "'%s' % r['a']",
+]
+BODIES += ["r['a'].split()", "r['a'].upper().strip()", "r['a'].startswith('a')", "r['a'][0]"]
+BODIES += ["(r['a'], 1) == (r['b'], 1)", "(r['a'] > 0) + (r['b'] > 0)", "r['a'] / 0"]
+
+
+@settings(max_examples=600)
+@given(st.sampled_from(BODIES), lists_of(st.tuples(KINDS, KINDS).map(lambda k: st.tuples(*k))))
+def test_one_call_for_a_batch_equals_a_call_for_each_record(body, pairs):
+    function, records = eval(f"lambda r: {body}"), [{"a": a, "b": b} for a, b in pairs]
+    result = tracing.traced(function, [packed(records)], len(records))
+    if result is not None:
+        assert repr(result.rows()) == repr([function(record) for record in records])
+
+
+@given(st.lists(st.tuples(INTS, INTS), min_size=1, max_size=4))
+def test_products_never_overflow(pairs):
+    result = tracing.traced(lambda pair: pair[0] * pair[1], [packed(pairs)], len(pairs))
+    assert result.rows() == [a * b for a, b in pairs]
+
+
+@given(st.lists(TEXTS, min_size=1))
+def test_splitting_a_batch_at_once(texts):
+    words = tracing.traced(str.split, [Values(texts)], len(texts))
+    assert words.flattened().rows() == [word for text in texts for word in text.split()]
+
+
+def test_only_functions_without_effects_are_called_once():
+    calls, limit, table = [], 3, defaultdict(list)
+    assert tracing.is_simple(lambda r: r["a"] > limit)
+    assert tracing.is_simple(operator.itemgetter("a"))
+    assert not tracing.is_simple(lambda r: calls.append(r))
+    assert not tracing.is_simple(lambda r: table[r])
+    assert not tracing.is_simple(lambda r: r is None)
+    assert not tracing.is_simple(lambda r: type(r) == "x")  # noqa: E721
+
+
+def test_a_field_named_like_a_text_method_is_a_field():
+    Row = namedtuple("Row", "split upper")
+    rows = wb.from_records([Row("train", 1), Row("test", 2)] * 1000, partitions=1)
+    assert rows.filter(lambda row: row.split == "train").count() == 1000
+
+
+def test_a_failure_in_a_large_batch_names_its_record_and_line(tmp_path):
+    lines = [f'{{"id": {i}, "x": {int(i != 7000)}, "text": "a b"}}\n' for i in range(9000)]
+    (tmp_path / "big.jsonl").write_text("".join(lines))
+    ids = wb.from_records([{"id": i} for i in range(9000)])
+    joined = wb.read_json(tmp_path / "big.jsonl").filter("id % 2 == 0").join(ids, "id")
+    with pytest.raises(wb.WorkbenchError, match=r"'id': 7000.*big.jsonl, line 7001.*ZeroDivision"):
+        joined.map(lambda record: 1 / record["x"]).count()
+
+
+def test_a_failing_word_names_its_line(tmp_path):
+    (tmp_path / "numbers.txt").write_text("1 2 3\n" * 5000 + "4 x\n" + "5\n" * 5000)
+    with pytest.raises(wb.WorkbenchError, match=r"'x' \(.*numbers.txt, line 5001\)"):
+        wb.read_text(tmp_path / "numbers.txt").flat_map(str.split).map(int).count()
+
+
+def test_a_median_names_the_record_it_cannot_use():
+    with pytest.raises(wb.WorkbenchError, match=r"\{'x': '2'\}"):
+        wb.from_records([{"x": 1}, {"x": "2"}]).aggregate(agg.median("x")).item()
+
+
+def test_keys_meet_when_only_some_mappers_pack_them():
+    chunks = [[1] * 5000, [1.0, True], [("a", 1)] * 5000, [("a", 1.0)], ["é"] * 5000, ["é", None]]
+    counts = wb.from_chunks(chunks).group_by(partitions=7).count().collect()
+    assert Counter(counts) == Counter([(1, 5002), (("a", 1), 5001), ("é", 5001), (None, 1)])
+
+
+def test_a_quantile_sketch_repeats():
+    values = wb.from_records([i * 7919 % 10007 for i in range(12000)], partitions=5)
+    assert len({values.aggregate(agg.approx_quantile(q=0.9)).item() for _ in range(8)}) == 1
