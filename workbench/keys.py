@@ -153,7 +153,7 @@ def key_hash(key: Any) -> int:
         # Python's hash of a number depends on its value alone.
         return _NAN_HASH if key != key else hash(key)
     if isinstance(key, tuple):
-        return (joint_hash(list(map(key_hash, key))) ^ _SIGN) - _SIGN
+        return int((joint_hash(list(map(key_hash, key))) ^ _SIGN) - _SIGN)
     if isinstance(key, bytes):
         return crc32(key)
     if isinstance(key, frozenset):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from workbench import spellings
@@ -39,15 +40,27 @@ class Pipe(
       .map('_ * 2')
     """
 
+    def _steps(self) -> str:
+        return "\n  .".join(call.label for call in self.call.chain())
+
+    def _decisions(self) -> Sequence[tuple[str, str]]:
+        """How a source reads its files. Later steps leave that to it."""
+        try:
+            return self.node.source.decisions() if isinstance(self.node, Read) else ()
+        except WorkbenchError:
+            return [("files", "cannot be read now")]
+
     def __repr__(self) -> str:
-        source, *steps = (call.label for call in self.call.chain())
-        lines = [f"Pipe: {source}", *(f"  .{label}" for label in steps)]
-        if isinstance(self.node, Read):
-            try:
-                lines += [f"  {topic}: {words}" for topic, words in self.node.source.decisions()]
-            except WorkbenchError:
-                lines.append("  Its files cannot be read now.")
-        return "\n".join(lines)
+        decided = (f"  {topic}: {words}" for topic, words in self._decisions())
+        return "\n".join([f"Pipe: {self._steps()}", *decided])
+
+    def _repr_html_(self) -> str:
+        from workbench.views import html
+
+        parts = [html.code_block(self._steps())]
+        if decided := self._decisions():
+            parts.append(html.grid(["Decided", ""], [list(map(html.escape, d)) for d in decided]))
+        return str(html.block(*parts, html.note("A lazy chain: take(5) or run() computes it.")))
 
     if not TYPE_CHECKING:
 

@@ -36,7 +36,13 @@ def words(text: str | None) -> list[str]:
         raise TypeError(f"words needs text, not {type(text).__name__}")
     if not text.isascii():
         # Most English that is not ASCII has only these, and the table is quicker than a pattern.
-        text = text.replace("’", "'").replace("—", " ").replace("“", " ").replace("”", " ")
+        text = (
+            text.replace("’", "'")
+            .replace("—", " ")
+            .replace("“", " ")
+            .replace("”", " ")
+            .replace("‘", " ")
+        )
         if not text.isascii():
             return _find_words()(unicodedata.normalize("NFC", text.lower()))
     spaced = text.encode().translate(_ASCII_SEPARATORS).decode()

@@ -64,7 +64,7 @@ def events(tmp_path_factory):
     """More records than any sample; those past it have a field of their own, or are broken."""
     path = tmp_path_factory.mktemp("check") / "events.jsonl"
     lines = (f'{{"user": {n % 3000}, "ms": {n}, "page": "p{n // 3000}"}}\n' for n in range(60_000))
-    path.write_text("".join(lines) + '{"user": 1, "ms": 1, "refund": 5}\nbroken\n')
+    path.write_text("".join(lines) + '{"user": 1, "ms": 1, "refund": 5, "users": 2}\nbroken\n')
     return wb.read_json(path)
 
 
@@ -75,6 +75,7 @@ LOCK = threading.Lock()
     ("steps", "message"),
     [
         (lambda p: p.group_by("usr").count(), "Did you mean 'user'"),
+        (lambda p: p.filter("ms >= 0").group_by("unheard_of").count(), "'unheard_of'"),
         (lambda p: p.filter("nothing > 1"), "'nothing'"),
         (lambda p: p.map("page + 1"), r"events\.jsonl, line 1\).*TypeError"),
         (lambda p: p.map("1 / (ms - 3)"), r"line 4\).*ZeroDivisionError"),
@@ -99,6 +100,7 @@ def test_check_raises_what_a_run_would(events, steps, message):
     [
         lambda p: p.group_by("page").count().cache(),
         lambda p: p.aggregate(agg.sum("refund")),
+        lambda p: p.group_by("users").count(),
         lambda p: p.group_by("user").aggregate(v=agg.var("ms")).filter("v > 1"),
         lambda p: p.group_by("user").count().map("1 / (value - 1)"),
         lambda p: p.group_by("user").map_groups("_[1]"),

@@ -257,7 +257,7 @@ def test_words(text, expected):
     assert wb.words(text) == expected
 
 
-@given(st.text("aB1 '’—“_-é\n", max_size=12))
+@given(st.text("aB1 '’‘—“_-é\n", max_size=12))
 def test_the_quick_ways_to_words_agree_with_the_pattern(text):
     plain = text.lower().replace("’", "'")
     assert wb.words(text) == regex.findall(r"[\p{L}\p{N}]+(?:'[\p{L}\p{N}]+)*", plain)

@@ -358,7 +358,9 @@ def test_a_cache_follows_its_file(json_file):
 def test_reprs_are_stable(tmp_path):
     (tmp_path / "log.csv").write_text("path,n\n/a/1,2\n")
     source = wb.read_csv(tmp_path / "log.csv")
-    assert "delimiter" in repr(source)
+    for shown in repr(source), source._repr_html_():
+        assert "delimiter" in shown
+        assert str(tmp_path) not in shown
     pipe = source.parse(r"/a/(?P<id>\d)", field="path", types={"id": lambda text: 1 / 0})
     assert repr(pipe) == (
         "Pipe: read_csv('log.csv')\n"

@@ -158,7 +158,7 @@ def as_function(given: object, fields: Fields = None) -> Function:
     if isinstance(given, Function):
         return given.given(fields)
     if not isinstance(given, str):
-        if isinstance(given, int) and given in (fields or ()):
+        if isinstance(given, int) and str(given) in map(str, fields or ()):
             return Field(str(given)).given(fields)
         if isinstance(given, Fold):
             raise UsageError("An aggregator belongs in aggregate(...) or assign(name=...).")

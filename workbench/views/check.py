@@ -17,6 +17,7 @@ from workbench.engine.measurements import Measurements
 from workbench.engine.pruning import reads
 from workbench.engine.stages import describe, grouping_call
 from workbench.errors import RecordError, UnknownFieldError, WorkbenchError
+from workbench.io.json import JsonFiles
 from workbench.io.memory import Records
 from workbench.plan import nodes as n
 from workbench.plan.records import HALVES
@@ -187,7 +188,13 @@ class _Trial:
         failed = error.__context__
         if isinstance(failed, RecordError) and self._is_real(failed, self._blamed(failed)):
             return True
-        return _is_typo(error.name, error.choices) or all(
+        typo = _is_typo(error.name, error.choices)
+        inputs = [source for node in blamed for source in node.inputs if source not in blamed]
+        makers = [maker for source in inputs for maker in n.unfiltered(source)]
+        written = _is_written(error.name, makers, _SECONDS / (3 if typo else 1))
+        if written is not None:
+            return not written
+        return typo or all(
             node.fields and not isinstance(node.source, Records)
             for node in n.upstream(*blamed)
             if isinstance(node, n.Read)
@@ -208,6 +215,25 @@ class _Trial:
 def _is_typo(name: str, choices: Any) -> bool:
     names = [str(choice).casefold() for choice in choices]
     return bool(difflib.get_close_matches(name.casefold(), names, cutoff=0.75))
+
+
+def _is_written(name: str, makers: list[n.Node], seconds: float) -> bool | None:
+    """Whether JSON files have `name` in them, if a search of their bytes tells in time."""
+    deadline, wanted = time.perf_counter() + seconds, f'"{name}"'.encode(errors="replace")
+    for maker in makers:
+        source = getattr(maker, "source", None)
+        if not isinstance(source, JsonFiles) or not (name.isascii() and name.isidentifier()):
+            return None
+        for file in source.files():
+            with file.open() as stream:
+                tail = b""
+                while block := stream.read(1 << 20):
+                    if wanted in block or wanted in tail + block[: len(wanted)]:
+                        return True
+                    if b"\0" in block[:8] or time.perf_counter() > deadline:  # UTF-16, or too long
+                        return None
+                    tail = block[-len(wanted) :]
+    return False if makers else None
 
 
 def _gives_a_subset(node: n.Node) -> bool:
