@@ -116,7 +116,7 @@ def test_a_field_named_like_a_text_method_is_a_field():
 def test_a_failure_in_a_large_batch_names_its_record_and_line(tmp_path):
     lines = [f'{{"id": {i}, "x": {int(i != 7000)}, "text": "a b"}}\n' for i in range(9000)]
     (tmp_path / "big.jsonl").write_text("".join(lines))
-    ids = wb.from_records([{"id": i} for i in range(9000)])
+    ids = wb.from_records([{"id": i} for i in range(4500, 9000, 2)])
     joined = wb.read_json(tmp_path / "big.jsonl").filter("id % 2 == 0").join(ids, "id")
     with pytest.raises(wb.WorkbenchError, match=r"'id': 7000.*big.jsonl, line 7001.*ZeroDivision"):
         joined.map(lambda record: 1 / record["x"]).count()
