@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from types import EllipsisType
+from typing import Any
 
 from workbench.errors import UsageError
 from workbench.plan.arguments import whole_number
@@ -23,7 +24,7 @@ class Settings:
     temp_dir: str | None
 
 
-_chosen: dict[str, object] = {}
+_chosen: dict[str, Any] = {}
 
 
 @cache
@@ -40,7 +41,7 @@ def _machine() -> tuple[int, int]:
 
 def current() -> Settings:
     cores, memory = _machine()
-    settings = replace(Settings(cores, 0, None), **_chosen)  # type: ignore[arg-type]
+    settings = replace(Settings(cores, 0, None), **_chosen)
     share = max(memory // (settings.workers + 1), min(memory // 2, 1 << 30))
     return replace(settings, memory_limit=settings.memory_limit or share)
 
@@ -66,9 +67,7 @@ def configure(
     if memory_limit is not ...:
         changes["memory_limit"] = None if memory_limit is None else _byte_count(memory_limit)
     if temp_dir is not ...:
-        if temp_dir is not None and not os.path.isdir(temp_dir):
-            raise UsageError(f"temp_dir must be a folder that exists, not {str(temp_dir)!r}.")
-        changes["temp_dir"] = temp_dir and os.path.abspath(temp_dir)
+        changes["temp_dir"] = None if temp_dir is None else _folder(temp_dir)
     for name, value in changes.items():
         if value is None:
             _chosen.pop(name, None)
@@ -83,12 +82,18 @@ def _worker_count(workers: int) -> int:
     return workers
 
 
+def _folder(path: str | os.PathLike[str]) -> str:
+    if not isinstance(path, str | os.PathLike) or not os.path.isdir(os.path.expanduser(path)):
+        raise UsageError(f"temp_dir must be a folder that exists, not {str(path)!r}.")
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def _byte_count(limit: int | str) -> int:
     from dask.utils import parse_bytes
 
     try:
         count = parse_bytes(limit)
-    except (ValueError, AttributeError):
+    except (ValueError, AttributeError, OverflowError):
         count = 0
     if count < _LEAST_MEMORY:
         raise UsageError(

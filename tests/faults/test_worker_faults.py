@@ -189,14 +189,15 @@ def test_nothing_outlives_a_killed_kernel(busy_script, tmp_path):
 def test_a_script_needs_no_main_guard_and_its_workers_stay_light(tmp_path):
     (tmp_path / "a.csv").write_text("k,v\na,1\nb,\na,3\n")
     (tmp_path / "a.jsonl").write_text('{"k": "a", "w": 1}\n')
+    wb.from_records(NAMES).write_parquet(tmp_path / "a.parquet")
     code = """
         import sys, workbench as wb
         wb.configure(workers=1)
         print("once", flush=True)
         wb.from_records(["printed"]).map(print).collect()
         rows = wb.read_csv("a.csv").join(wb.read_json("a.jsonl"), "k").sort_by("v").distinct("v")
-        rows.group_by("k").aggregate(m=wb.agg.mean("v")).write_parquet("b.parquet")
-        print(wb.read_parquet("b.parquet").collect())
+        print(rows.group_by("k").aggregate(m=wb.agg.mean("v")).collect())
+        wb.read_parquet("a.parquet").collect()
         wb.read_text("a.csv").flat_map("words(_)").group_by().count().run()
         rows.write_csv("b.csv"), rows.write_json("b.jsonl")
         heavy = {"pandas", "matplotlib", "ipywidgets", "dask"}

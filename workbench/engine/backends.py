@@ -212,7 +212,7 @@ class _LocalStage:
             except pool.CannotStart as error:
                 if attempt < ATTEMPTS:
                     continue
-                raise WorkerError(f"A worker cannot start: {error.__cause__}") from error.__cause__
+                raise pool.cannot_start(error.__cause__) from error.__cause__
             except pool.Stopped:
                 if self.ended_at < math.inf:
                     raise cancelled() from None

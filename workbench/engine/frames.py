@@ -8,6 +8,7 @@ import tempfile
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from workbench.engine.shipping import dumps
+from workbench.errors import ResourceError
 
 _INLINE_BYTES = 128 << 10
 
@@ -69,14 +70,31 @@ class FrameWriter:
         if self.folder is None or self._total <= _INLINE_BYTES:
             self.frames.append(data)
         else:
-            if self._file is None or self.path is None:
-                descriptor, self.path = tempfile.mkstemp(dir=self.folder)
-                self._file = os.fdopen(descriptor, "wb")
-            self.frames.append(FileSlice(self.path, self._file.tell(), len(data)))
-            self._file.write(data)
+            self.frames.append(self._spilled(data))
         self.infos.append(FrameInfo(records, len(data), max(weight, len(data))))
         return len(self.frames) - 1
 
+    def _spilled(self, data: bytes) -> FileSlice:
+        try:
+            if self._file is None or self.path is None:
+                descriptor, self.path = tempfile.mkstemp(dir=self.folder)
+                self._file = os.fdopen(descriptor, "wb")
+            offset = self._file.tell()
+            self._file.write(data)
+        except OSError as error:
+            raise _cannot_spill(error) from error
+        return FileSlice(self.path, offset, len(data))
+
     def close(self) -> None:
-        if self._file:
-            self._file.close()
+        try:
+            if self._file:
+                self._file.close()
+        except OSError as error:
+            raise _cannot_spill(error) from error
+
+
+def _cannot_spill(error: OSError) -> ResourceError:
+    return ResourceError(
+        f"The temporary folder's disk is full, or cannot be written ({error.strerror}). Free some "
+        "space, or let shuffles spill elsewhere with wb.configure(temp_dir=...)."
+    )

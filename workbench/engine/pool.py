@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import multiprocessing.util
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ import loky
 import psutil
 
 from workbench.engine import worker
+from workbench.errors import WorkerError
 
 _POLL = 0.02
 
@@ -29,7 +31,7 @@ class WorkerDied(Exception):
 
 
 class CannotStart(Exception):
-    pass
+    """A worker ended before it was ready. Another may do better."""
 
 
 class OverMemory(Exception):
@@ -40,9 +42,16 @@ class Stopped(Exception):
     pass
 
 
+def cannot_start(cause: object) -> WorkerError:
+    return WorkerError(f"A worker process cannot start: {cause}")
+
+
 class _Worker:
     def __init__(self, starter: ThreadPoolExecutor) -> None:
-        self._pid = starter.submit(self._start).result()
+        try:
+            self._pid = starter.submit(self._start).result()
+        except (OSError, AssertionError) as error:  # a daemon may have no children
+            raise cannot_start(error) from error
         self._process: psutil.Process | None = None
         self._memory_at_start = 0
         self.busy = False
@@ -120,6 +129,9 @@ class Pool:
 
     def resize(self, size: int) -> None:
         with self._changed:
+            if size and not self._size:
+                # A child of `multiprocessing` waits for its own children before it exits.
+                multiprocessing.util.Finalize(None, self.resize, [0], exitpriority=100)
             self._size = size
             self._settle()
 
