@@ -1,9 +1,42 @@
 """What the lessons in `notebooks/` use: their files, their charts and their exercises' checks."""
 
-from workbench.bundled import bundled
-from workbench.course.pictures import bars, curves
+from __future__ import annotations
 
-__all__ = ["DATA", "bars", "curves"]
+from collections.abc import Callable
+from typing import Any
+
+from workbench.bundled import bundled
+from workbench.course.checking import Exercise, Feedback
+from workbench.course.exercises import EXERCISES
+from workbench.course.pictures import bars, curves
+from workbench.errors import UsageError, brief
+
+__all__ = ["DATA", "Exercise", "Feedback", "bars", "check", "curves", "hint"]
 
 DATA = bundled("data")
 """The folder with `access.log`, `orders.csv` and the files behind `wb.datasets`."""
+
+
+def _exercise(number: str) -> Exercise:
+    if str(number) not in EXERCISES:
+        first, *_, last = EXERCISES
+        raise UsageError(f"There is no exercise {brief(number)}. They are {first} to {last}.")
+    return EXERCISES[str(number)]
+
+
+def check(number: str, answer: Callable[..., Any]) -> Feedback:
+    """Try a learner's function on an exercise's input. A wrong answer raises nothing.
+
+    >>> check("2.3", lambda numbers: numbers.filter("_ > 100")).verdict
+    'not yet'
+    """
+    return _exercise(number).judge(str(number), answer)
+
+
+def hint(number: str) -> None:
+    """Print a nudge towards an exercise's answer.
+
+    >>> hint("2.3")
+    Use two passes: get the mean with item(), then filter by it.
+    """
+    print(_exercise(number).hint)
