@@ -75,6 +75,8 @@ def measure(job, engines, repeats):
     del expected
     for _ in range(repeats):
         for name, engine in engines.items():
+            for file in engine.inputs.folder.iterdir():
+                file.touch()  # so that nothing learnt about a file is used again
             gc.collect()
             start = time.perf_counter()
             records = engine.finish(getattr(engine, method)(*arguments))
