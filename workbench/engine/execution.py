@@ -81,7 +81,11 @@ def _attempt(
                 backend, options, min(chosen.memory_limit // 5, _LARGEST_BUDGET), careful
             )
             jobs[:] = [Job(ends, runner, chosen)]
-            return body(jobs[0])
+            try:
+                return body(jobs[0])
+            except BaseException:
+                jobs[0].discard()
+                raise
 
 
 def _execute(

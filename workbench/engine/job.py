@@ -83,6 +83,12 @@ class Job:
             if all(user in self.flows for user in self.consumers.get(source, [None])):
                 self.flows[source] = []
 
+    def discard(self) -> None:
+        """Remove the caches that this job began, which a traceback would keep on disk."""
+        for entry in self._entries.values():
+            if entry.folder and not entry.partitions:
+                entry.folder.remove()
+
     def keep(self, node: n.Node) -> None:
         self.flows[node] = shuffles.stored(self.runner, self.flow(node), node)
 
