@@ -26,9 +26,10 @@ from workbench.plan.functions import (
     Half,
     Then,
     TupleOf,
+    walk,
 )
 from workbench.plan.nodes import Aggregate, Join, Map, Node, Read, upstream
-from workbench.plan.records import field_names
+from workbench.plan.records import field_names, field_of
 from workbench.plan.source import Misfit, Source
 
 
@@ -129,6 +130,25 @@ def dict_of(names: Iterable[str], source: Function) -> dict[str, Function]:
     return {name: Then(source, Field(name, known=True)) for name in names}
 
 
+@dataclass(frozen=True, eq=False)
+class OfRecord(Function):
+    """Marks a sort key that may read the record which a group's value came from."""
+
+    function: Function
+
+    def __call__(self, record: Any) -> Any:
+        return self.function(record)
+
+
+class _WithFields(Function):
+    """`(pair, fields)` for a `(pair, record)`. The value's fields hide the record's."""
+
+    def __call__(self, record: Any) -> Any:
+        (key, value), whole = record
+        fields = {name: field_of(of, name) for of in (whole, value) for name in field_names(of)}
+        return (key, value), fields | {"key": key, "value": value}
+
+
 @dataclass(frozen=True)
 class Grouping:
     """How records are grouped. With no `key`, they are all one group."""
@@ -144,14 +164,37 @@ class Grouping:
     whole: Grouping | None = None
     """After `value=`, the same grouping of the records that the values came from."""
     value_name: str | None = None
+    pair: Function | None = None
+    """Where the input is `(pair, fields)`, as after `with_fields`, what gives the pair."""
 
     def of_values(self, value: Function) -> Grouping:
         assert self.key
         pairs, name = Map(self.input, TupleOf((self.key, value))), field_name(value)
         return replace(self, input=pairs, key=KEY, on_pairs=True, whole=self, value_name=name)
 
+    def needs_fields(self, function: Function) -> bool:
+        """Whether a function of a group's values names fields that only their records may have."""
+        parts = list(walk(function))
+        names = {part.name for part in parts if isinstance(part, Field) and part.default is None}
+        others = names - {"key", "value", self.value_name}
+        return self.whole is not None and RECORD not in parts and bool(others)
+
+    def with_fields(self) -> Grouping:
+        """The same groups, with each record's fields at hand for `OfRecord`."""
+        if self.pair or not self.whole:
+            return self
+        assert isinstance(self.input, Map)
+        both = replace(self.input, function=TupleOf((self.input.function, RECORD)))
+        return replace(self, input=Map(both, _WithFields()), key=Then(KEY, KEY), pair=KEY)
+
     def fitted(self, function: Function) -> Function:
         """A function of a group's values, as a function of the input's records."""
+        if self.pair and isinstance(function, TupleOf):
+            return TupleOf(tuple(map(self.fitted, function.parts)))
+        if isinstance(function, OfRecord):
+            return Then(VALUE, function.function)
+        if self.pair:
+            return Then(self.pair, on_value(function, self.value_name))
         if self.on_pairs:
             return on_value(function, self.value_name)
         return function.given(self.input.fields)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
+
+from workbench.bundled import bundled
 
 _brief = reprlib.Repr()
 _brief.maxdict = _brief.maxlist = _brief.maxtuple = _brief.maxset = 24
@@ -39,7 +42,9 @@ class Location:
     line: int | None = None
 
     def __str__(self) -> str:
-        return self.file if self.line is None else f"{self.file}, line {self.line}"
+        # Where the data sets are installed differs between machines, and helps nobody.
+        file = self.file.removeprefix(f"{bundled('data')}{os.sep}")
+        return file if self.line is None else f"{file}, line {self.line}"
 
 
 class WorkbenchError(Exception):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, ov
 
 from workbench import agg, spellings
 from workbench.agg.structural import Head, InOrder, MapGroups, Reduce
-from workbench.composing import Grouping, chosen_aggregator, dict_of, of_a_list, spread
+from workbench.composing import Grouping, OfRecord, chosen_aggregator, dict_of, of_a_list, spread
 from workbench.errors import UsageError
 from workbench.plan.aggregator import Fold
 from workbench.plan.arguments import directions, whole_number
@@ -126,12 +126,19 @@ class Grouped(Generic[K, V]):
     ) -> Grouped[K, V]:
         """Order the values within each group: a secondary sort.
 
+        After `value=`, an expression may also name the fields of the record.
+
         >>> wb.from_records([3, 1]).group_by("_ % 2").sorted_by("_").to_list().collect()
         [(1, [1, 3])]
         """
         order = tuple(as_function(key, self.fields) for key in spread(keys)) or (RECORD,)
         flags = directions(descending, len(order))
-        return replace(self, order=order + self.order, descending=flags + self.descending)
+        grouping = self.grouping
+        if any(map(grouping.needs_fields, order)):
+            order = tuple(OfRecord(key) if grouping.needs_fields(key) else key for key in order)
+            grouping = grouping.with_fields()
+        order, flags = order + self.order, flags + self.descending
+        return replace(self, grouping=grouping, order=order, descending=flags)
 
     @step("Grouped")
     def limit(self, n: int) -> Pipe[Any]:
@@ -144,7 +151,8 @@ class Grouped(Generic[K, V]):
         """
         head = Head(whole_number("n", n), self.order, self.descending)
         keys = self.grouping.fitted(TupleOf(self.order))
-        value = TupleOf((RECORD, keys)) if self.order else RECORD
+        record = self.grouping.pair or RECORD
+        value = TupleOf((record, keys)) if self.order else record
         firsts = self.grouping.aggregate(head, value)
         return self.wrap(FlatMap(firsts, VALUE, gives=self.grouping.input.fields))
 

@@ -47,6 +47,11 @@ def test_a_failure_names_the_step_record_file_and_line(run, lines, steps):
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
+def test_a_data_set_is_named_without_its_folder(run):
+    with pytest.raises(wb.WorkbenchError, match=r"\(airlines\.csv, line 2\)"):
+        run(wb.datasets.airlines().map("name + 1"))
+
+
 def stop_at_7(x):
     return next(iter([])) if x == 7 else x
 

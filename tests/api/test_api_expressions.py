@@ -181,6 +181,7 @@ def test_variables_are_captured_when_the_step_is_built(run):
         lambda p: p.group_by("k", value="dealy").to_list(),
         lambda p: p.group_by("k").aggregate(m=agg.mean("dealy")),
         lambda p: p.group_by("k").sorted_by("dealy").to_list(),
+        lambda p: p.group_by("k", value="k").sorted_by("dealy").to_list(),
         lambda p: p.group_by("k").assign(m=agg.max("dealy")),
         lambda p: p.aggregate(agg.sum("dealy")),
         lambda p: p.join(p, "dealy"),

@@ -47,7 +47,6 @@ EQUAL = [
     [-0.0, 0.0, 0, False],
     [2**70, float(2**70)],
     [-1, -1.0],
-    [frozenset("abc"), frozenset("cba")],
     [frozenset([1, 2]), frozenset([2.0, True])],
     [Point(1, "a"), (1, "a"), (1.0, "a")],
     [("a", None), ("a", None)],
@@ -74,6 +73,11 @@ EQUAL = [
 def test_equal_keys_are_one_group_shown_as_the_first(same, keys, combine):
     counts = one_a_chunk(keys).group_by(partitions=5, combine=combine).count()
     same(counts, [(keys[0], len(keys))])
+
+
+def test_equal_sets_of_text_are_one_group(run):
+    keys = one_a_chunk([frozenset("abc"), frozenset("cba"), frozenset("bca")])
+    assert run(keys.group_by(partitions=5).count()) == [(frozenset("abc"), 3)]
 
 
 def test_a_dataclass_holding_nan_is_one_group_or_is_refused(run):

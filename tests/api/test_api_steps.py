@@ -177,6 +177,22 @@ BY_KEY = {
         lambda: by_k(value="x").sorted_by("-x").aggregate(agg.last("x")),
         [("a", 1), ("b", 4)],
     ),
+    "values in the order of another field": (
+        lambda: by_k(value="str(x)").sorted_by("x", "_").to_list(),
+        [("a", ["1", "3"]), ("b", ["4"])],
+    ),
+    "the first by another field": (
+        lambda: by_k(value="-x").sorted_by("x").limit(1),
+        [("a", -1), ("b", -4)],
+    ),
+    "assign by another field": (
+        lambda: by_k(value="-x").sorted_by("x + 0 * value").assign(f=agg.first()).map("(x, f)"),
+        [(3, -1), (4, -4), (1, -1)],
+    ),
+    "a value's field hides the record's": (
+        lambda: by_k(value="{'x': -x}").sorted_by("x").aggregate(agg.first("x")),
+        [("a", -3), ("b", -4)],
+    ),
     "a computed key": (
         lambda: rows().group_by("x % 2").aggregate(n=agg.count()),
         [{"key": 1, "n": 2}, {"key": 0, "n": 2}],

@@ -20,6 +20,7 @@ from workbench.errors import RecordError, UnknownFieldError, WorkbenchError
 from workbench.io.json import JsonFiles
 from workbench.io.memory import Records
 from workbench.plan import nodes as n
+from workbench.plan.functions import RECORD
 from workbench.plan.records import HALVES
 from workbench.views import html
 from workbench.views.displayed import Displayed, Part
@@ -94,7 +95,9 @@ class _Trial:
                 self.cut.add(node)
                 if isinstance(source, Records):
                     return replace(fresh, source=source.head(self.size), partitions=2)
-                return n.Limit(fresh, self.size, call=node.call)
+                # The map keeps a run from searching the whole input for a field that is lacking.
+                head = n.Limit(fresh, self.size, call=node.call)
+                return n.Map(head, RECORD, call=node.call)
             case n.PerRecord() if node in self._lenient:
                 return replace(fresh, trap=True)
             case n.Cache():
