@@ -13,8 +13,6 @@ import time
 from functools import partial
 from pathlib import Path
 
-import ipywidgets as widgets
-
 import workbench as wb
 from workbench import agg
 
@@ -30,11 +28,10 @@ def write_events(path: Path, size: float) -> None:
             file.write(block)
 
 
-def find(widget, label):
-    if getattr(widget, "description", None) == label:
-        return widget
-    found = (find(child, label) for child in getattr(widget, "children", ()))
-    return next((child for child in found if child is not None), None)
+def walk(widget):
+    yield widget
+    for child in getattr(widget, "children", ()):
+        yield from walk(child)
 
 
 def milliseconds(builder, act) -> float:
@@ -63,7 +60,7 @@ def measure(source, number: str, key: str, repeats: int) -> dict[str, tuple[list
         times.setdefault(name, ([], target))[0].append(milliseconds(builder, act))
 
     def type_in(label: str, text: str) -> None:
-        box: widgets.Text = find(builder, label)
+        box = next(w for w in walk(builder) if getattr(w, "description", None) == label)
         box.value = text
 
     for repeat in range(repeats):
@@ -73,9 +70,15 @@ def measure(source, number: str, key: str, repeats: int) -> dict[str, tuple[list
         session.action(session.show_step)(5)
         edit = partial(type_in, "Key", ("records", "mean")[repeat % 2])
         record("edit the last step", EDIT_TARGET, edit)
+        edit = partial(type_in, "Partitions", str(32 + repeat))
+        record("edit the source; every step recomputed", EDIT_TARGET, edit)
+        type_in("Partitions", "")
         milliseconds(builder, session.action(session.run))  # so that no tab has been drawn before
-        for tab in ("Shuffle", "Skew", "Trace", "Code", "Result", "Preview"):
+        for tab in ("Shuffle", "Skew", "Trace", "Code", "Result"):
             record(f"{tab} tab", TAB_TARGET, partial(session.action(setattr), session, "tab", tab))
+        views = next(w for w in walk(builder) if "Histogram" in getattr(w, "html", ""))
+        record("Result as a bar chart", TAB_TARGET, partial(views.press, "view", "Bar"))
+        views.press("view", "Table")
     builder.close()
     return times
 

@@ -207,6 +207,7 @@ class Builder:
         self.press("Add step")
         self.tile(title)
         self.expect_form(title)
+        expect(self.root.locator(".wb-form :focus")).to_have_count(1)
 
     def select(self, title):
         self.steps.filter(has_text=title).first.click()
@@ -218,7 +219,7 @@ class Builder:
 
     def run(self):
         self.press("Run")
-        expect(self.root.get_by_text("Records in the last run.")).to_be_visible()
+        expect(self.root.get_by_text("Counts are of the last run.")).to_be_visible()
 
     def table(self, name):
         return self.root.get_by_role("table", name=name)

@@ -121,6 +121,8 @@ def test_a_run_shows_progress_and_can_be_cancelled(lab):
     builder = lab.builder("wb.datasets.fleet(10**9, partitions=2000).group_by('robot').count()")
     builder.press("Run")
     expect(builder.root.locator(".wb-progress")).to_contain_text(re.compile(r"Stage 1.*of 2,000"))
+    expect(builder.root.locator(".wb-progress")).to_have_css("opacity", "1")
+    builder.tab("Code")
     assert lab.value("1 + 1") == 2
     builder.press("Cancel")
     expect(builder.alert).to_contain_text("cancelled")
@@ -188,6 +190,7 @@ def test_code_goes_both_ways_and_survives_a_restart(lab):
 
     lab.page.evaluate(f"{NOTEBOOK}.sessionContext.restartKernel()")
     lab.wait_for_kernel()
+    expect(lab.page.locator(".wb-snapshot")).to_be_visible()
     saved = lab.folder / "chain.py"
     lab.start_again("restarted")
     builder = lab.builder()
@@ -296,3 +299,4 @@ def test_a_notebook_reopened_with_no_kernel_keeps_tables_and_figures(lab):
     expect(snapshot.get_by_role("table").first).to_be_visible()
     expect(snapshot.locator("img").first).to_be_visible()
     expect(snapshot).to_contain_text("group_by(")
+    expect(lab.page.get_by_text("model not found")).to_be_hidden()

@@ -1,7 +1,11 @@
 """Editing a chain: history, errors and their fixes, previews, and what is left behind."""
 
 import gc
+import operator
+import re
+from collections import namedtuple
 
+import dask.bag
 import pytest
 from ipywidgets.widgets import widget as widget_module
 
@@ -211,3 +215,53 @@ def test_the_gallery_opens_chains_that_work(open_builder, recipe):
     user = open_builder()
     user.press(recipe.title)
     assert user.session.problem is None and user.rows("After")
+
+
+Point = namedtuple("Point", "x y")
+
+
+def halved(pipe):
+    return pipe.map("_ // 2")
+
+
+def any_chains():
+    least, shared = 1, wb.from_records([{"k": 1, "v": 2}]).cache()
+    span = agg.Aggregator(zero=set, add="a | {b}", merge="a | b", present=len)
+    return {
+        "iterate": wb.iterate(wb.from_records([8, 16]), halved, times=2).map("_ + 1"),
+        "map_reduce": wb.map_reduce(
+            wb.from_records("aba"), lambda w: [(w, 1)], lambda k, ones: [(k, sum(ones))]
+        ),
+        "bag": wb.from_bag(dask.bag.range(4, npartitions=2)).filter("_ > @least"),
+        "chunks": wb.from_chunks([[1], [], [2]]).sort_by(lambda n: -n).reduce(operator.add),
+        "iterator": wb.from_records(iter([Point(least, 2)])).select("x").sort_by(["x"]),
+        "self-join": shared.join(shared.rename({"v": "w"}), ["k"]).unpivot(keep=["k", "v"]),
+        "bare aggregator": wb.from_records([1, 2]).group_by("_ % 2").aggregate(span),
+        "pattern": wb.from_records(["a1"]).parse(re.compile(r"(?P<n>\d)"), types={"n": float}),
+        "empty": wb.from_records([]).group_by("k").sorted_by("v").limit(1),
+    }
+
+
+@pytest.mark.parametrize("name", any_chains())
+def test_any_chain_opens_and_survives_an_edit(open_builder, name):
+    pipe = any_chains()[name]
+    user = open_builder(pipe)
+    for index in range(len(user.state.steps)):
+        user.session.action(user.session.show_step)(index)
+        user.session.action(user.builder._editor._changed)(None)  # the form's own reading of it
+        user.wait()
+        assert user.session.problem is None and user.session.message is None
+    user.press("Run")
+    assert user.builder.pipe is not pipe
+    assert sorted(map(repr, user.collect())) == sorted(map(repr, pipe.collect()))
+    for tab in ("Shuffle", "Skew", "Code"):
+        user.press(tab)
+        assert 'role="alert"' not in user.markup
+
+
+def test_the_first_static_form_holds_no_path(open_builder, tmp_path, monkeypatch):
+    (tmp_path / "rows.csv").write_text("n\n1\n")
+    user, shown = open_builder(wb.read_csv(tmp_path / "rows.csv").map("n")), []
+    monkeypatch.setattr("IPython.display.display", lambda bundle, **_: shown.append(bundle))
+    user.builder._ipython_display_()
+    assert "map(" in shown[1]["text/html"] and str(tmp_path) not in str(shown)

@@ -185,3 +185,15 @@ def test_the_palette_finds_steps_by_name_or_help(open_builder):
     user.press("Add step")
     user.fill("Find a step", "wide to long")
     assert "Unpivot" in user.text and "Flat map" not in user.text
+
+
+def test_a_half_filled_form_prompts_and_shows_no_error(open_builder):
+    user = open_builder(wb.from_records(ROWS))
+    user.add("Aggregate all", {"Aggregator": "mean"})
+    assert "Pick a field for mean" in user.text and 'role="alert"' not in user.markup
+    user.fill("Of", "score")
+    user.fill("Aggregator", "quantile")
+    assert "Fill in “Quantile”" in user.text and "q=0.9" in user.text
+    user.fill("Quantile", "0.5")
+    user.add("Add fields", {"Expression": "quantile_score + 1"})
+    assert user.collect() == [{"quantile_score": 4.0, "new": 5.0}]

@@ -10,6 +10,7 @@ from workbench import agg
 from workbench.plan.code import load_code
 from workbench.ui import charts
 from workbench.ui.columns import Sheet
+from workbench.ui.steps import steps_of
 
 
 def skewed():
@@ -142,7 +143,7 @@ def test_charts_keep_the_largest_bars_and_every_peak():
     sheet = Sheet(wb.from_records(records).run().result.partitions)
     bars = charts.bar(sheet, *sheet.columns, keep_order=False)
     assert [text.get_text() for text in bars.axes[0].texts[:2]] == ["5017", "1,000,000"]
-    (line,) = charts.line(sheet, *sheet.columns).axes[0].lines
+    (line,) = charts.line(sheet, *sheet.columns, keep_order=False).axes[0].lines
     assert len(line.get_ydata()) <= charts.MAX_POINTS and line.get_ydata().max() == 10**6
 
 
@@ -246,7 +247,7 @@ def test_inputs_that_cannot_be_written_are_named(open_builder):
 
 def test_missing_values_can_be_counted_in_everything(open_builder):
     user = open_builder(wb.from_records({"a b": None if i >= 1000 else i} for i in range(4000)))
-    assert "none missing" in user.text
+    assert " 0% missing" in user.text
     user.press("Count missing values in all records")
     assert "75% missing" in user.text and "all 4,000 records" in user.text
 
@@ -257,3 +258,19 @@ def test_a_python_file_that_is_no_chain_is_not_run(open_builder, tmp_path):
     user.press("File")
     user.press("tidy.py")
     assert "not a saved chain" in user.text and not (tmp_path / "ran").exists()
+
+
+def test_a_line_puts_text_in_order_unless_the_chain_sorted_it():
+    sheet = Sheet(wb.from_records([("10", 3), ("00", 1), ("05", 2)]).run().result.partitions)
+    lines = (charts.line(sheet, *sheet.columns, keep).axes[0].lines[0] for keep in (False, True))
+    assert [list(line.get_ydata()) for line in lines] == [[1, 2, 3], [3, 1, 2]]
+
+
+def test_a_remedy_that_adds_a_step_leaves_the_others_in_place(open_builder):
+    lopsided = wb.from_chunks([range(40_000), [1], [2], [3]])
+    user = open_builder(lopsided.group_by("_ % 50").count())
+    user.add("Limit")
+    user.press("Switch off")
+    user.state.adopt(steps_of(lopsided.repartition(4).group_by("_ % 50").count()))
+    assert user.methods == ["from_chunks", "repartition", "group_by", "count", "limit"]
+    assert len(user.collect()) == 50

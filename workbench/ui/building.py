@@ -21,6 +21,10 @@ from workbench.ui.steps import Code, Step, Steps
 class Unfinished(UsageError):
     """A step still lacks something. That is a prompt, not a fault."""
 
+    def __init__(self, prompt: str, about: Step | None = None) -> None:
+        super().__init__(prompt)
+        self.example = form_of(about.name).example if about else ""
+
 
 class Problem(NamedTuple):
     at: int
@@ -127,7 +131,7 @@ class _Noted(Mapping[str, Any]):
 
 def _call(step: Step, receiver: Any, variables: Mapping[str, Any]) -> Any:
     if prompt := form_of(step.name).lacks(step.arguments):
-        raise Unfinished(prompt)
+        raise Unfinished(prompt, step)
     scope = ChainMap[str, Any](step.captured, variables)  # type: ignore[arg-type]
 
     def value(given: Any) -> Any:
@@ -136,8 +140,6 @@ def _call(step: Step, receiver: Any, variables: Mapping[str, Any]) -> Any:
         return evaluated(given, scope) if isinstance(given, Code) else given
 
     args, kwargs = step.spread()
-    if "" in kwargs:
-        raise Unfinished("Give the new field a name.")
     args = [*([] if receiver is None else [receiver]), *map(value, args)]
     kwargs = {key: value(given) for key, given in kwargs.items()}
     with calls.variables(scope):

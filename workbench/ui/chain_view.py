@@ -45,7 +45,7 @@ class ChainView:
         measured = self._session.runner.current(state.built)
         samples = map(self._session.previews.sample, state.built.links.values())
         partial = any(sample is not None and sample.basis for sample in samples)
-        counts = "Records in the last run." if measured else "Records in the sample." * partial
+        counts = "Counts are of the last run." if measured else "Counts are of a sample." * partial
         self.widget.show(
             div("wb-steps", *self._stages(), role="group", aria_label="Steps"),
             button(("append",), icon("plus"), " Add step", css="wb-button wb-add"),

@@ -12,12 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from workbench.diagnose.wording import bare, show
+from workbench.diagnose.wording import bare
 from workbench.errors import UsageError
 from workbench.missing import is_missing
 from workbench.plots import style
 from workbench.plots.lettering import key_name
-from workbench.ui.columns import Column, Sheet, is_number
+from workbench.ui.columns import Column, Sheet, any_order, is_number
 
 MAX_BARS = 25
 MAX_POINTS = 4000
@@ -49,7 +49,7 @@ def bar(sheet: Sheet, names: Column, heights: Column, keep_order: bool) -> Figur
     axes.spines["left"].set_position("zero")
     for place, (name, (_, value)) in enumerate(zip(labels, shown, strict=True)):
         axes.text(low - room * 0.015, place, **style.label(name, ha="right", va="center"))
-        figures = f"{value:,}" if isinstance(value, int) else show(value, 12)
+        figures = f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{float(value):,.5g}"
         axes.text(max(float(value), 0) + room * 0.01, place, **style.label(figures, va="center"))
     _title(axes, title)
     return figure
@@ -73,8 +73,8 @@ def histogram(sheet: Sheet, column: Column) -> Figure:
     return figure
 
 
-def line(sheet: Sheet, across: Column, up: Column) -> Figure:
-    """Numbers and dates are put in rising order; other labels stay in the table's."""
+def line(sheet: Sheet, across: Column, up: Column, keep_order: bool) -> Figure:
+    """Points go in rising order; only text may keep the order that the table has."""
     pairs = [pair for pair in _pairs(sheet, across, up) if not is_missing(pair[0])]
     if not pairs:
         raise UsageError(f"{across.name} has no values to plot.")
@@ -82,6 +82,8 @@ def line(sheet: Sheet, across: Column, up: Column) -> Figure:
     scaled = dated or all(is_number(x) for x, _ in pairs)
     if scaled:
         pairs.sort(key=itemgetter(0))
+    elif not keep_order:
+        pairs.sort(key=lambda pair: any_order(pair[0]))
     title = f"{up.name} by {across.name}"
     if len(pairs) > MAX_POINTS:
         title += f": the highs and lows of {len(pairs):,} points"

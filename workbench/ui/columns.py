@@ -175,7 +175,7 @@ class Sheet:
         try:
             order = sorted(present, key=values.__getitem__, reverse=descending)
         except (TypeError, ValueError):
-            order = sorted(present, key=lambda i: _mixed(values[i]), reverse=descending)
+            order = sorted(present, key=lambda i: any_order(values[i]), reverse=descending)
         order += [i for i, value in enumerate(values) if is_missing(value)]
         self._order, self.sorted_by = np.array(order, np.intp), (column, descending)
 
@@ -184,5 +184,8 @@ def _uniform(batch: Batch) -> bool:
     return isinstance(batch, Columns | Tuples | Numbers)
 
 
-def _mixed(value: Any) -> tuple[bool, Any]:
-    return (False, value) if is_number(value) else (True, str(value))
+def any_order(value: Any) -> tuple[int, Any]:
+    """A sort key for values of any types: numbers, then tuples part by part, then by their text."""
+    if isinstance(value, tuple):
+        return 1, tuple(map(any_order, value))
+    return (0, value) if is_number(value) else (2, str(value))

@@ -16,6 +16,19 @@ from workbench.ui.widgets import classed, control, show_if
 
 _PARTITIONERS = [f"wb.partitioners.{name}()" for name in ("Hash", "Balanced", "Range")]
 _OTHER = "another file or chain…"
+_BY_NAME = {
+    "of": "the record",
+    "right_on": "the same",
+    "value": "the record",
+    "types": '{"zip": str}',
+    "names": '["id", "price"]',
+    "missing": '["NA", -1]',
+    "bins": "[0, 10, 100]",
+    "zero": "lambda: 0",
+    "q": "0.9",
+    "regex": r"(?P<name>\w+)=(?P<count>\d+)",
+    **dict.fromkeys(("delimiter", "skip", "encoding", "sheet", "partitions"), "automatic"),
+}
 _HINTS = {
     "expression": "a field, or Python over fields; _ is the record",
     "reduction": "a + b",
@@ -72,6 +85,7 @@ class Box(Control):
         self._stays_code &= not self._shown.startswith("lambda")
         self._escapes = entry.kind == "text" and entry.name != "regex"
         hint = _HINTS.get(entry.kind, "") if entry.required else "" if css else "optional"
+        hint = _BY_NAME.get(entry.name, hint)
         self.widget = control(
             widgets.Combobox,
             entry.label,

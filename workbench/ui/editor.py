@@ -87,8 +87,8 @@ class Editor:
             self._session.action(self._changed), lambda: inputs.chains(state.variables)
         )
         self._context.offer(self._fields())
-        self._main._dom_classes = ("wb-row", "wb-form", f"wb-form-{self._forms}")
         self._add_controls(self._main, self._entries(advanced=False))
+        self._main._dom_classes = ("wb-row", "wb-form", f"wb-form-{self._forms}")
         self._more_open = any(
             entry.name in state.step.arguments and entry.name != "partitions"
             for entry in self._entries(advanced=True)
@@ -281,7 +281,7 @@ def _explained(error: Exception) -> Iterator[Html]:
     if isinstance(error, UnknownFieldError) and error.choices:
         yield div("", f"No record has a field named {error.name!r}.")
     elif isinstance(error, RecordError) and error.__cause__ is not None:
-        yield div("wb-name", worded(error.__cause__))
+        yield div("wb-name", _sentence(worded(error.__cause__)))
         missing = " and ".join(error.missing_fields)
         where = f" ({error.location})" if error.location else ""
         yield div("", f"On this record{where}" + f", which has no {missing}" * bool(missing) + ":")
@@ -290,7 +290,14 @@ def _explained(error: Exception) -> Iterator[Html]:
             record = dict.fromkeys(error.missing_fields) | record
         yield html.table([record])
     else:
-        yield div("", message[:1].upper() + message[1:] if message[:3] == "no " else message)
+        yield div("", _sentence(message))
+
+
+def _sentence(message: str) -> str:
+    """The product's own messages go on from a step's name; a file's name keeps its case."""
+    return (
+        message[0].upper() + message[1:] if message.startswith(("no ", "it ", "the ")) else message
+    )
 
 
 def _sources_of(step: Step) -> Iterator[str]:

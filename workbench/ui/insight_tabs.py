@@ -17,6 +17,7 @@ from workbench.pipe import Pipe
 from workbench.ui import inputs
 from workbench.ui.building import Built, evaluated
 from workbench.ui.panel import button, div, element, span
+from workbench.ui.preview import SAMPLE
 from workbench.ui.runner import Outcome
 from workbench.ui.session import Session, worded
 from workbench.ui.slow import Slow
@@ -90,22 +91,28 @@ class TraceTab:
         self._drawn: object = None
 
     def draw(self) -> None:
-        link = self._session.state.built.longest
-        drawn, self._drawn = self._drawn, (link, self._key.value)
+        built, key = self._session.state.built, self._key.value.strip()
+        link = built.longest
+        drawn, self._drawn = self._drawn, (link, key)
         if drawn == self._drawn:
             return
         replace_children(self._holder, [])
         self._note.show(div("wb-soft wb-late", "Tracing…") if link else "")
         if link:
-            self._lane.start(partial(self._trace, link.result, self._key.value.strip()))
+            head = None if key else self._session.previews.on_sample(built)
+            note = (
+                f"Traced within the first {SAMPLE:,} records. Name a key to follow it through all."
+            )
+            pipe = link.result if head is None else head
+            self._lane.start(partial(self._trace, pipe, key, "" if head is None else note))
 
-    def _trace(self, pipe: Pipe[Any], key: str, cancel: threading.Event) -> None:
+    def _trace(self, pipe: Pipe[Any], key: str, note: str, cancel: threading.Event) -> None:
         try:
             traced = pipe.trace(key=_literal(key)) if key else pipe.trace()
             with self._session.lock:
                 if not cancel.is_set():
                     replace_children(self._holder, [traced.widget()])
-                    self._note.show()
+                    self._note.show(div("wb-soft", note))
         except Exception as error:
             if not cancel.is_set():
                 self._note.show(div("wb-notice wb-error", worded(error), role="alert"))

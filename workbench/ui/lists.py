@@ -176,7 +176,8 @@ class _Named(Control):
         name, value = pair or ("", None)
         number = f" {index + 1}" if index else ""
         self._computed = Computed(entry, value, number, context)
-        shown = "" if name == _default_name(value) else name
+        self._unnamed = f"new{number.replace(' ', '_')}"
+        shown = "" if name == (_default_name(value) or self._unnamed) else name
         self._name = control(widgets.Text, f"Name{number}", "wb-typed wb-short", value=shown)
         self._picks_first = entry.kind == "aggregator"
         parts = [self._computed.widget, self._name]
@@ -188,9 +189,9 @@ class _Named(Control):
 
     def value(self) -> Any:
         value = self._computed.value()
-        self._name.placeholder = _default_name(value)
+        self._name.placeholder = _default_name(value) or self._unnamed
         show_if(self._name, value is not None or not self._picks_first)
-        name = self._name.value.strip() or _default_name(value)
+        name = self._name.value.strip() or self._name.placeholder
         return None if value is None else (name, value)
 
 

@@ -54,8 +54,10 @@ function insertField(root, { field, formula, side }) {
   box.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
-// The form's widgets arrive a moment after its heading.
-function focusForm(el, number, tries = 60) {
+// The form's widgets arrive a moment after its heading. It never takes the cursor from a box.
+function focusForm(el, number, tries = 600) {
+  const active = document.activeElement;
+  if (active.matches("input, select, textarea") && active.offsetParent && tries < 590) return;
   const screen = el.parentElement;
   const form = screen?.querySelector(`.wb-form-${number}, .wb-search`);
   const box = [...(form?.querySelectorAll("input, select") ?? [])].find((each) => each.offsetParent);

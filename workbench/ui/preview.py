@@ -11,15 +11,17 @@ from typing import Any
 from workbench import agg
 from workbench.batch import Batch, concat
 from workbench.diagnose.rewriting import with_nodes
-from workbench.engine import evaluate
+from workbench.engine import evaluate, partitions_of
 from workbench.engine.options import Options
 from workbench.errors import Cancelled
 from workbench.io.memory import Records
+from workbench.pipe import Pipe
 from workbench.plan import nodes
 from workbench.plan.nodes import Node, upstream
 from workbench.ui.background import Lane, deadline
 from workbench.ui.building import Built, Link, Problem, Unfinished
 from workbench.ui.columns import Column, Profile, columns_of, profile
+from workbench.ui.steps import Step
 
 SAMPLE = 1_000
 """Records read from the source."""
@@ -29,6 +31,7 @@ MAX_RECORDS = 50_000
 """Records kept after any one step."""
 FURTHER_SECONDS = 10.0
 """How long to look through the whole input for a step that the sample leaves empty."""
+_OF_RECORDS = ("count", "first", "last", "to_list")
 _KEYED = ("Pipe.group_by", "Pipe.sort_by")
 
 
@@ -40,6 +43,8 @@ class Sample:
     trapped: int = 0
     searching: bool = False
     """Whether it is empty and the rest of the input is being searched."""
+    further: bool = False
+    """Whether it came from such a search, and so not from the sample before it."""
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -77,6 +82,20 @@ class Previews:
                 return Problem(index, found)
         return None
 
+    def on_sample(self, built: Built) -> Pipe[Any] | None:
+        """The chain over the source's sample, if that is only a part and reaches the last step."""
+        first, last = self.sample(built.links.get(0)), self.sample(built.longest)
+        samples = map(self.sample, built.links.values())
+        if not (built.longest and first and first.basis and last):
+            return None
+        if any(sample is not None and sample.further for sample in samples):
+            return None
+        start, end = built.links[0].result.node, built.longest.result.node
+        head = nodes.Read(
+            Records([first.batch], chunked=False), min(partitions_of(start), 4), call=start.call
+        )
+        return Pipe(with_nodes(end, {start: lambda _node: head})[end])
+
     def forget(self) -> None:
         self._built, self._stamp = None, object()
 
@@ -110,10 +129,20 @@ class Previews:
             except Exception as error:
                 if cancel.is_set():
                     return
-                found[link] = error
+                found[link] = _as_prompt(link, given) or error
                 self._on_change()
             if cancel.is_set() or isinstance(found[link], Exception):
                 return
+
+
+def _as_prompt(link: Link, given: Sample | None) -> Unfinished | None:
+    """The mean of whole records fails, but only because its field has not been picked yet."""
+    if given and isinstance(given.rows[0], dict):
+        for _, value in link.step.arguments.get("named", ()):
+            wants_field = isinstance(value, Step) and "of" in value.parameters
+            if wants_field and not value.arguments and value.method not in _OF_RECORDS:
+                return Unfinished(f"Pick a field for {value.method}.", value)
+    return None
 
 
 def _stamp(built: Built) -> Hashable:
@@ -156,7 +185,10 @@ def _sampled(link: Link, given: Sample | None, cancel: threading.Event) -> Sampl
     basis = given.basis if given is not None else None
     if cut:
         basis = basis or f"the first {most:,} records" + " of a step" * bool(start)
-    if start and any(sum(measured.records_out.get(h, ())) >= h.count for h in heads):
+    more_to_read = any(sum(measured.records_out.get(h, ())) >= h.count for h in heads)
+    if more_to_read and not start:
+        basis = f"the first {SAMPLE:,} records"
+    elif more_to_read:
         other = f"the first {OTHER_SAMPLE:,} records of the other input"
         basis = f"{basis} and {other}" if basis and other not in basis else basis or other
     emptied = not len(batch) and basis is not None and bool(given) and not measured.trapped_count
@@ -181,7 +213,7 @@ def _further(link: Link, empty: Sample, cancel: threading.Event) -> Sample:
             basis = f"{empty.basis}, and {FURTHER_SECONDS:g} seconds of looking further"
             return replace(empty, basis=basis, searching=False)
     basis = f"the first {SAMPLE:,} matches, found by looking further"
-    return Sample(batch, basis if cut else None, measured.trapped_count)
+    return Sample(batch, basis if cut else None, measured.trapped_count, further=True)
 
 
 @dataclass(frozen=True, eq=False)

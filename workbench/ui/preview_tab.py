@@ -33,10 +33,10 @@ class PreviewTab:
     def __init__(self, session: Session, on_added: Callable[[], None]) -> None:
         self._session, self._on_added = session, on_added
         self._panel = session.panel(pick=self._pick, suggest=self._suggest, census=self._count_all)
-        self.widget = stack(self._panel)
+        self._content, self._working = stack(self._panel), session.panel()
+        self.widget = stack(self._content, self._working)
         self._picked: tuple[Sample, Column] | None = None
         self._drawn: object = None
-        self._last = Html()
         self._lane = session.lane()
         self._census: Census | None = None
 
@@ -103,16 +103,19 @@ class PreviewTab:
                 parts.insert(0, div("wb-notice", problem.error))
         elif state.step.enabled and not stopped and session.previews.lane.busy and shown:
             # The table stays for the moment that an edit takes, and fades if it takes longer.
-            self._panel.show(div("wb-waiting", self._last), div("wb-soft wb-late", "Working…"))
+            self._content.add_class("wb-waiting")
+            self._working.show(div("wb-soft wb-late", "Working…"))
             return
         else:
             parts = list(self._earlier(shown, problem.error if problem and stopped else None))
-        self._last = div("wb-stack wb-column", *parts)
-        self._panel.show(self._last)
+        self._panel.show(div("wb-stack wb-column", *parts))
+        self._content.remove_class("wb-waiting")
+        self._working.show()
 
     def _earlier(self, shown: tuple[Link, Sample] | None, error: Any) -> Iterator[Html]:
         if isinstance(error, Unfinished):
-            yield div("wb-notice", error)
+            example = html.code_block(error.example) if error.example else ""
+            yield div("wb-notice", div("", error), example)
         if shown:
             link, sample = shown
             yield div("wb-soft", f"The records up to {form_of(link.step.name).title}.")
@@ -128,16 +131,18 @@ class PreviewTab:
             yield _how_read(link)
             if sample.basis:
                 yield self._census_line(sample)
-        if self._picked and self._picked[0] is sample:
-            yield _offers(self._picked[1], sample.profile(self._picked[1]))
         if earlier is None or before is None:
             yield self._table(link, sample)
-            return
-        yield div(
-            "wb-pair",
-            div("", div("wb-caps", "Before"), _before(link, earlier, before, sample)),
-            div("", div("wb-caps", "After"), self._table(link, sample, before)),
-        )
+        else:
+            yield div(
+                "wb-pair",
+                div("", div("wb-caps", "Before"), _before(link, earlier, before, sample)),
+                div("", div("wb-caps", "After"), self._table(link, sample, before)),
+            )
+        if self._picked and self._picked[0] is sample:
+            yield _offers(self._picked[1], sample.profile(self._picked[1]))
+        elif sample and link.gives_pipe:
+            yield div("wb-soft", "Pick a column's heading to filter, count or sort by it.")
 
     def _table(
         self, link: Link, sample: Sample, before: Sample | None = None, pickable: bool = True
@@ -203,13 +208,11 @@ def _counts(link: Link, sample: Sample, before: Sample | None) -> Html:
         return counted(len(held), "record" if of.gives_pipe else "group")
 
     words = amount(link, sample)
-    if link.before and before is not None:
-        comparable = sample.basis is not None or before.basis is None
-        if comparable and ("further" in (sample.basis or "")) == (
-            "further" in (before.basis or "")
-        ):
-            words = f"{amount(link.before, before)} → {words}"
+    if link.before and before is not None and not sample.further:
+        words = f"{amount(link.before, before)} → {words}"
     basis = f"Made from {sample.basis}. Run uses everything." if sample.basis else ""
+    if sample.further and not basis:
+        basis = "The sample had none, so the whole input was searched."
     return div(
         "wb-line",
         span("wb-name", words),

@@ -47,7 +47,9 @@ class ResultTab:
         self._outcome: Outcome | None = None
         self._page, self._view = 0, "Table"
         self._sorting, self._saving = session.lane(), session.lane()
-        self._head = session.panel(view=self._set_view)
+        self._head = session.panel(
+            view=self._set_view, skew=lambda: setattr(session, "tab", "Skew")
+        )
         self._table = session.panel(page=self._turn, sort=self._sort)
         self._chart = Slow(session)
         self._across = control(widgets.Dropdown, "Labels", "wb-inline")
@@ -94,15 +96,18 @@ class ResultTab:
             span("wb-soft wb-grow", f"in {run.seconds:.2f} s"),
             *views,
         )
+        if cause := next(filter(None, (shuffle.skew.cause for shuffle in run.shuffles)), None):
+            see = button(("skew",), "See why, and what would help", css="wb-plain wb-link")
+            yield div("wb-line", html.badge(f"skewed: {cause}", "warn"), see)
         for join in run.joins[:6]:
             yield div("wb-soft", "Join: ", join.sentence)
         if trapped := run.measurements.trapped_count:
             rows = [
-                (t.step, show(t.record, 100), worded(t.error), str(t.location or ""))
+                (show(t.record, 100), str(t.location or ""), worded(t.error), t.step)
                 for t in run.trapped[:50]
             ]
             title = html.join([html.badge("trapped", "warn"), counted(trapped, "record")])
-            listing = div("wb-limited", html.grid(("step", "record", "error", "where"), rows))
+            listing = div("wb-limited", html.grid(("record", "where", "error", "step"), rows))
             yield element("details", element("summary", title, " set aside"), listing)
 
     def _set_view(self, view: str) -> None:
@@ -198,7 +203,6 @@ def _figure(outcome: Outcome, view: str, across: Column, up: Column) -> Figure:
     held = outcome.sheet
     if view == "Histogram":
         return charts.histogram(held, up)
-    if view == "Line":
-        return charts.line(held, across, up)
     sorts = any(link.step.name == "Pipe.sort_by" for link in outcome.built.links.values())
-    return charts.bar(held, across, up, keep_order=sorts or held.sorted_by is not None)
+    draw = charts.line if view == "Line" else charts.bar
+    return draw(held, across, up, keep_order=sorts or held.sorted_by is not None)

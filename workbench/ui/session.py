@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -29,12 +30,18 @@ def worded(error: BaseException) -> str:
     return str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"
 
 
+def _load_plots() -> None:
+    """Import matplotlib while the workers are busy, so that the first picture is quick."""
+    importlib.import_module("workbench.plots.shuffle")
+
+
 class Session:
     def __init__(self, variables: Mapping[str, Any], pipe: Pipe[Any] | None) -> None:
         self.state = State(variables, pipe)
         self.previews = Previews(self.redraw, self.report)
         self.runner = Runner(self._ran, self.report)
         self.lanes = [self.previews.lane, self.runner.lane]
+        self._warming = self.lane()
         self.screen: Screen = "step"
         self.tab = "Preview"
         self.message: Message | None = None
@@ -109,6 +116,7 @@ class Session:
             self.message = Message("Finish this step, or switch it off, before you run.", True)
         elif pipe := self.pipe:
             self.runner.start(pipe, self.state.built, before=before, lose_worker=lose_worker)
+            self._warming.start(lambda _cancel: _load_plots())
             self.screen = "step"
             if self.tab in ("Preview", "Code"):
                 self.tab = "Result"

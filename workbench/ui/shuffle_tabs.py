@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,11 +11,12 @@ from workbench.diagnose.remedies import Remedy
 from workbench.diagnose.wording import bare, counted, percent
 from workbench.engine.measurements import ReducerLoad
 from workbench.keys import canonical
+from workbench.ui.columns import is_number
 from workbench.ui.panel import button, div, span
 from workbench.ui.runner import Outcome
 from workbench.ui.session import Session
 from workbench.ui.slow import Slow
-from workbench.ui.steps import Code, Step, steps_of
+from workbench.ui.steps import steps_of
 from workbench.ui.widgets import stack
 from workbench.views import html
 from workbench.views.html import Html
@@ -70,8 +70,7 @@ class ShuffleTab(_OneShuffle):
         self._head = session.panel(shuffle=self._choose)
         self._picture = Slow(session)
         self._foot = session.panel(lose=lambda: session.run(lose_worker=True))
-        self._timeline = Slow(session)
-        self.widget = stack(self._head, self._picture.widget, self._timeline.widget, self._foot)
+        self.widget = stack(self._head, self._picture.widget, self._foot)
 
     def draw(self, outcome: Outcome) -> None:
         shuffle, run = self._shuffle(outcome), outcome.run
@@ -82,7 +81,6 @@ class ShuffleTab(_OneShuffle):
         else:
             self._head.show(html.text(_NO_SHUFFLE), *joins)
             self._picture.clear()
-        self._timeline.show(outcome, lambda _: html.image(run.plot_timeline()), waiting="")
         self._foot.show(
             *(html.text(html.badge("redone", "good"), words) for words in run.recoveries[:3]),
             button(("lose",), "Run again and lose a worker"),
@@ -114,14 +112,7 @@ class SkewTab(_OneShuffle):
         session, outcome = self._session, self._outcome
         if outcome is None or session.runner.current(session.state.built) is not outcome:
             return
-        steps = list(steps_of(self._offered[index].pipe))
-        given = [link.step for link in outcome.built.links.values()]
-        if len(given) == len(steps):
-            steps = [_as_typed(old, new) for old, new in zip(given, steps, strict=True)]
-        for place, step in enumerate(session.state.steps):
-            if not step.enabled:
-                steps.insert(place, step)
-        session.state.change(steps, session.state.selected)
+        session.state.adopt(steps_of(self._offered[index].pipe))
         session.run(before=outcome.run)
 
     def draw(self, outcome: Outcome) -> None:
@@ -141,6 +132,7 @@ class SkewTab(_OneShuffle):
         extras = {
             "Keys by rank": lambda _: html.image(shuffle.plot_keys()),
             "Input chunks": lambda _: html.image(shuffle.plot_chunks()),
+            "Timeline of tasks": lambda _: html.image(run.plot_timeline()),
             "With more machines": lambda _: run.scale().html(),
         }
         chips = (
@@ -195,11 +187,9 @@ class SkewTab(_OneShuffle):
         return html.join([title, *rows, *map(html.note, advice.notes)])
 
 
-def _as_typed(old: Step, new: Step) -> Step:
-    """`new`, with the arguments that were typed as code still in those words."""
-    routing = ("partitions", "partitioner", "combine", "strategy", "other")
-    typed = {k: v for k, v in old.arguments.items() if isinstance(v, Code) and k not in routing}
-    return replace(new, arguments={**new.arguments, **typed})
+def _key_name(key: Any) -> str:
+    """A number alone would be read as a count."""
+    return "key " * is_number(key) + bare(key, 30)
 
 
 def _bar(
@@ -210,7 +200,7 @@ def _bar(
     largest = sorted(load.top_keys, key=lambda key: -key.records_sent)[: len(_SHADES)]
     shown = [key for key in largest if key.records_sent * scale >= 3]
     parts = [
-        (bare(key.key, 30), key.records_sent, _HOT if canonical(key.key) in hot else shade)
+        (_key_name(key.key), key.records_sent, _HOT if canonical(key.key) in hot else shade)
         for key, shade in zip(shown, _SHADES, strict=False)
     ]
     others = counted(load.keys - len(shown), "other key") if load.keys else ""

@@ -17,6 +17,13 @@ SETTLE_SECONDS = 0.7
 MAX_CODE = 10_000
 """Longer code is mostly data, which does not belong in a notebook's outputs."""
 
+_KEPT = "The builder needs a running kernel. Running this cell starts it afresh. Its chain was:"
+# In place of the widget above, a notebook with no kernel would say "model not found".
+_STYLE = html.Html(
+    "<style>.jp-OutputArea-child:has(+ .jp-OutputArea-child .wb-snapshot)"
+    ":not(:has(.wb-builder)){display:none}</style>"
+)
+
 
 class Snapshot:
     """An ordinary output under the widget. The live builder's styles hide it."""
@@ -61,7 +68,7 @@ class Snapshot:
         self._lane.start(update)
 
     def _bundle(self, code: str, outcome: Outcome | None) -> dict[str, str]:
-        parts = [html.note("Run this cell to use the builder." + " Its chain was:" * bool(code))]
+        parts = [_STYLE, html.note(_KEPT if code else "Run this cell to use the builder.")]
         if code:
             parts.append(html.code_block(code))
         if outcome:

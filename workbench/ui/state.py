@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.ui.building import Built, build
-from workbench.ui.steps import Step, Steps, steps_of
+from workbench.ui.steps import Code, Step, Steps, steps_of
 
 if TYPE_CHECKING:
     from workbench.pipe import Pipe
@@ -78,6 +78,15 @@ class State:
     def open(self, steps: Steps) -> None:
         self.change(steps, len(steps) - 1)
 
+    def adopt(self, tuned: Steps) -> None:
+        """Take this chain with other shuffle options or added steps. Steps that are off stay."""
+        merged, waiting = [], deque(tuned)
+        for old in self.steps:
+            while old.enabled and waiting[0].name != old.name:
+                merged.append(waiting.popleft())
+            merged.append(_as_typed(old, waiting.popleft()) if old.enabled else old)
+        self.change((*merged, *waiting), self.selected)
+
     def set_source(self, steps: Steps) -> None:
         """Start from `steps` in place of the source. The later steps stay."""
         self.change((*steps, *self.steps[1:]), len(steps) - 1)
@@ -141,3 +150,10 @@ class State:
         for index in indices:
             steps[index] = steps[index].with_argument("partitions", count)
         self.change(steps, self.selected, ("partitions", indices))
+
+
+def _as_typed(old: Step, new: Step) -> Step:
+    """`new`, with the arguments that were typed as code still in those words."""
+    tunable = ("partitions", "partitioner", "combine", "strategy", "other")
+    typed = {k: v for k, v in old.arguments.items() if isinstance(v, Code) and k not in tunable}
+    return replace(new, arguments={**new.arguments, **typed})

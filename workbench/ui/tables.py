@@ -62,13 +62,13 @@ def _cell(value: Any, css: str) -> Html:
 
 def described(column: Column, found: Profile) -> Html:
     """A header's content: the name, the type, the share missing and the spread."""
-    gaps = f"{percent(found.missing)} missing" if found.missing else ""
+    gaps = percent(found.missing).replace("under ", "<").replace("over ", ">")
     return html.join(
         [
             span("wb-name", column.name),
             span("wb-soft", found.type),
             _spark(found.bars),
-            span("wb-gaps" if gaps else "wb-soft", gaps or "none missing"),
+            span("wb-gaps" if found.missing else "wb-soft", f"{gaps} missing"),
         ]
     )
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from workbench.engine.options import Progress
 from workbench.ui.insight_tabs import CodeTab, CompareTab, TraceTab
-from workbench.ui.panel import button, div, span
+from workbench.ui.panel import button, div, element, span
 from workbench.ui.preview_tab import PreviewTab
 from workbench.ui.result_tab import ResultTab
 from workbench.ui.session import Session
@@ -59,7 +60,10 @@ class Tabs:
             div("wb-tabbar", *(self._tab(n, outdated) for n in self._makers), role="tablist")
         )
         measured = name in _AFTER_A_RUN
-        self._notice.show(self._state_of_run(name, outdated) if measured else "")
+        if (stages := session.runner.progress) is not None:
+            self._notice.show(_progress(list(stages.values())))
+        else:
+            self._notice.show(self._state_of_run(name, outdated) if measured else "")
         ready = outcome is not None or not measured
         if ready and name not in self._pages:
             self._pages[name] = self._makers[name](session)
@@ -85,8 +89,6 @@ class Tabs:
 
     def _state_of_run(self, name: str, outdated: bool) -> Html:
         runner = self._session.runner
-        if runner.progress is not None:
-            return div("wb-soft", "Running…")
         if runner.outcome and not outdated:
             return Html()
         words = "Out of date: the chain has changed since this run." if outdated else None
@@ -94,3 +96,18 @@ class Tabs:
             "wb-line", span("wb-grow", words or _AFTER_A_RUN[name]), button(("run",), "Run now")
         )
         return div("wb-notice" + " wb-caution" * outdated, line, role="status")
+
+
+def _progress(stages: list[Progress]) -> Html:
+    rows = [
+        div(
+            "wb-line",
+            element("progress", value=done, max=max(total, 1), aria_label=f"Stage {stage + 1}"),
+            span("wb-name", f"Stage {stage + 1}"),
+            span("", f"{done:,} of {total:,}"),
+            span("wb-soft wb-grow wb-clipped", label),
+        )
+        for stage, label, done, total in stages[-4:]
+    ]
+    starting = div("wb-line", element("progress", aria_label="Starting"), "Starting…")
+    return div("wb-notice wb-progress", *rows or [starting])

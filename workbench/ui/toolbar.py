@@ -1,4 +1,4 @@
-"""Undo, the partition counts and Run; under them, a run's progress and any message."""
+"""Undo, the partition counts and Run; under them, any message."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import ipywidgets as widgets
 
 from workbench.errors import UsageError
 from workbench.plan.arguments import partition_count
-from workbench.ui.panel import button, div, element, span
+from workbench.ui.panel import button, div, span
 from workbench.ui.session import Session
 from workbench.ui.spelling import spelled
 from workbench.ui.widgets import classed, control, push_button, row, show_if
@@ -93,16 +93,3 @@ class Toolbar:
         if message := session.message:
             line = div("wb-line", span("wb-grow", message.text), button(("dismiss",), "Dismiss"))
             yield div("wb-notice" + " wb-error" * message.is_error, line, role="alert")
-        if (stages := session.runner.progress) is not None:
-            rows = [
-                div(
-                    "wb-line",
-                    element("progress", value=p.done, max=max(p.total, 1), aria_label=p.label),
-                    span("wb-name", f"Stage {p.stage + 1}"),
-                    span("", f"{p.done:,} of {p.total:,}"),
-                    span("wb-soft wb-grow wb-clipped", p.label),
-                )
-                for p in list(stages.values())[-4:]
-            ]
-            starting = div("wb-line", element("progress", aria_label="Starting"), "Starting…")
-            yield div("wb-notice wb-progress", *rows or [starting])
