@@ -123,6 +123,20 @@ def test_a_field_that_comes_late_is_looked_for(json_file):
     assert pipe.check().notes == ()
 
 
+def test_every_kind_of_source_can_be_sampled(tmp_path):
+    numbers = wb.from_records(range(3_000)).select(n="_")
+    for source in (
+        numbers,
+        wb.from_bag(numbers.to_bag()),
+        wb.read(numbers.write_csv(tmp_path / "n.csv")),
+        wb.read(numbers.write_parquet(tmp_path / "n.parquet")),
+        wb.datasets.fleet(3_000).select(n="3"),
+    ):
+        assert not source.map("1 / (n - 2_999)").check().complete
+        with pytest.raises(wb.WorkbenchError, match="ZeroDivisionError"):
+            source.map("1 / (n - 3)").check()
+
+
 def test_a_small_input_is_checked_whole():
     counts = wb.from_records(range(100)).group_by("_ % 99").count()
     assert counts.check().complete

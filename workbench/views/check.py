@@ -13,14 +13,15 @@ from typing import Any
 
 from workbench import engine
 from workbench.diagnose.rewriting import with_nodes
+from workbench.engine.bags import BagSource
 from workbench.engine.measurements import Measurements
 from workbench.engine.pruning import reads
 from workbench.engine.stages import describe, grouping_call
 from workbench.errors import RecordError, UnknownFieldError, WorkbenchError
+from workbench.io.head import Head
 from workbench.io.json import JsonFiles
 from workbench.io.memory import Records
 from workbench.plan import nodes as n
-from workbench.plan.functions import RECORD
 from workbench.plan.records import HALVES
 from workbench.views import html
 from workbench.views.displayed import Displayed, Part
@@ -95,9 +96,9 @@ class _Trial:
                 self.cut.add(node)
                 if isinstance(source, Records):
                     return replace(fresh, source=source.head(self.size), partitions=2)
-                # The map keeps a run from searching the whole input for a field that is lacking.
-                head = n.Limit(fresh, self.size, call=node.call)
-                return n.Map(head, RECORD, call=node.call)
+                if isinstance(source, BagSource):
+                    return n.Limit(fresh, self.size, call=node.call)
+                return replace(fresh, source=Head(source, self.size), partitions=None)
             case n.PerRecord() if node in self._lenient:
                 return replace(fresh, trap=True)
             case n.Cache():
@@ -252,6 +253,11 @@ def _gives_a_subset(node: n.Node) -> bool:
     return True
 
 
+def _multiplies(measured: Measurements) -> bool:
+    """Whether a join gave so many records that a larger sample would take too long."""
+    return any(join.records_out > 20_000 for join in measured.joins)
+
+
 def check(node: n.Node) -> Check:
     """Run `node` here on a sample. Raises for what would fail in a full run too."""
     trial, seconds = _Trial(node), math.inf
@@ -261,7 +267,7 @@ def check(node: n.Node) -> Check:
         seconds = time.perf_counter() - began
         # What a run costs beyond the last one is what its records cost.
         slow = seconds > 2 * before and (seconds - before) * larger / size > _SECONDS
-        if not trial.cut or (measured and (slow or size >= SIZES[-1])):
+        if not trial.cut or (measured and (slow or size >= SIZES[-1] or _multiplies(measured))):
             break
     notes = list(trial.notes)
     if measured and measured.trapped_count and not notes:
