@@ -52,6 +52,13 @@ def test_a_data_set_is_named_without_its_folder(run):
         run(wb.datasets.airlines().map("name + 1"))
 
 
+@pytest.mark.parametrize("url", ["memory://nope.csv", "memory://folder/nope.csv"])
+def test_a_url_is_named_by_its_file(url):
+    with pytest.raises(wb.WorkbenchError) as caught:
+        wb.read(url)
+    assert caught.value.step == "read('nope.csv')"
+
+
 def stop_at_7(x):
     return next(iter([])) if x == 7 else x
 

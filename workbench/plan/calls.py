@@ -100,7 +100,8 @@ def _short(value: Any, paths: bool = False, depth: int = 4) -> str:
     if isinstance(call, Call):
         return call.label if call.owner == "agg" else "..."
     if paths and isinstance(value, str) and "://" in value:
-        value = urlsplit(value).path  # the rest may hold a password or a token
+        url = urlsplit(value)  # the rest may hold a password or a token
+        return repr(PurePath(url.path).name or url.netloc.rpartition("@")[2])
     if isinstance(value, os.PathLike) or (paths and isinstance(value, str) and isabs(value)):
         return repr(PurePath(value).name)
     if callable(value):
