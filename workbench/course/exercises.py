@@ -17,7 +17,11 @@ def _table(fields: str, *chunks: list[tuple[Any, ...]]) -> list[list[dict[str, A
 
 def _by_parity(run: Run[Any]) -> str | None:
     parities = [{number % 2 for number, _ in chunk} for chunk in run.pipe.chunks()]
-    return None if parities == [{0}, {1}] else "the even numbers are not alone on the first of two"
+    return (
+        None
+        if parities == [{0}, {1}]
+        else "the even numbers are not alone on the first of two reducers"
+    )
 
 
 def _combined(run: Run[Any]) -> str | None:
@@ -124,7 +128,7 @@ EXERCISES = {
     "4.2": Exercise(
         {"sets": [[set("whale"), set("sale")], [], [set("leak")]]},
         [set("ael")],
-        "The merge is a & b. The zero is a function that gives a set which & leaves no mark of.",
+        "The merge is a & b. For the zero, find a set z such that z & s is always s.",
         {"The empty set wipes out any other under &. Which set changes none?": [set()]},
     ),
     "4.3": Exercise(

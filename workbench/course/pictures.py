@@ -13,18 +13,23 @@ WIDTH = 620
 
 
 def bars(pairs: Iterable[tuple[Any, float]], title: str) -> Figure:
-    """A bar for each `(name, number)` pair, from the top down."""
+    """A bar for each `(name, number)` pair. Its text form has the numbers, which nbval compares.
+
+    >>> bars([("whale", 1200), ("sea", 2 / 3)], "Words")
+    <Figure: Words: whale 1,200; sea 0.6667>
+    """
     from workbench.plots import style
 
     numbers = list(pairs)
+    texts = [f"{n:,.0f}" if abs(n) >= 1000 else f"{n:.4g}" for _, n in numbers]
+    listing = "; ".join(f"{name} {text}" for (name, _), text in zip(numbers, texts, strict=True))
     height = 19 * len(numbers) + 10
-    figure = style.figure(title, WIDTH, height + 36)
+    figure = style.figure(f"{title}: {listing}", WIDTH, height + 36)
     axes = style.panel(figure, 150, 30, WIDTH - 210, height)
     axes.barh(range(len(numbers)), [number for _, number in numbers], color=style.BLUE)
     for row, (name, number) in enumerate(numbers):
-        written = f"{number:,}" if isinstance(number, int) else f"{number:,.4g}"
         axes.text(0, row, **style.label(f"{name}  ", ha="right", va="center"))
-        axes.text(max(number, 0), row, **style.label(f" {written}", va="center"))
+        axes.text(max(number, 0), row, **style.label(f" {texts[row]}", va="center"))
     axes.set(xticks=[], yticks=[], ylim=(len(numbers) - 0.4, -0.6))
     axes.spines["bottom"].set_visible(False)
     style.caption(axes, title)
