@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from datetime import datetime
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -52,16 +51,9 @@ def flights(*, partitions: int | None = None) -> Table:
     >>> wb.datasets.flights().select("carrier", "dest", "dep_delay").take(1)
     [{'carrier': 'UA', 'dest': 'IAH', 'dep_delay': 2}]
     """
-    return _table(
-        "flights.csv.gz",
-        partitions,
-        **dict.fromkeys(("year", "month", "day", "hour", "minute"), int),
-        **dict.fromkeys(("dep_time", "sched_dep_time", "dep_delay"), int),
-        **dict.fromkeys(("arr_time", "sched_arr_time", "arr_delay"), int),
-        **dict.fromkeys(("flight", "air_time", "distance"), int),
-        **dict.fromkeys(("carrier", "tailnum", "origin", "dest"), str),
-        time_hour=datetime,
-    )
+    from workbench.io.parquet import EvenParquet
+
+    return Pipe(Read(EvenParquet(bundled("data") / "flights.parquet"), partition_count(partitions)))
 
 
 @step("wb.datasets")

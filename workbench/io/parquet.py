@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -16,6 +18,7 @@ import pyarrow.parquet as pq
 
 from workbench.batch import Batch, Columns, Values
 from workbench.batch.arrow import from_arrow
+from workbench.batch.sizes import even_bounds
 from workbench.errors import Location, ReadError
 from workbench.io.files import File
 from workbench.io.source import Fields, FileSource, Parts, pack
@@ -50,6 +53,8 @@ class _Groups(NamedTuple):
     file: File
     indices: range
     constants: Mapping[str, Any]
+    rows: range = range(1 << 62)
+    """The rows of the file that are wanted from them."""
 
 
 @contextmanager
@@ -110,6 +115,22 @@ class ParquetFiles(FileSource):
         return [Parts(reader, _merged([units[item][0] for item, _, _ in run])) for run in runs]
 
 
+class EvenParquet(ParquetFiles):
+    """One file of small row groups, cut into partitions whose sizes are within one."""
+
+    def splits(self, count: int, fields: Fields) -> Sequence[Split]:
+        (file,) = self.files()
+        footer = _footer(file)
+        starts = [0, *accumulate(rows for rows, _ in footer.groups)]
+
+        def covering(start: int, stop: int) -> list[_Groups]:
+            indices = range(bisect_right(starts, start) - 1, bisect_left(starts, stop))
+            return [_Groups(file, indices, {}, range(start, stop))] if start < stop else []
+
+        bounds = pairwise(even_bounds(starts[-1], count))
+        return [Parts(ParquetReader(footer.names), covering(*pair)) for pair in bounds]
+
+
 def _merged(units: Sequence[_Groups]) -> list[_Groups]:
     """Neighbours joined, so that a file's footer is parsed once a split."""
     merged: list[_Groups] = []
@@ -132,15 +153,19 @@ class ParquetReader:
         rows, weight = footer.groups[part.indices.start]
         size = min(max(1, _BATCH_BYTES * rows // max(weight, 1)), 1 << 16)
         with _opened(part.file) as parquet:
-            for batch in parquet.iter_batches(size, part.indices, list(stored), use_threads=False):
+            for whole in parquet.iter_batches(size, part.indices, list(stored), use_threads=False):
+                start = max(first, part.rows.start)
+                batch = whole[start - first : max(0, part.rows.stop - first)]
+                first += len(whole)
+                if not len(batch):
+                    continue
                 columns = {
                     name: _column(batch.column(name))
                     if name in stored
                     else Values([part.constants.get(name)] * len(batch))
                     for name in wanted
                 }
-                yield Chunk(Columns(columns, len(batch)), Rows(part.file.name, first))
-                first += len(batch)
+                yield Chunk(Columns(columns, len(batch)), Rows(part.file.name, start))
 
 
 def _column(array: Any) -> Batch:
