@@ -33,6 +33,7 @@ SAVED = {
     "padded title with a comma": "Sizes, 2024;;\n;;\n" + CLEAN.replace(",", ";").replace(".", ","),
     "padded title": "Sizes,,\n,,\n" + CLEAN,
     "export details": "Exported,2024-03-01\nBy,Ann\nRows,2\n\n" + CLEAN,
+    "comments": "# by Ann, Bob, Cy, Di\n# version 2\n" + CLEAN,
     "group names": "Who,What,\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n") + '"","",""\n',
@@ -64,6 +65,10 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(form, save, scan):
         ("a,b\n", []),
         ("a,b,c\n1\n2,3\n", [{"a": 1, "b": None, "c": None}, {"a": 2, "b": 3, "c": None}]),
         ("1,x\n2,y\n", [{"column_1": 1, "column_2": "x"}, {"column_1": 2, "column_2": "y"}]),
+        (
+            '"1","x"\n"2","y\nz"\n',
+            [{"column_1": 1, "column_2": "x"}, {"column_1": 2, "column_2": "y\nz"}],
+        ),
         ("a,,a\n1,2,3\n", [{"a": 1, "column_2": 2, "a_2": 3}]),
         (",a\n0,x\n1,y\n", [{"column_1": 0, "a": "x"}, {"column_1": 1, "a": "y"}]),
         ("land,2015,2016\nNO,1,2\n", [{"land": "NO", "2015": 1, "2016": 2}]),
@@ -240,6 +245,12 @@ def test_files_may_differ_in_order_case_columns_and_dialect(save, scan):
         scan(read_csv(paths), 3).records,
         [{"a": 1.0, "b": "x", "c": None}, {"a": 2.5, "b": "y", "c": "z"}],
     )
+
+
+def test_notes_beside_the_tables_are_not_taken_for_one(save):
+    save("a,b\n1,2\n", "d/a.csv"), save("About these files\nBy Ann\n", "d/README.md")
+    with pytest.raises(ReadError, match=r"README\.md .* no column in common"):
+        read_csv("d")
 
 
 def test_a_type_holds_over_many_files(save, scan):

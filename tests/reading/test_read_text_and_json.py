@@ -37,7 +37,10 @@ def test_whole_files(save, scan):
     ]
 
 
-@pytest.mark.parametrize("text", ["é", "Zoë", "5 €", "“quoted” – café", "Größe;Straße\nñ;¿qué?"])
+@pytest.mark.parametrize(
+    "text",
+    ["é", "Zoë", "5 €", "£5\n£1.50\n£300", "Süd", "“quoted” – café", "Größe;Straße\nñ;¿qué?"],
+)
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 def test_encodings(text, encoding, save, scan):
     assert scan(read_text(save(text.encode(encoding)))).records == text.split("\n")
@@ -52,6 +55,19 @@ def test_other_scripts_need_their_encoding(text, encoding, save, scan):
     with pytest.raises(ReadError, match="encoding="):
         scan(read_text(path))
     assert scan(read_text(path, encoding=encoding)).records == [text]
+
+
+def test_ascii_columns_do_not_hide_another_script(save, scan):
+    rows = [f"{n},{'Иван' if n == 170 else 'Bob'},2024-01-02 10:11:12" for n in range(300)]
+    with pytest.raises(ReadError, match="encoding="):
+        scan(read_text(save("\n".join(rows).encode("cp1251"))))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("start", ["", "x"])
+def test_a_sample_may_end_inside_a_character(start, encoding, save, scan):
+    text = start + "😀" * 50_000
+    assert scan(read_text(save(text.encode(encoding)))).records == [text]
 
 
 def test_one_damaged_line_does_not_garble_the_others(save, scan):

@@ -105,8 +105,8 @@ def test_csv_holds_any_text_exactly(tmp_path_factory, records, partitions):
     ("records", "text"),
     [
         ([("a", 1)], "key,value\na,1\n"),
-        ([[1, 2], [3, 4, 5]], "0,1,2\n1,2,\n3,4,5\n"),
-        ([(1, 2, 3)], "0,1,2\n1,2,3\n"),
+        ([[1, 2], [3, 4, 5]], '"0","1","2"\n1,2,\n3,4,5\n'),
+        ([(1, 2, 3)], '"0","1","2"\n1,2,3\n'),
         ([namedtuple("Point", "x y")(1, 2)], "x,y\n1,2\n"),
         (["a", None, math.nan, " "], 'value\na\n""\n""\n" "\n'),
         ([{"a": [1, "x"], "b": 1.0, "c": 10**20}], f'a,b,c\n"[1,""x""]",1.0,{10**20}\n'),
@@ -221,3 +221,25 @@ def test_a_spreadsheet_is_never_cut_short(tmp_path):
         wb.from_records(["x" * 40_000]).write_excel(tmp_path / "out.xlsx")
     with pytest.raises(wb.WorkbenchError, match="1,048,575 records"):
         wb.from_records([1, 2]).flat_map("[None] * 2**19").write_excel(tmp_path / "out.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("kind", "ending"),
+    [("csv", "csv"), ("json", "json"), ("parquet", "parquet"), ("excel", "xlsx")],
+)
+def test_the_missing_values_of_pandas_are_missing(kind, ending, tmp_path):
+    records = [{"id": 1, "n": pd.NA, "at": pd.NaT}, {"id": 2, "n": 5, "at": None}]
+    path = getattr(wb.from_records(records, partitions=1), f"write_{kind}")(
+        tmp_path / f"a.{ending}"
+    )
+    assert wb.read(path).select("n", "at").collect() == [{"n": n, "at": None} for n in (None, 5)]
+
+
+def test_a_numpy_time_is_text_in_json(tmp_path):
+    path = wb.from_records([np.datetime64("2024-01-02", "ns")]).write_json(tmp_path / "a.jsonl")
+    assert path.read_text() == '"2024-01-02T00:00:00.000000000"\n'
+
+
+def test_bytes_are_not_written_as_their_repr(tmp_path):
+    with pytest.raises(wb.WorkbenchError, match="cannot hold bytes"):
+        wb.from_records([b"ab"]).write_csv(tmp_path / "a.csv")

@@ -18,8 +18,8 @@ HEAD = 64 << 10
 _MARK = "workbench.mark"
 codecs.register_error(_MARK, lambda error: ("\udcff", error.end))
 
-# Western words have an accent or two in a row; words in other scripts have nothing else.
-_OTHER_SCRIPT = re.compile(rb"(?![\x85\x91-\x97]{3})[\x80-\xff]{4,}")
+_WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
+_UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _NAMES = {"utf-8": "UTF-8", "cp1252": "Windows-1252"}
 
 
@@ -47,9 +47,9 @@ def named(encoding: str | None) -> Encoding | None:
         raise UsageError(f"encoding must be a name like 'cp1251', not {brief(encoding)}.") from None
 
 
-def is_utf8(data: bytes) -> bool:
+def is_utf8(data: bytes, cut_short: bool = False) -> bool:
     try:
-        return data.isascii() or bool(data.decode())
+        return data.isascii() or not codecs.utf_8_decode(data, None, not cut_short)[0].isascii()
     except UnicodeDecodeError:
         return False
 
@@ -75,7 +75,7 @@ def from_body(file: File) -> Encoding:
     """Judged at the first bytes that are not ASCII, however late they come."""
     with file.open() as stream:
         before, sample = b"", stream.read(HEAD)
-        if b"\0" in sample or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        if b"\0" in sample:
             return _judge(file, sample)
         while sample and sample.isascii():
             before, sample = sample[-256:], stream.read(HEAD)
@@ -83,23 +83,28 @@ def from_body(file: File) -> Encoding:
 
 
 def _judge(file: File, sample: bytes) -> Encoding:
-    wide = sample.count(0) * 16 > len(sample) or sample[:2] in (b"\xff\xfe", b"\xfe\xff")
-    text = codecs.getincrementaldecoder("utf-8")("replace").decode(sample, len(sample) < HEAD)
-    broken = text.count("\ufffd") - sample.count("\ufffd".encode())
-    sound = len(text) - len(text.encode("ascii", "ignore")) - broken
-    if not wide and sound >= broken:  # a few damaged records must not garble all the others
-        return Encoding("utf-8")
+    """One call of the library, unless the sample is ASCII or has a line of real UTF-8."""
+    cut_short = len(sample) >= HEAD
+    if sample.count(0) * 16 > len(sample) or sample.startswith(_UTF16_MARKS):
+        choices = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+        half_a_pair = cut_short and 0xD8 <= max(sample[-2:]) <= 0xDB
+        telling, threshold = sample[: -2 if half_a_pair else None], 1.0
+    else:
+        # By line, so that a few damaged records are rejected and do not garble all the others.
+        odd = [line for line in sample.splitlines() if not line.isascii()]
+        if not odd or any(is_utf8(line, cut_short and line is odd[-1]) for line in odd):
+            return Encoding("utf-8")
+        # The library measures a share of odd characters, which ASCII columns would water down.
+        # So it gets the other words, and a little plain text lest a lone "£" be all odd.
+        words = dict.fromkeys(word for word in _WORD.findall(sample) if not word.isascii())
+        choices, telling, threshold = ["cp1252"], b" ".join([*words, b"text"]).ljust(10), 0.5
     import charset_normalizer
 
-    choices = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] if wide else ["cp1252"]
-    if wide and len(sample) >= HEAD:  # it may end in half a character
-        sample = sample[: -2 if 0xD8 <= max(sample[-2:]) <= 0xDB else None]
-    # The library's measure of mess refuses "£5" and passes Russian names, so it only ranks.
-    match = charset_normalizer.from_bytes(sample, cp_isolation=choices, threshold=100).best()
-    if match is None or (not wide and 2 * len(b"".join(_OTHER_SCRIPT.findall(sample))) > broken):
+    match = charset_normalizer.from_bytes(telling, cp_isolation=choices, threshold=threshold).best()
+    if match is None:
         raise ReadError(
-            f"{file.name} is not text in UTF-8, UTF-16 or Windows-1252. "
-            "If it is text, name its encoding, as in encoding='cp1251' or encoding='shift_jis'."
+            f"{file.name} does not look like text in UTF-8, UTF-16 or Windows-1252. If it is text, "
+            "name its encoding, as in encoding='cp1252', 'cp1251' or 'shift_jis'."
         )
     return Encoding(codecs.lookup(match.encoding).name)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import time, timedelta
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from workbench.batch import Batch, Columns, Values
 from workbench.batch.arrow import strings
 from workbench.errors import Location, ReadError
 from workbench.io.files import File, Paths
+from workbench.io.output.excel import AUTHOR, STAND_IN
 from workbench.io.source import Fields, FileSource, Parts, listing, pack
 from workbench.io.tables import header
 from workbench.io.tables.convert import complaint, convert
@@ -43,6 +44,7 @@ class _Sheet(NamedTuple):
     rows: list[list[Any]]
     numbers: list[int]
     decisions: list[tuple[str, str]]
+    is_ours: bool
 
 
 class _Part(NamedTuple):
@@ -131,6 +133,7 @@ def _read(file: File, wanted: str | int | None, naming: Naming) -> _Sheet:
         content = io.BytesIO(stream.read())
     try:
         book = CalamineWorkbook.from_filelike(content)
+        is_ours = file.ending == ".xlsx" and _was_saved_by_us(book)
         sheet = _choose(book, wanted, file)
         rows: list[list[Any]] = sheet.to_python()
     except CalamineError as error:
@@ -139,9 +142,11 @@ def _read(file: File, wanted: str | int | None, naming: Naming) -> _Sheet:
     skip = max(0, (naming.skip or 0) - above)
     rows, above = rows[skip:], above + skip
     head = _texts(rows[:ROWS_JUDGED])
+    if is_ours and naming.header is None and not skip:
+        naming = replace(naming, header=True, skip=0)
     start = naming.start(head)
     first = start.row + start.is_header
-    used = [i for i in range(first, len(rows)) if any(str(cell).strip() for cell in rows[i])]
+    used = [i for i in range(first, len(rows)) if is_ours or any(str(c).strip() for c in rows[i])]
     records = [rows[index] for index in used]
     filled = ["x" * any(cell != "" for cell in column) for column in zip(*records, strict=True)]
     names = naming.columns([*head, filled], start, file.name)
@@ -151,7 +156,12 @@ def _read(file: File, wanted: str | int | None, naming: Naming) -> _Sheet:
         ("header", header.describe(start, above + start.row)),
         *header.total_note(_texts(records[-1:])),
     ]
-    return _Sheet(file, names, records, [above + index + 1 for index in used], decisions)
+    return _Sheet(file, names, records, [above + index + 1 for index in used], decisions, is_ours)
+
+
+def _was_saved_by_us(book: CalamineWorkbook) -> bool:
+    about = book.workbook_properties  # openpyxl keeps the author, but not xlsxwriter's version
+    return (about.last_modified_by, about.app_version) == (AUTHOR, "12.0000")
 
 
 def _choose(book: CalamineWorkbook, wanted: str | int | None, file: File) -> Any:
@@ -187,6 +197,9 @@ def _typed(files: tuple[File, ...], sheets: Sequence[_Sheet], typing: Typing) ->
             values = [row[index] if index < len(row) else "" for row in sheet.rows]
             column[start : start + len(values)] = values
         start += len(sheet.rows)
+    if all(sheet.is_ours for sheet in sheets) and not isinstance(typing.types, type | str):
+        texts = {name: str for name, column in cells.items() if _was_text(column)}
+        typing = replace(typing, types={**texts, **(typing.types or {})})
     columns, faults, decisions = _convert(cells, typing)
     parts, start = [], 0
     for sheet in sheets:
@@ -202,6 +215,12 @@ def _typed(files: tuple[File, ...], sheets: Sequence[_Sheet], typing: Typing) ->
     said = [decision for sheet in sheets for decision in sheet.decisions]
     topics = [(topic, listing(w for t, w in said if t == topic)) for topic in dict(said)]
     return _Loaded(files, tuple(cells), parts, [*topics, *decisions])
+
+
+def _was_text(column: Sequence[Any]) -> bool:
+    """Whether a column that we wrote held text, even if that looks like numbers."""
+    filled = [cell for cell in column if cell != ""]
+    return all(type(cell) is str for cell in filled) and not all(map(STAND_IN.fullmatch, filled))
 
 
 def _convert(

@@ -14,6 +14,7 @@ import zlib
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, NamedTuple, TypeAlias
+from urllib.parse import unquote
 
 from workbench.errors import ReadError, UsageError, brief, nearest
 
@@ -22,6 +23,7 @@ Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _COMPRESSIONS = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd")
 _EXPANSION = 4  # a guess, which only sizes partitions
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
+_LOCAL_URL = re.compile(r"^(?:file|local)://(?:localhost(?=/))?")
 _VERSION_MARKS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "updated", "created")
 _HIDDEN = re.compile(r"(?:^|[/\\])(?:[._]|~\$)")  # ~$ marks the lock of an open workbook
 _DIGITS = re.compile(r"([0-9]+)")
@@ -212,8 +214,18 @@ def places(paths: Paths) -> tuple[Place, ...]:
         raise UsageError(
             f"path must be a file, folder, pattern or URL, or a list of those, not {brief(paths)}."
         )
-    names = [re.sub(r"^(file|local)://", "", os.fspath(path)) for path in listed]
-    return tuple(map(_place, names))
+    return tuple(_place(without_scheme(os.fspath(path))) for path in listed)
+
+
+def without_scheme(name: str) -> str:
+    """The path of a `file://` URL, which may be escaped as `Path.as_uri` does, or not."""
+    path = _LOCAL_URL.sub("", name)
+    return path if path == name or os.path.exists(path) else unquote(path)
+
+
+def local_path(url: str) -> str:
+    """Where the bytes are: `a.zip` for `zip://b.csv::a.zip`."""
+    return without_scheme(url.rpartition("::")[2] if _URL.match(url) else url)
 
 
 def _place(name: str) -> Place:

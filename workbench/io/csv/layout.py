@@ -6,7 +6,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -80,6 +80,8 @@ def sniff(piece: Piece, delimiter: str | None, quote: str | None, naming: Naming
     text = text[skip:]
     delimiter = delimiter or _delimiter(text, quote, naming, piece.file.ending)
     dialect = Dialect(delimiter, quote, _is_padded(text, delimiter, quote))
+    if naming.header is None and _has_quoted_names(text, dialect):
+        naming = replace(naming, header=True)
     rows, starts = _table(text, dialect, _ROWS_SAMPLED)
     if len(rows) > 1 and not whole:
         rows.pop()  # the head may end inside its quotes
@@ -168,6 +170,20 @@ def _is_column_of_lists(
         return False
     one_word = bool(re.fullmatch(r"\w+\s*", text[0]))
     return one_word and (start > 1 or delimiter != "," or ", " in text[1])
+
+
+def _has_quoted_names(text: Sequence[str], dialect: Dialect) -> bool:
+    """Whether the first line has quotes round every cell, numbers too, unlike the next."""
+    if dialect.quote != '"' or not text:
+        return False
+    between = re.escape(dialect.delimiter) + "?"  # with none, the two quotes are one in a cell
+    quoted = re.compile(rf'"[^"]*+"(?:{between}"[^"]*+")*+[\r\n]*').fullmatch
+    if len(text[0]) > _LONGEST_CELL or not quoted(text[0]):
+        return False
+    (names, *below), starts = _table(text, dialect, 2)
+    if all(kind_of(name) is str for name in names):
+        return False
+    return not below or (len(below[0]) == len(names) and not quoted("".join(text[1 : starts[2]])))
 
 
 def _is_padded(text: Sequence[str], delimiter: str, quote: str | None) -> bool:

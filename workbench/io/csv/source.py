@@ -81,6 +81,8 @@ class CsvFiles(TextSource):
                 continue
             head = self._head(file, first in by_header, tuple(names))
             layout = layouts[file] = head.layout
+            if names and layout.names and names.keys().isdisjoint(layout.names):
+                _require_same_ending(files[0], file)
             sampled[layout.dialect] += 1
             if sampled[layout.dialect] <= _FILES_SAMPLED:
                 heads.append(head)
@@ -167,3 +169,12 @@ class CsvFiles(TextSource):
             *decided.schema.decisions(),
             *decided.notes,
         ]
+
+
+def _require_same_ending(first: File, other: File) -> None:
+    """For files that share no column: one of them may be the notes that came with the tables."""
+    if first.ending != other.ending:
+        raise ReadError(
+            f"{first.name} and {other.name} have no column in common. "
+            "Choose the tables with a pattern like *.csv."
+        )

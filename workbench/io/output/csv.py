@@ -12,22 +12,28 @@ import numpy as np
 
 from workbench.batch import Batch, Columns, Indices, Values
 from workbench.errors import UsageError, brief
-from workbench.io.output.format import Draft
+from workbench.io.output.format import Draft, is_absent
 from workbench.io.output.json import to_json
 from workbench.io.output.lines import Lines, blocks, encoded
 from workbench.io.output.table import columns_of, known_names, require_columns, united
-from workbench.missing import is_missing
+from workbench.io.tables.readings import kind_of
 from workbench.plan.functions import Fields
 
 _DELIMITERS = re.compile(r"[,;|\t]")
 
 
 def cell_text(value: Any) -> str:
-    if is_missing(value):
+    if is_absent(value):
         return ""
     if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
         return to_json(value)
+    if isinstance(value, bytes | bytearray):
+        raise TypeError("a cell cannot hold bytes. Decode them, or write Parquet.")
     return str(value)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _encoded_times(column: Batch) -> tuple[Batch, Indices] | None:
@@ -65,7 +71,7 @@ class Csv(Lines):
         # Quoted here because the csv module of Python 3.11 leaves a lone carriage return bare.
         special = self.special.search
         if special("".join(texts)):
-            return ['"' + t.replace('"', '""') + '"' if special(t) else t for t in texts]
+            return [_quoted(text) if special(text) else text for text in texts]
         return texts
 
     def _lines(self, names: Sequence[str], batch: Batch) -> bytes:
@@ -89,7 +95,13 @@ class Csv(Lines):
         return self._lines(list(columns_of(batch)), batch)
 
     def header(self, layout: Sequence[str]) -> bytes:
-        return encoded(self.encode, Values([{name: name for name in layout}])) if layout else b""
+        if not layout:
+            return b""
+        line = encoded(self.encode, Values([{name: name for name in layout}]))
+        if all(kind_of(name.strip()) is str for name in layout):
+            return line
+        # Quotes tell a reader that names like 2024 are not a first record.
+        return (self.delimiter.join(map(_quoted, layout)) + "\n").encode()
 
     def draft(self, batches: Iterator[Batch], folder: Path) -> list[Draft]:
         """A new draft begins wherever a new field appears."""

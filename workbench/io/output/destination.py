@@ -11,6 +11,7 @@ from itertools import combinations
 from pathlib import Path
 
 from workbench.errors import ResourceError, UsageError, WriteError, brief
+from workbench.io.files import local_path, without_scheme
 from workbench.plan.nodes import Iterate, Node, Read, upstream
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -24,6 +25,7 @@ class Destination:
         text = os.fspath(path) if isinstance(path, os.PathLike) else path
         if not isinstance(text, str) or not text.strip() or "\0" in text:
             raise UsageError(f"Expected the path of a file or folder, not {brief(path)}.")
+        text = without_scheme(text)
         if re.match(r"\w{2,}://", text):
             raise UsageError("Outputs go to a local or mounted folder, not to a URL.")
         if overwrite not in (True, False):
@@ -75,7 +77,7 @@ def _inputs(nodes: Sequence[Node]) -> Iterator[str]:
 
 def _holds(target: Path, source: str) -> bool:
     """Whether replacing `target` would replace `source`."""
-    source = source.removeprefix("file://")
+    source = local_path(source)
     if not os.path.exists(source):
         return False
     real = Path(os.path.realpath(source))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import pickle
+import re
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -15,23 +16,36 @@ import numpy as np
 from workbench.batch import Batch
 from workbench.errors import WriteError, brief
 from workbench.io.output.csv import cell_text
-from workbench.io.output.format import Draft, Format
+from workbench.io.output.format import Draft, Format, is_absent
 from workbench.io.output.lines import blocks
 from workbench.io.output.table import columns_of, known_names, require_columns, united
-from workbench.missing import is_missing
 from workbench.plan.functions import Fields
 
 MAX_RECORDS = 1_048_575
 MAX_TEXT = 32_767
 
+AUTHOR = "workbench"
+"""While a workbook was last saved under this name, its rows and types are just as written."""
+STAND_IN = re.compile(
+    r"-?[1-9][0-9]{15,}|-?inf|.*:\d\d(\.\d+)?[-+]\d\d:\d\d|(0\d{3}|1[0-8]\d\d|1900)-\d\d-\d\d.*"
+)
+"""The text of the numbers and times that no cell can hold."""
+
 _FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
+
+
+class _Exact(float):
+    """xlsxwriter formats a number to 16 digits, and some floats need 17."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(self).upper()
 
 
 def _cell(value: Any) -> Any:
     """The value if a cell can hold it, else its text."""
     if isinstance(value, np.number | np.bool_):
         value = value.item()
-    if is_missing(value):
+    if is_absent(value):
         return None
     if isinstance(value, Decimal) and Decimal(f"{value:.15g}") == value:
         value = float(value)
@@ -105,6 +119,7 @@ class Excel(Format):
 
 
 def _fill(book: Any, drafts: Sequence[Draft], names: tuple[str, ...]) -> None:
+    book.set_properties({"author": AUTHOR})
     sheet = book.add_worksheet()
     styles = {kind: book.add_format({"num_format": code}) for kind, code in _FORMATS.items()}
 
@@ -117,7 +132,7 @@ def _fill(book: Any, drafts: Sequence[Draft], names: tuple[str, ...]) -> None:
     writers = {
         str: write_text,
         int: sheet.write_number,
-        float: sheet.write_number,
+        float: lambda row, column, value: sheet.write_number(row, column, _Exact(value)),
         bool: sheet.write_boolean,
     }
     bold = book.add_format({"bold": True})
@@ -139,3 +154,5 @@ def _fill(book: Any, drafts: Sequence[Draft], names: tuple[str, ...]) -> None:
                     kind = next(kind for kind in styles if isinstance(value, kind))
                     sheet.write_datetime(row, column, value, styles[kind])
         first += draft.records
+    if first > 1 and sheet.dim_rowmax < first - 1:  # the last record is empty, but must be in range
+        write_text(first - 1, 0, "")

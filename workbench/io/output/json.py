@@ -13,13 +13,18 @@ import msgspec
 import numpy as np
 
 from workbench.batch import Batch
-from workbench.io.output.format import Draft
+from workbench.io.output.format import Draft, is_absent
 from workbench.io.output.lines import Lines, blocks, encoded
 
 
 def _plain(value: Any) -> Any:
     """The plain form of a value that msgspec does not know."""
+    if is_absent(value):
+        return None
     if isinstance(value, np.generic | np.ndarray):
+        if value.dtype.kind == "M":  # in nanoseconds, a time would be listed as an integer
+            times: Any = value
+            return np.where(np.isnat(times), np.array(None), np.datetime_as_string(times)).tolist()
         return value.tolist()
     if isinstance(value, datetime):
         return value.isoformat()

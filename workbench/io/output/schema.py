@@ -17,6 +17,7 @@ import pyarrow as pa
 from workbench.batch import Batch, Numbers
 from workbench.batch.arrow import ArrowValues, to_arrow
 from workbench.errors import WorkbenchError, WriteError
+from workbench.io.output.format import PANDAS_GAPS, is_absent
 from workbench.io.output.table import columns_of, united
 from workbench.plan.records import as_dict
 
@@ -55,8 +56,11 @@ def _family(kind: type) -> str:
 def _array(values: list[Any]) -> Any:
     kinds = set(map(type, values)) - {type(None)}
     families = set(map(_family, kinds))
-    if len(families) > 1 and "numbers" in families:  # NaN is a missing value in any column
-        values = [None if isinstance(v, float) and v != v else v for v in values]
+    # NaN is a missing value in any column.
+    if (len(families) > 1 and "numbers" in families) or any(
+        kind.__name__ in PANDAS_GAPS for kind in kinds
+    ):
+        values = [None if is_absent(value) else value for value in values]
         families = {_family(kind) for kind in set(map(type, values)) - {type(None)}}
     if len(families) > 1:
         raise TypeError(f"it mixes {' and '.join(sorted(families))}")

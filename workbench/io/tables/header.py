@@ -39,6 +39,8 @@ def find_start(rows: Rows, header: bool | None, titles: bool = True) -> Start:
     used = [index for index, row in enumerate(rows) if any(row)]
     if not used:
         return Start(len(rows), False)
+    if titles:
+        used = used[_comments([rows[index] for index in used]) :]
     start, most = used[0], _filled(rows[used[0]])
     for place, index in enumerate(used[1 : _MOST_TITLES if titles else 0], 1):
         if _filled(rows[index]) > most:
@@ -49,6 +51,13 @@ def find_start(rows: Rows, header: bool | None, titles: bool = True) -> Start:
     if header is None:
         header = _is_header(rows[start], [rows[index] for index in used if index > start])
     return Start(start, header)
+
+
+def _comments(rows: Rows) -> int:
+    """How many rows that start with # stand above a sure header. They may be wider than it."""
+    count = next((index for index, row in enumerate(rows) if not row[0].startswith("#")), 0)
+    words = count and all(kind_of(cell) is str for cell in rows[count])
+    return count if words and is_surely_header(rows, count) else 0
 
 
 def is_surely_header(rows: Rows, index: int) -> bool:

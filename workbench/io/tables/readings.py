@@ -74,7 +74,7 @@ class Reading:
         details = []
         if self.type in (int, float):
             details += ["decimal comma"] * (self.type is float and self.spelling == ",")
-            details += ["thousands marked"] * self.grouped
+            details += ["thousands marked"] * (self.grouped and not self.declared)
         elif self.spelling:
             details.append(self.spelling)
         name = {"NoneType": "empty", "str": "text"}.get(self.type.__name__, self.type.__name__)
