@@ -62,7 +62,7 @@ def peak_megabytes(process):
 
 
 def measured(action):
-    """Seconds, the kernel's peak MB, and the largest peak of its workers, replaced ones too."""
+    """Seconds, CPU seconds, the kernel's peak MB, and the largest peak of its workers."""
     peaks, finished = [0], threading.Event()
 
     def watch():
@@ -73,9 +73,14 @@ def measured(action):
 
     warm_up()
     threading.Thread(target=watch, daemon=True).start()
-    seconds = timed(action)
+    before, seconds = cpu_seconds(), timed(action)
     finished.set()
-    return seconds, peak_megabytes(psutil.Process()), max(peaks)
+    return seconds, cpu_seconds() - before, peak_megabytes(psutil.Process()), max(peaks)
+
+
+def cpu_seconds():
+    kernel = psutil.Process()
+    return sum(sum(one.cpu_times()[:4]) for one in (kernel, *kernel.children()))
 
 
 def timed(action):
@@ -104,11 +109,12 @@ def one_job(name, path):
 def memory(options):
     paths = [events_file(options.data, count) for count in (1_000_000, 10_000_000)]
     print(f"10 million events, {paths[1].stat().st_size / 1e9:.2f} GB of JSON, memory_limit='1GB'")
-    print("| Job | 1 million | 10 million | Ratio | Kernel's peak | Largest worker's peak |")
-    print("|---|---|---|---|---|---|")
+    print("| Job | 1 million | 10 million | Ratio | CPU ratio | Kernel | Largest worker |")
+    print("|---|---|---|---|---|---|---|")
     for name in options.jobs:
-        (small, _, _), (large, kernel, worker) = (in_new_process(one_job, name, p) for p in paths)
-        times = f"{small:.1f} s | {large:.1f} s | {large / small:.1f}"
+        small, small_cpu, _, _ = in_new_process(one_job, name, paths[0])
+        large, large_cpu, kernel, worker = in_new_process(one_job, name, paths[1])
+        times = f"{small:.1f} s | {large:.1f} s | {large / small:.1f} | {large_cpu / small_cpu:.1f}"
         print(f"| {name} | {times} | {kernel:.0f} MB | {worker:.0f} MB |", flush=True)
 
 
@@ -120,7 +126,7 @@ def wide_shuffle():
         print(f"1,000 by 1,000: {len(log.tasks):,} tasks, {blocks:,} blocks")
 
     print(
-        "{:.1f} s; peaks of {:.0f} MB in the kernel, {:.0f} MB in a worker".format(
+        "{:.1f} s, {:.1f} s of CPU; peaks of {:.0f} MB in the kernel, {:.0f} MB in a worker".format(
             *measured(shuffle)
         )
     )

@@ -1,10 +1,12 @@
+import functools
 import importlib
 import os
 import sys
 import threading
-from functools import partial
+from random import Random, random
 
 import pytest
+from numpy.random import rand
 
 import workbench as wb
 from workbench.errors import UsageError
@@ -89,7 +91,7 @@ def captures():
         (rows.map(lambda r, held=guard: r), "map", "held"),
         (rows.map(lambda r: [holder.apply(r) for _ in "a"]), "map", "holder.guard"),
         (rows.map(holder.apply), "map", "self.guard"),
-        (rows.map(partial(dict, extra=guard)), "map", "extra"),
+        (rows.map(functools.partial(dict, extra=guard)), "map", "extra"),
         (rows.assign(b="@guard.locked()"), "assign", "guard"),
         (rows.group_by("a").reduce(lambda a, b: guard and a), "reduce", "guard"),
         (rows.group_by(lambda r: guard.locked()).count(), "group_by", "guard"),
@@ -124,3 +126,24 @@ def test_an_exception_with_its_own_arguments_comes_back(base):
         wb.from_records(["tea"]).map(refuse).collect()
     cause = caught.value.__cause__
     assert (type(cause), cause.args, cause.code) == (Refused, ("no tea",), 7)
+
+
+def test_functools_decorators_travel():
+    @functools.singledispatch
+    def depth(value):
+        return 0
+
+    depth.register(list, lambda value: 1 + max(map(depth, value)))
+
+    class Square:
+        @functools.cached_property
+        def area(self):
+            return 4
+
+    assert answer(lambda n: (depth([[n], n]), Square().area)) == (2, 4)
+
+
+def test_a_modules_own_random_generator_is_not_copied_to_each_task():
+    seeded = Random(1)
+    draws = wb.from_records(range(4)).map(lambda _: (random(), rand(), seeded.random())).collect()
+    assert [len(set(column)) for column in zip(*draws, strict=True)] == [4, 4, 1]

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,7 @@ class Cluster:
         home = self.folder / f"home-{len(self.processes)}"
         home.mkdir()
         variables = {"PYTHONHASHSEED": str(len(self.processes) + 1), "TMPDIR": str(home)}
+        variables["DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES"] = "1"
         options = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         options += ["--scheduler-file", self.folder / "scheduler.json"]
         with open(home / "log", "w") as log:
@@ -47,7 +49,6 @@ class Cluster:
         """Bring the workers up to two. Each new one has a hash seed of its own."""
         for _ in range(2 - sum(worker.poll() is None for worker in self.processes[1:])):
             self._start("worker", "--nthreads", "1", "--no-nanny")
-        self.client.wait_for_workers(2, timeout=90)
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +63,7 @@ def running(tmp_path_factory):
 
 @pytest.fixture
 def client(running):
-    running.staff()
+    wait_for(lambda: running.staff() or len(running.client.nthreads()) == 2)
     return running.client
 
 
@@ -146,6 +147,21 @@ def test_errors_name_the_record_and_keep_their_class(client):
     assert type(caught.value.__cause__) is Refused
 
 
+def test_an_exception_that_cannot_be_pickled_still_names_the_record(client):
+    def refuse(record):
+        raise ValueError(threading.Lock())
+
+    with pytest.raises(RecordError, match="on the record 'a'"):
+        wb.from_records("a").map(refuse).collect()
+
+
+def test_a_cache_whose_data_the_cluster_dropped_is_rebuilt(client):
+    kept = wb.from_records(range(4)).map("_ + 1").cache()
+    assert kept.count() == 4
+    client.cancel([distributed.Future(key, client) for key in list(client.futures)], force=True)
+    assert kept.collect() == [1, 2, 3, 4]
+
+
 def test_shuffle_data_does_not_pass_through_the_kernel(client):
     blobs = wb.from_records(range(1000)).map(lambda n: (n, os.urandom(50_000)))
     tracemalloc.start()
@@ -214,6 +230,15 @@ def test_redone_work_in_another_order_loses_and_doubles_nothing(client, tmp_path
     dying = dying_once(tmp_path / "died", lambda word: word.startswith("3-"))
     assert sorted(sets.repartition(7).map(dying).collect()) == sorted(locally(sets))
     assert len(client.nthreads()) == 1
+
+
+def test_a_record_that_always_kills_names_its_partition(client, running):
+    poisoned = wb.from_records(range(4)).map(lambda n: os._exit(1) if n == 2 else n)
+    with ThreadPoolExecutor(1) as thread:
+        run = thread.submit(poisoned.collect)
+        wait_for(lambda: running.staff() or run.done())
+    with pytest.raises(WorkerError, match=r"Partition (\d or )*2( or \d)* of .* killed its worker"):
+        run.result()
 
 
 def test_losing_every_worker_ends_the_run(client, monkeypatch):

@@ -206,3 +206,21 @@ def test_a_script_needs_no_main_guard_and_its_workers_stay_light(tmp_path):
     buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
     printed = run_script(tmp_path, code, env=buffered)
     assert printed == ["once", "printed", "[{'k': 'a', 'm': 2.0}]", "[]"]
+
+
+def test_a_script_ends_without_waiting_for_a_run_in_the_background(tmp_path):
+    code = """
+        import contextlib, os, threading, time, workbench as wb
+
+        def run():
+            with contextlib.suppress(wb.WorkbenchError):
+                wb.from_records([1]).map(lambda _: os.mkdir("began") or time.sleep(600)).collect()
+
+        wb.configure(workers=1)
+        wb.from_records([1]).map("_").run(lose_worker=True)
+        threading.Thread(target=run, daemon=True).start()
+        while not os.path.exists("began"):
+            time.sleep(0.01)
+        print("ended")
+    """
+    assert run_script(tmp_path, code) == ["ended"]

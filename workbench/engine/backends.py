@@ -154,7 +154,7 @@ class _LocalStage:
         def inputs(names: Any) -> Any:
             return Task(None, _named, DataNode(None, names), List(*map(TaskRef, names)))
 
-        graph = {}
+        graph: dict[Any, Any] = {}
         for key, launch in zip(keys, launches, strict=True):
             needs: list[Any] = []
             for part in (block for block in launch.blocks if isinstance(block, BagPartition)):
@@ -214,7 +214,7 @@ class _LocalStage:
                     continue
                 raise pool.cannot_start(error.__cause__) from error.__cause__
             except pool.Stopped:
-                if self.ended_at < math.inf:
+                if self.ended_at < math.inf or self.first_failed == math.inf:
                     raise cancelled() from None
                 result = None
             except pool.OverMemory:

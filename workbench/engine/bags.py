@@ -23,9 +23,9 @@ class BagSource(Source):
         self.bag = bag
 
     def partitions(self) -> list[BagPartition]:
-        import dask
+        from dask.base import optimize
 
-        (bag,) = dask.optimize(self.bag.map_partitions(list))
+        (bag,) = optimize(self.bag.map_partitions(list))
         graph = dict(bag.__dask_graph__())
         return [BagPartition(key, graph) for key in bag.__dask_keys__()]
 
@@ -77,9 +77,9 @@ class BagPartition:
         return _LastTask(self._shipped(self.key), {key: inputs[key] for key in self.needs})
 
     def computed(self) -> Any:
-        import dask
+        from dask.local import get_sync
 
-        return pickle.loads(dumps(dask.get(self.graph, self.key)))
+        return pickle.loads(dumps(get_sync(self.graph, self.key)))
 
 
 @dataclass
@@ -90,7 +90,7 @@ class _LastTask:
     inputs: Mapping[Any, bytes]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(_result(self.task, self.inputs))
+        yield from _result(self.task, self.inputs)
 
 
 def _result(task: bytes, inputs: Mapping[Any, bytes]) -> Any:

@@ -49,7 +49,7 @@ _restarts: weakref.WeakKeyDictionary[threading.Event, int] = weakref.WeakKeyDict
 
 @dataclass
 class _Output:
-    future: Future
+    future: Future[Any]
     digest: bytes
     size: int
     spoilt: bool = False
@@ -69,12 +69,12 @@ def _node(block: Any, graph: dict[Any, Any]) -> Any:
     if not isinstance(block, _Block):
         return DataNode(None, block)
     output, indices = block
-    picking = remote.Pick(output.digest, list(indices)), TaskRef(output.future.key)
+    pick, source = remote.Pick(output.digest, list(indices)), TaskRef(output.future.key)
     if output.size <= _SMALL_OUTPUT:
-        return Task(None, *picking)
+        return Task(None, pick, source)
     # A task of its own runs beside the mapper's output, so only this block crosses the network.
     key = f"workbench-block-{uuid.uuid4().hex}"
-    graph[key] = Task(key, *picking)
+    graph[key] = Task(key, pick, source)
     return TaskRef(key)
 
 
@@ -136,8 +136,8 @@ class Cluster(Backend):
 
     def _gather(
         self,
-        pending: dict[Future, int],
-        outputs: dict[int, Future],
+        pending: dict[Future[Any], int],
+        outputs: dict[int, Future[Any]],
         label: str,
         done: Callable[[Finished], None],
     ) -> None:
@@ -162,9 +162,11 @@ class Cluster(Backend):
         if killers:
             raise died(sorted(killers), label)
 
-    def _finishing(self, pending: dict[Future, int], label: str) -> Iterator[Future | None]:
+    def _finishing(
+        self, pending: dict[Future[Any], int], label: str
+    ) -> Iterator[Future[Any] | None]:
         """Each future as it finishes, with a `None` now and then while none does."""
-        ready: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        ready: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         for future in list(pending):
             future.add_done_callback(ready.put)
         checked = staffed = time.monotonic()

@@ -122,6 +122,7 @@ class Pool:
         """Start with no workers. A forked process must not use those of its parent."""
         self._idle: deque[_Worker] = deque()
         self._lent = self._size = 0
+        self._closed = False
         self._waiting: deque[object] = deque()
         self._changed = threading.Condition()
         # A worker dies with the thread that started it, so one lasting thread starts them all.
@@ -131,13 +132,19 @@ class Pool:
         with self._changed:
             if size and not self._size:
                 # A child of `multiprocessing` waits for its own children before it exits.
-                multiprocessing.util.Finalize(None, self.resize, [0], exitpriority=100)
+                multiprocessing.util.Finalize(None, self._close, exitpriority=100)
             self._size = size
             self._settle()
+
+    def _close(self) -> None:
+        self._closed = True
+        self.resize(0)
 
     def _settle(self) -> None:
         while self._lent + len(self._idle) < self._size:
             self._idle.append(_Worker(self._starter))
+            # Each executor adds a hook that waits for its task at exit. Later hooks run first.
+            threading._register_atexit(self._close)  # type: ignore[attr-defined]
         while self._lent + len(self._idle) > self._size and self._idle:
             self._idle.pop().kill()
         self._changed.notify_all()
@@ -173,11 +180,15 @@ class Pool:
 
     def run(self, call: tuple[Any, ...], memory_limit: int, overdue: Overdue) -> Any:
         """Run `worker.call(*call)` on a free worker, which is killed if it becomes `overdue`."""
+
+        def stop(began: float | None) -> bool:
+            return self._closed or overdue(began)
+
         while True:
-            with self._lend(memory_limit, overdue) as process:
+            with self._lend(memory_limit, stop) as process:
                 if process.is_fit(memory_limit):
-                    process.wait_until_ready(overdue)
-                    return process.call(call, memory_limit, overdue)
+                    process.wait_until_ready(stop)
+                    return process.call(call, memory_limit, stop)
 
 
 POOL = Pool()

@@ -21,11 +21,14 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import cloudpickle
 
 _Memoized: Any = type(functools.cache(len))
+_DISPATCHER = functools.singledispatch(len).__code__
+_SHARED_GENERATORS = {"random": "random", "numpy.random": "rand"}
+"""Modules whose functions are methods of one hidden generator, and one such function."""
 _originals: weakref.WeakSet[type] = weakref.WeakSet()
 _copies: weakref.WeakSet[type] = weakref.WeakSet()
 _registry_lock = threading.RLock()
@@ -66,6 +69,22 @@ def _memoize(function: Any, maxsize: int | None, typed: bool) -> Any:
     return functools.lru_cache(maxsize, typed)(function)
 
 
+def _register(dispatcher: Any, cases: Mapping[type, Any]) -> None:
+    for kind, function in cases.items():
+        dispatcher.register(kind, function)
+
+
+def _is_users(function: Any) -> bool:
+    in_a_cell = function.__module__ == "__main__" or "<locals>" in function.__qualname__
+    return in_a_cell or is_local(sys.modules.get(function.__module__))
+
+
+def _reduce_generator(shared: str, generator: Any) -> Any:
+    if generator is pkgutil.resolve_name(shared):
+        return pkgutil.resolve_name, (shared,)
+    return generator.__reduce__()
+
+
 def _builtin_base(kind: type[BaseException]) -> Any:
     return next(base for base in kind.__mro__ if base.__module__ == "builtins")
 
@@ -99,16 +118,20 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reduce_exception(self, error: BaseException) -> Any:
         kind, base = type(error), _builtin_base(type(error))
         if kind is base or kind.__reduce__ is not base.__reduce__:
-            return NotImplemented
+            # Not left to copyreg, where Dask puts a reducer that takes the whole chain of causes.
+            return error.__reduce_ex__(5)
         # The default calls __init__ with `args`, which most exceptions with fields reject.
         return _load_exception, (kind, error.__reduce__()[1], error.__dict__)
 
     def reduce_code(self, value: Any) -> Any:
-        if isinstance(value, _Memoized):
-            module = sys.modules.get(value.__module__)
-            if value.__module__ == "__main__" or is_local(module) or "<" in value.__qualname__:
-                return _memoize, (value.__wrapped__, *value.cache_parameters().values())
-            return NotImplemented
+        # What functools' decorators make holds caches and locks, so each is made again.
+        if isinstance(value, functools.cached_property):
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
+        if isinstance(value, _Memoized) and _is_users(value):
+            return _memoize, (value.__wrapped__, *value.cache_parameters().values())
+        if isinstance(value, FunctionType) and value.__code__ is _DISPATCHER and _is_users(value):
+            cases = dict(vars(value)["registry"])
+            return functools.singledispatch, (cases.pop(object),), cases, None, None, _register
         reduced = super().reducer_override(value)
         if not isinstance(value, type) or reduced is NotImplemented or len(reduced) < 6:
             return reduced
@@ -121,11 +144,34 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         """Called for each class that is pickled by value."""
 
 
-_SPECIAL = (type, FunctionType, ModuleType, BaseException, _Memoized)
+_SPECIAL = (type, FunctionType, ModuleType, BaseException, _Memoized, functools.cached_property)
 _CLOUDPICKLE_TABLE = dict(cloudpickle.Pickler.dispatch_table.maps[0])
 
 
+class _WorkerPickler(_Pickler):
+    """Remembers installed classes and functions, since looking them up is most of a small frame."""
+
+    _installed: ClassVar[dict[int, object]] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, _SPECIAL) or id(value) in self._installed:
+            return NotImplemented
+        reduced = super().reducer_override(value)
+        named = reduced is NotImplemented and isinstance(value, type | FunctionType)
+        if named and not is_local(sys.modules.get(value.__module__)):
+            self._installed[id(value)] = value
+        return reduced
+
+
 class _KernelPickler(_Pickler):
+    def __init__(self) -> None:
+        super().__init__()
+        # After `from random import choice`, a copy would draw the same numbers in every task.
+        for module, name in _SHARED_GENERATORS.items():
+            if function := getattr(sys.modules.get(module), name, None):
+                reduce = functools.partial(_reduce_generator, f"{module}:{name}.__self__")
+                self.dispatch_table[type(function.__self__)] = reduce
+
     def sending(self, kind: type) -> None:
         if kind not in _copies:
             _originals.add(kind)
@@ -210,7 +256,7 @@ def unship(data: bytes) -> Any:
 
 def dumps(value: object) -> bytes:
     """Pickle on a worker, for `pickle.loads` in any process."""
-    return _Pickler().dumps(value)
+    return _WorkerPickler().dumps(value)
 
 
 def _succeeds(pickled: Callable[[object], bytes], value: object) -> bool:
