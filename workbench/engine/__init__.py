@@ -1,8 +1,26 @@
 """The engine: cuts a plan into stages, and runs each as a Dask graph."""
 
-from workbench.engine.execution import count, evaluate, execute
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from workbench.engine.options import Options
-from workbench.engine.result import Result
-from workbench.engine.stages import BROADCAST_LIMIT, partitions_of
 
 __all__ = ["BROADCAST_LIMIT", "Options", "Result", "count", "evaluate", "execute", "partitions_of"]
+
+# Loaded on first use: building a chain needs none of them, and a worker needs only its tasks.
+_MODULES = {"BROADCAST_LIMIT": "stages", "partitions_of": "stages", "Result": "result"}
+
+if TYPE_CHECKING:
+    from workbench.engine.execution import count, evaluate, execute
+    from workbench.engine.result import Result
+    from workbench.engine.stages import BROADCAST_LIMIT, partitions_of
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(
+            importlib.import_module(f"{__name__}.{_MODULES.get(name, 'execution')}"), name
+        )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.batch import Batch, Groups, Tuples, Values, concat
+from workbench.batch.compaction import compact
 from workbench.batch.keying import group
 from workbench.batch.sizes import slices, weight
 from workbench.engine.parcels import (
@@ -28,6 +29,7 @@ from workbench.engine.vectorized import Evaluator, record_error
 from workbench.keys import canonical
 from workbench.plan.aggregator import Fold
 from workbench.plan.functions import Constant, Function
+from workbench.plan.reshaping import Frozen
 from workbench.plan.source import Chunk
 
 
@@ -77,6 +79,8 @@ class Combiner(Sink):
         partial: list[Parcel] = []
         replayed: dict[Any, Any] = {}
         for chunk in chunks:
+            if isinstance(self.key, Frozen):  # packed once, as both the key and the value
+                chunk = Chunk(compact(chunk.batch, gathered.records), chunk.origin)
             values = evaluate(self.value, chunk)
             keys = gathered.add(chunk, values)
             sent.records_in += len(values)

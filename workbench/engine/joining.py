@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.batch import (
     Groups,
+    Indices,
     Values,
     concat,
 )
@@ -34,7 +35,7 @@ from workbench.engine.parcels import (
 from workbench.engine.task import Head, Operator, Relearn, Sink, Step, Task
 from workbench.engine.vectorized import Evaluator
 from workbench.errors import UsageError
-from workbench.keys import key_hash
+from workbench.keys import canonical_all, key_hash, key_hashes
 from workbench.plan.functions import RECORD, Function
 from workbench.plan.source import Chunk
 
@@ -75,14 +76,15 @@ class JoinMapper(Sink):
 
     def _flush(self, gathered: Gathered, task: Task, sent: Sent) -> None:
         keys, groups, records = gathered.take()
-        targets, reducers = self.router.targets(keys), self.router.reducers
+        (targets, hashed), reducers = self.router.route(keys), self.router.reducers
         hot, codes, copies = np.empty(0, np.intp), groups.codes, None
         if self.hot_from is not None:
             hot = np.flatnonzero(is_hot(groups.sizes, len(records), reducers, self.hot_from))
             sent.split_keys += keys.take(hot).rows()
         elif self.copied:
-            codes_of_copied = group(concat([keys, Values(list(self.copied))]))[1].codes[len(keys) :]
-            hot = np.unique(codes_of_copied[codes_of_copied < len(keys)])
+            wanted = set(canonical_all(list(self.copied)))
+            alike = np.flatnonzero(np.isin(hashed, key_hashes(list(wanted))))
+            hot = alike[[key in wanted for key in canonical_all(keys.take(alike).rows())]]
         if len(hot) and reducers > 1:
             # A hot key gets an extra entry for each reducer but its home.
             shifts = np.arange(1, reducers)
@@ -130,18 +132,32 @@ class JoinReducer(Head):
         for built, streamed in buckets(sides, self.weight, task):
             parcels = list(built)
             table, seen = Table(parcels, self.shape, matches), list[Parcel]()
+            found = [np.empty(0, np.intp)]
             for parcel in _bundled(streamed, seen if task.spec.measure else None, len(table.keys)):
                 if not self.split_keys:
                     self.router.verify(parcel.keys, self.index)
-                codes = table.codes(parcel.keys).repeat(parcel.counts)
+                found.append(table.find(parcel.keys))
+                each = (found[-1] if task.spec.measure else found.pop()).repeat(parcel.counts)
                 for start, batch in zip(count(0, 4 * SLICE), slices(parcel.payload, 4 * SLICE)):
-                    yield from table.probe(Chunk(batch), codes[start : start + len(batch)])
+                    yield from table.probe(Chunk(batch), each[start : start + len(batch)])
             yield from table.leftovers(self.split_keys)
-            lefts, rights = (parcels, seen) if self.shape.build_left else (seen, parcels)
-            if task.spec.measure and (both := lefts + rights):
-                keys, groups = group(concat([parcel.keys for parcel in both]))
-                tally.add(keys, groups, both, sum(len(parcel.keys) for parcel in lefts))
+            if task.spec.measure and (parcels or seen):
+                self._tally(tally, table, parcels, seen, np.concatenate(found))
         tally.load.records_out = matches.records_out
+
+    def _tally(
+        self, tally: KeyTally, table: Table, built: list[Parcel], seen: list[Parcel], found: Indices
+    ) -> None:
+        """Count both sides' keys. Only those that the table lacks are still to be grouped."""
+        keys, absent = table.keys, np.flatnonzero(found == len(table.keys))
+        if len(absent):
+            strangers = concat([parcel.keys for parcel in seen]).take(absent)
+            keys, groups = group(concat([keys, strangers]))
+            found[absent] = groups.codes[len(table.keys) :]
+        sides = [(built, table.key_codes), (seen, found)]
+        (lefts, left_codes), (rights, right_codes) = sides[:: 1 if self.shape.build_left else -1]
+        groups = Groups(np.concatenate([left_codes, right_codes]), len(keys))
+        tally.add(keys, groups, lefts + rights, len(left_codes))
 
 
 def _bundled(parcels: Iterator[Parcel], seen: list[Parcel] | None, keys: int) -> Iterator[Parcel]:
@@ -182,7 +198,7 @@ class BroadcastJoin(Operator):
             keys = evaluate(self.key, chunk)
             try:
                 key_hash(keys.row(0))  # what no shuffle could route is refused here too
-                codes = table.codes(keys)
+                found = table.find(keys)
             except (TypeError, UsageError):
                 check_keys(self.step, keys, chunk)
                 raise
@@ -192,7 +208,7 @@ class BroadcastJoin(Operator):
                 clashes = (names.keys() - shape.left_names.keys()) & shape.right_names.keys()
                 if not shape.build_left and clashes - set(shape.merge.shared):
                     raise Relearn(self.step.id, names)
-            yield from table.probe(Chunk(records, chunk.origin), codes)
+            yield from table.probe(Chunk(records, chunk.origin), found)
 
     def learn(self, lesson: dict[Any, None]) -> None:
         self.shape.left_names |= lesson

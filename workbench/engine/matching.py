@@ -123,6 +123,8 @@ class Table:
         self.shape, self.matches = shape, matches
         self.keys, groups = group(concat([parcel.keys for parcel in parcels]))
         counts = np.concatenate([np.empty(0, np.intp), *(parcel.counts for parcel in parcels)])
+        self.key_codes = groups.codes
+        """The index in `keys` of each key of each parcel."""
         self.groups = Groups(groups.codes.repeat(counts), groups.count)
         self.records = concat([parcel.payload for parcel in parcels])
         self.matched = np.zeros(groups.count + 1, np.bool_)  # the last stands for no key
@@ -147,21 +149,20 @@ class Table:
             codes[:-1][_unmatchable(self.keys)] = -1
         return codes
 
-    def codes(self, keys: Batch) -> Indices:
-        """Each key's index in the table, or -1."""
+    def find(self, keys: Batch) -> Indices:
+        """Each key's index in the table, or the table's size."""
         size = len(self.keys)
         if self.is_packed and is_packed(keys := compact(keys, size)):
             # The table's keys come first and are distinct, so their codes are their indices.
-            found = np.minimum(group(concat([self.keys, keys]))[1].codes[size:], size)
-        elif not isinstance(keys, Values) and (encoded := keys.encoded()):
-            return self.codes(Values(encoded[0].rows()))[encoded[1]]
-        else:
-            rows = canonical_all(keys.rows()) if self.shape.lookup else keys.rows()
-            found = np.fromiter(map(self._index.get, rows, repeat(size)), np.intp, len(rows))
-        return self._matchable[found]
+            return np.minimum(group(concat([self.keys, keys]))[1].codes[size:], size)
+        if not isinstance(keys, Values) and (encoded := keys.encoded()):
+            return self.find(Values(encoded[0].rows()))[encoded[1]]
+        rows = canonical_all(keys.rows()) if self.shape.lookup else keys.rows()
+        return np.fromiter(map(self._index.get, rows, repeat(size)), np.intp, len(rows))
 
-    def probe(self, chunk: Chunk, codes: Indices) -> Iterator[Chunk]:
-        for result in self._probe(chunk, codes):
+    def probe(self, chunk: Chunk, found: Indices) -> Iterator[Chunk]:
+        """The output for a chunk, given what `find` gave for each record."""
+        for result in self._probe(chunk, self._matchable[found]):
             self.matches.records_out += len(result.batch)
             yield result
 
@@ -214,8 +215,9 @@ class Table:
 
     def leftovers(self, split: Sequence[Any] = ()) -> Iterator[Chunk]:
         """What the table's own records give. The `split` keys were matched on other reducers."""
-        if split:
-            self.matched[self.codes(Values(list(split)))] = True
+        # A key that is hot in one mapper may have sent nothing to its home reducer.
+        if split and not self.matched[:-1].all():
+            self.matched[self._matchable[self.find(Values(list(split)))]] = True
         own, matched = ~self.copies[self.groups.codes], self.matched[self.groups.codes]
         self.matches.built_unmatched += int((own & ~matched).sum())
         if self.shape.needs_leftovers:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.batch import Batch
 from workbench.errors import Location
 from workbench.plan.nodes import Join, Node
 
@@ -39,8 +41,14 @@ class ReducerLoad:
     records_out: int = 0
     records_if_combined: int = 0
     """The sum of `KeyLoad.mappers` over all of its keys."""
-    top_keys: list[KeyLoad] = field(default_factory=list)
-    """Its largest keys by `records_in`, largest first: all of them if there are `keys` here."""
+    top_columns: Batch | None = field(default=None, repr=False)
+    """`top_keys` as columns, which cost almost nothing to gather and send."""
+
+    @cached_property
+    def top_keys(self) -> list[KeyLoad]:
+        """Its largest keys by `records_in`, largest first: all of them if there are `keys` here."""
+        loads = map(KeyLoad._make, self.top_columns.rows() if self.top_columns else ())
+        return sorted(loads, key=lambda load: -load.records_in)
 
 
 @dataclass

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.batch import Batch, Groups, Indices, concat
+from workbench.batch import Batch, Groups, Indices, Numbers, Tuples, concat
 from workbench.batch.compaction import compact
 from workbench.batch.keying import KeyCoder, hashes
 from workbench.batch.sizes import weight
 from workbench.engine.frames import Frame, FrameWriter, load
-from workbench.engine.measurements import KeyLoad, ReducerLoad
+from workbench.engine.measurements import ReducerLoad
 from workbench.engine.task import Step, Task
 from workbench.engine.vectorized import Evaluator, record_error
 from workbench.errors import RecordError, UsageError, WorkbenchError
@@ -111,16 +111,22 @@ class Router:
     partitioner: Partitioner | None
 
     def targets(self, keys: Batch) -> Indices:
+        return self.route(keys)[0]
+
+    def route(self, keys: Batch) -> tuple[Indices, Any]:
+        """Each key's reducer, and its hash."""
         try:
+            hashed = hashes(keys)
             if self.partitioner is None or type(self.partitioner) is Hash:
-                return spread(hashes(keys), self.reducers)
-            return self.partitioner.route(keys.rows(), self.reducers)
+                return spread(hashed, self.reducers), hashed
+            return self.partitioner.route(keys.rows(), self.reducers), hashed
         except Exception as error:
             raise self._blame(keys, error) from error
 
     def _blame(self, keys: Batch, error: Exception) -> RecordError:
         for key in keys.rows():
             try:
+                key_hash(key)
                 (self.partitioner or Hash())(key, self.reducers)
             except Exception as cause:
                 return vague(self.step, key, cause)
@@ -236,13 +242,16 @@ class KeyTally:
         self.load.records_if_combined += int(mappers.sum())
         self.keep_top(keys, records_in, sent, mappers, left)
 
-    def keep_top(self, keys: Batch, records_in: Any, sent: Any, mappers: Any, left: Any) -> None:
-        top = np.arange(len(keys))
-        if len(top) > self.kept:
-            # Ties go to the key met first, so that the choice is repeatable.
-            scores = top - np.maximum(records_in, sent) * len(top)
-            top = np.sort(np.argpartition(scores, self.kept)[: self.kept])
-        columns = (column[top].tolist() for column in (records_in, sent, mappers, left))
-        loads = self.load.top_keys + list(map(KeyLoad, keys.take(top).rows(), *columns))
-        loads.sort(key=lambda load: -max(load.records_in, load.records_sent))
-        self.load.top_keys = sorted(loads[: self.kept], key=lambda load: -load.records_in)
+    def keep_top(self, keys: Batch, *counts: Indices) -> None:
+        """Keep the largest of these keys and the earlier ones. `counts` are as in `KeyLoad`."""
+        loads = self._largest(Tuples(keys, *map(Numbers, counts)))
+        earlier = self.load.top_columns
+        self.load.top_columns = self._largest(concat([earlier, loads])) if earlier else loads
+
+    def _largest(self, loads: Batch) -> Batch:
+        if len(loads) <= self.kept:
+            return loads
+        records_in, sent = (np.asarray(part.numbers()) for part in Tuples.parts_of(loads, 5)[1:3])
+        # Ties go to the key met first, so that the choice is repeatable.
+        scores = np.arange(len(loads)) - np.maximum(records_in, sent) * len(loads)
+        return loads.take(np.sort(np.argpartition(scores, self.kept)[: self.kept]))
