@@ -201,7 +201,7 @@ class Builder:
         return self.root.get_by_label(label, exact=True).filter(visible=True)
 
     def expect_form(self, title):
-        expect(self.root.get_by_role("heading")).to_have_text(title)
+        expect(self.root.get_by_role("heading")).to_have_text([title])
 
     def add(self, title):
         self.press("Add step")

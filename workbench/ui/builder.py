@@ -18,7 +18,7 @@ from workbench.ui.session import Session
 from workbench.ui.snapshot import Snapshot
 from workbench.ui.tabs import Tabs
 from workbench.ui.toolbar import Toolbar
-from workbench.ui.widgets import classed, discard, show_if
+from workbench.ui.widgets import classed, discard, show_only
 from workbench.views import html
 
 _CSS = Path(__file__).with_name("builder.css").read_text(encoding="utf-8")
@@ -79,9 +79,8 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             "sources" if empty else self.session.screen if self.session.tab == "Preview" else ""
         )
         (self._body.add_class if empty else self._body.remove_class)("wb-bare")
-        show_if(self._editor.widget, screen == "step")
-        show_if(self._palette.widget, screen == "palette")
-        show_if(self._sources.widget, screen == "sources")
+        screens = {"step": self._editor, "palette": self._palette, "sources": self._sources}
+        show_only({name: view.widget for name, view in screens.items()}, screen)
 
     def close(self) -> None:
         """Stop any work, and free the widgets. `pipe` stays."""

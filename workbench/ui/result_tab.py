@@ -54,7 +54,7 @@ class ResultTab:
         self._chart = Slow(session)
         self._across = control(widgets.Dropdown, "Labels", "wb-inline")
         self._up = control(widgets.Dropdown, "Values", "wb-inline")
-        self._filling = False
+        self._filling = self._writing = False
         for axis in (self._across, self._up):
             axis.observe(lambda _change: None if self._filling else session.redraw(), "value")
         self._axes = row(self._across, self._up)
@@ -174,11 +174,12 @@ class ResultTab:
         ending, name = self._format.value, self._name.value.strip()
         if not name:
             raise UsageError("Give the file a name.")
-        if self._saving.busy:
+        if self._writing:
             self._session.message = Message("The last file is still being saved.")
             return
         self._saved.show(span("wb-soft", "Saving…"))
         path = Path(name.removesuffix(ending) + ending).expanduser()
+        self._writing = True
         self._saving.start(partial(self._write, self._outcome, path, ending))
 
     def _write(self, outcome: Outcome, wanted: Path, ending: str, _cancel: threading.Event) -> None:
@@ -192,9 +193,12 @@ class ResultTab:
                 shown: Pipe[object] = Pipe(nodes.Read(held, call=outcome.run.pipe.call))
                 getattr(shown, f"write_{_WRITERS[ending]}")(path)
             taken = f", since {wanted.name} exists" * (path != wanted)
-            self._saved.show(div("", html.badge("saved", "good"), f"{path}{taken}", role="status"))
+            said = div("", html.badge("saved", "good"), f"{path}{taken}", role="status")
         except Exception as error:
-            self._saved.show(div("wb-notice wb-error", worded(error), role="alert"))
+            said = div("wb-notice wb-error", worded(error), role="alert")
+        with self._session.lock:
+            self._writing = False
+            self._saved.show(said)
 
 
 def _figure(outcome: Outcome, view: str, across: Column, up: Column) -> Figure:

@@ -12,7 +12,7 @@ from workbench.ui.preview_tab import PreviewTab
 from workbench.ui.result_tab import ResultTab
 from workbench.ui.session import Session
 from workbench.ui.shuffle_tabs import ShuffleTab, SkewTab
-from workbench.ui.widgets import show_if, stack
+from workbench.ui.widgets import show_only, stack
 from workbench.views.html import Html
 
 _AFTER_A_RUN = {
@@ -51,8 +51,7 @@ class Tabs:
         session, name = self._session, self._session.tab
         if not session.state.steps:
             self._notice.show()
-            for page in self._pages.values():
-                show_if(page.widget, False)
+            self._show(None)
             return
         outcome = session.runner.outcome
         outdated = outcome is not None and not session.runner.current(session.state.built)
@@ -68,12 +67,15 @@ class Tabs:
         if ready and name not in self._pages:
             self._pages[name] = self._makers[name](session)
             self._page.children += (self._pages[name].widget,)
+        self._show(name if ready and session.screen == "step" else None)
         for other, page in self._pages.items():
-            show_if(page.widget, other == name and ready and session.screen == "step")
             faded = outdated and other in _AFTER_A_RUN
             (page.widget.add_class if faded else page.widget.remove_class)("wb-faded")
         if ready:
             self._pages[name].draw(*[outcome] * measured)
+
+    def _show(self, name: str | None) -> None:
+        show_only({other: page.widget for other, page in self._pages.items()}, name)
 
     def _tab(self, name: str, outdated: bool) -> Html:
         stale = outdated and name in _AFTER_A_RUN

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ipywidgets as widgets
@@ -33,6 +33,12 @@ def stack(*children: Any, css: str = "") -> Any:
 
 def show_if(widget: Any, visible: object) -> None:
     (widget.remove_class if visible else widget.add_class)("wb-hidden")
+
+
+def show_only(choices: Mapping[str, Any], chosen: str | None) -> None:
+    """Hides first, so that two are never on the page together."""
+    for name in sorted(choices, key=lambda name: name == chosen):
+        show_if(choices[name], name == chosen)
 
 
 def replace_children(box: Any, children: Sequence[Any]) -> None:
