@@ -32,7 +32,6 @@ class Cluster:
         home = self.folder / f"home-{len(self.processes)}"
         home.mkdir()
         variables = {"PYTHONHASHSEED": str(len(self.processes) + 1), "TMPDIR": str(home)}
-        variables["DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES"] = "1"
         options = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         options += ["--scheduler-file", self.folder / "scheduler.json"]
         with open(home / "log", "w") as log:

@@ -32,6 +32,7 @@ def start(kernel: int) -> int:
     # An interrupt reaches the whole process group; the kernel decides what it stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _die_with(kernel)
+    sys.dont_write_bytecode = True  # a .pyc would hide an edit made within the same second
     gc.freeze()
     gc.set_threshold(200_000, 50, 100)  # records rarely form cycles, and each pass is costly
     return os.getpid()
@@ -90,12 +91,8 @@ class _Follower:
         for name, module in new.items():
             if name.partition(".")[0] in compiled or not is_local(module):
                 self._modules.add(name)
-                continue
-            del sys.modules[name]
-            # Bytecode is matched by size and whole seconds, which a quick edit leaves the same.
-            with contextlib.suppress(OSError, TypeError, AttributeError):
-                if os.path.getmtime(module.__cached__) < os.path.getmtime(files[name] or ""):
-                    os.unlink(module.__cached__)
+            else:
+                del sys.modules[name]
 
 
 _follower = _Follower()
