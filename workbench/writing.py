@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 from workbench.errors import UsageError, brief
-from workbench.io.output.csv import Csv
-from workbench.io.output.destination import Destination, check_apart
-from workbench.io.output.excel import Excel
-from workbench.io.output.format import Format
-from workbench.io.output.json import Json
-from workbench.io.output.parquet import Parquet
-from workbench.io.output.staging import Staging
-from workbench.io.output.text import Text
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # the writers are imported on first use, to keep `import workbench` quick
+    from workbench.io.output.destination import Destination
+    from workbench.io.output.format import Format
     from workbench.plan.nodes import Node
 
 Where: TypeAlias = str | os.PathLike[str]
+
+
+def _destination(path: Where, overwrite: bool) -> Destination:
+    from workbench.io.output.destination import Destination
+
+    return Destination(path, overwrite)
 
 
 class Output:
@@ -70,7 +70,9 @@ class Writing:
 
         Holds one batch of records at a time.
         """
-        destination = Destination(path, overwrite)
+        from workbench.io.output.text import Text
+
+        destination = _destination(path, overwrite)
         return self._write(destination, Text(destination.compression, sep), compute)
 
     @overload
@@ -106,7 +108,9 @@ class Writing:
 
         Holds one batch of records at a time.
         """
-        destination = Destination(path, overwrite)
+        from workbench.io.output.csv import Csv
+
+        destination = _destination(path, overwrite)
         if delimiter is None:
             delimiter = "\t" if destination.ending == ".tsv" else ","
         format = Csv(destination.compression, delimiter, self.node.fields)
@@ -130,7 +134,9 @@ class Writing:
 
         Holds one batch of records at a time.
         """
-        destination = Destination(path, overwrite)
+        from workbench.io.output.json import Json
+
+        destination = _destination(path, overwrite)
         format = Json(destination.compression, array=destination.ending == ".json")
         return self._write(destination, format, compute)
 
@@ -153,7 +159,9 @@ class Writing:
 
         Holds one row group, about 32 MB, at a time.
         """
-        destination = Destination(path, overwrite)
+        from workbench.io.output.parquet import Parquet
+
+        destination = _destination(path, overwrite)
         format = Parquet(self.node.fields, one_file=not destination.is_folder)
         return self._write(destination, format, compute)
 
@@ -175,7 +183,9 @@ class Writing:
 
         Holds one batch of records at a time.
         """
-        return self._write(Destination(path, overwrite), Excel(self.node.fields), compute)
+        from workbench.io.output.excel import Excel
+
+        return self._write(_destination(path, overwrite), Excel(self.node.fields), compute)
 
 
 def run_all(*wanted: Writing | Output) -> list[Any]:
@@ -190,6 +200,8 @@ def run_all(*wanted: Writing | Output) -> list[Any]:
     Holds the records of the chains, but not those of the outputs.
     """
     from workbench.engine import execute
+    from workbench.io.output.destination import check_apart
+    from workbench.io.output.staging import Staging
     from workbench.views.progress import watched
 
     for one in wanted:

@@ -108,7 +108,7 @@ def _table(text: Sequence[str], dialect: Dialect, limit: int) -> _Table:
     table = _Table([], [0])
     try:
         for row in islice(reader, limit):
-            table.rows.append([cell.strip() for cell in row])
+            table.rows.append(list(map(str.strip, row)))
             table.starts.append(reader.line_num)
     except csv.Error:  # a cell past the module's limit: what came before it will do
         if not table.rows and len(text[0]) > _LONGEST_CELL:

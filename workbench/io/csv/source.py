@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 from workbench.errors import ReadError
@@ -93,8 +93,8 @@ class CsvFiles(TextSource):
         samples: dict[Dialect, dict[str, list[str]]] = {}
         for layout, rows, _ in heads:
             sample = samples.setdefault(layout.dialect, {})
-            for index, name in enumerate(layout.names):
-                sample.setdefault(name, []).extend(row[index] for row in rows if index < len(row))
+            for name, cells in zip(layout.names, zip_longest(*rows, fillvalue=""), strict=False):
+                sample.setdefault(name, []).extend(dict.fromkeys(cells))
         for dialect, sample in samples.items():
             schema.begin(dialect, sample.values(), _USUAL_MARKS.get(dialect.delimiter, ""))
             for name, values in sample.items():

@@ -27,7 +27,10 @@ class Start(NamedTuple):
 
 def extent(row: Sequence[str]) -> int:
     """The number of cells up to the last that is filled."""
-    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell), 0)
+    size = len(row)
+    while size and not row[size - 1]:
+        size -= 1
+    return size
 
 
 def _filled(row: Sequence[str]) -> int:

@@ -247,7 +247,9 @@ def _fitting(candidates: Sequence[Reading], texts: Sequence[str]) -> list[Readin
 def _spoiler(candidates: Sequence[Reading], texts: Sequence[str]) -> str | None:
     if EMPTY not in candidates:  # earlier values did fit
         return next(text for text in texts if not fits(candidates[0], text))
-    some = texts[:50]
+    some = texts[:20]
+    if all(kind_of(text) is str for text in some):  # plainly text
+        return texts[0] if _is_amount(texts[0]) else None
     best = max(candidates[:-1], key=lambda reading: sum(fits(reading, text) for text in some))
     odd = next(text for text in texts if not fits(best, text))
     mostly = 2 * sum(fits(best, text) for text in some) >= len(some)
