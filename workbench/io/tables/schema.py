@@ -102,6 +102,8 @@ class _Evidence:
     fitting: list[Reading]
     marks_unclear: bool
     """Whether nothing says if 1,234 is more than a thousand."""
+    points_unclear: bool
+    """Whether 1.234 may be more than a thousand, as decimal commas are usual in such files."""
     spoiler: str | None = None
     """The value that made text of a column of numbers or dates."""
     markers: set[str] = field(default_factory=set)
@@ -114,6 +116,9 @@ class _Evidence:
             other = replace(first, spelling="month first")
         elif self.marks_unclear and first.grouped and first.spelling == ".":
             other = Reading(float, ",")
+        elif self.points_unclear and first == Reading(float, "."):
+            has_points = Reading(float, ",") not in self.fitting
+            other = Reading(float, ",", grouped=True) if has_points else None
         return [first, other] if other and other in self.fitting else [first]
 
 
@@ -135,7 +140,9 @@ class Schema:
         mark = self.typing.decimal or _decimal_mark(sample)
         for name, dialects in self._columns.items():
             candidates = self._candidates(name, mark, usual)
-            dialects[dialect] = _Evidence(candidates, marks_unclear=not (mark or usual))
+            dialects[dialect] = _Evidence(
+                candidates, not (mark or usual), not mark and usual == ","
+            )
         return mark or ""
 
     def _candidates(self, name: str, mark: str | None, usual: str) -> list[Reading]:
@@ -219,7 +226,8 @@ class Schema:
         spoiler = next((e.spoiler for e in dialects if e.spoiler), None)
         unclear = self._unclear(name)
         if unclear and unclear.type in (int, float):
-            words = "text, because its commas may mark decimals or thousands (set decimal=)"
+            marks = "commas" if unclear.grouped else "points"
+            words = f"text, because its {marks} may mark decimals or thousands (set decimal=)"
         elif unclear:
             words = "text, because day and month cannot be told apart (set day_first=)"
         elif spoiler and _is_amount(spoiler):
