@@ -29,6 +29,9 @@ class Item:
         """A keyed item's key, in a form that is equal for the keys of one group."""
         return canonical(frozen(self.record[0]))
 
+    def __repr__(self) -> str:
+        return f"Item({show(self.record, 200)})"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Phase:

@@ -19,13 +19,11 @@ MAX_COLUMNS = 40
 # Text takes the page's colour and the rest is translucent, so that any theme suits it.
 STYLE = """<style>
 .wb{line-height:1.45;min-width:0;max-width:100%}
-.wb .wb-head{font-weight:600;margin:12px 0 4px;overflow-wrap:anywhere}
+.wb .wb-head{margin:12px 0 4px;overflow-wrap:anywhere}
+.wb .wb-head>b{font-weight:600}
 .wb .wb-text,.wb .wb-note{margin:4px 0;max-width:820px;overflow-wrap:anywhere}
 .wb .wb-note{opacity:.72;font-size:.92em}
-.wb .wb-badge{border-radius:9px;padding:1px 8px;margin-right:6px;font-size:.88em;
-font-weight:600;white-space:nowrap;background:#8883}
-.wb .wb-good{background:#009e7340}.wb .wb-warn{background:#e69f0055}
-.wb .wb-bad{background:#d55e0055}
+.wb .wb-badge{font-size:.88em;font-weight:600;white-space:nowrap}
 .wb .wb-scroll{overflow-x:auto}
 .wb .wb-table{border-collapse:collapse;margin:4px 0;table-layout:auto;font-size:.95em;
 color:inherit;font-variant-numeric:tabular-nums}
@@ -44,6 +42,12 @@ background:#8882;color:inherit;border-radius:4px;padding:1px 4px}
 .wb .wb-columns>div{min-width:0}
 .wb img{max-width:100%;height:auto}
 </style>"""
+_TONES = {
+    "plain": "136,136,136,0.2",
+    "good": "0,158,115,0.25",
+    "warn": "230,159,0,0.33",
+    "bad": "213,94,0,0.33",
+}
 
 
 class Html(str):
@@ -63,14 +67,17 @@ def join(parts: Iterable[object]) -> Html:
     return Html("".join(map(escape, parts)))
 
 
-def tag(name: str, *parts: object, css: str = "") -> Html:
+def tag(name: str, *parts: object, css: str = "", style: str = "") -> Html:
     """An element around `parts`, with the classes `css`.
+
+    An untrusted notebook loses its style sheets, so what legibility needs goes in `style`.
 
     >>> tag("b", "<i>")
     '<b>&lt;i&gt;</b>'
     """
-    classes = f' class="{html.escape(css)}"' if css else ""
-    return Html(f"<{name}{classes}>{join(parts)}</{name}>")
+    given = {"style": style, "class": css}
+    attributes = "".join(f' {key}="{html.escape(value)}"' for key, value in given.items() if value)
+    return Html(f"<{name}{attributes}>{join(parts)}</{name}>")
 
 
 def block(*parts: object) -> Html:
@@ -79,7 +86,7 @@ def block(*parts: object) -> Html:
 
 
 def heading(*parts: object) -> Html:
-    return tag("div", *parts, css="wb-head")
+    return tag("div", tag("b", *parts), css="wb-head")
 
 
 def text(*parts: object) -> Html:
@@ -92,7 +99,8 @@ def note(*parts: object) -> Html:
 
 def badge(label: str, tone: str = "plain") -> Html:
     """A small label whose `tone` is plain, good, warn or bad."""
-    return tag("span", label, css=f"wb-badge wb-{tone}")
+    look = f"background-color:rgba({_TONES[tone]});border-radius:9px;padding:1px 8px"
+    return join([tag("b", label, css=f"wb-badge wb-{tone}", style=look), " "])
 
 
 def code(source: str) -> Html:

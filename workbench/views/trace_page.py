@@ -15,27 +15,27 @@ SHOWN_ITEMS = 12
 SHOWN_MACHINES = 8
 _NARROW = 4
 _TINTS = ("1b7fc0", "e69f00", "009e73", "cc79a7", "56b4e9", "d55e00", "b5a800", "8866cc")
+# What is left of the layout in an untrusted notebook, which loses `STYLE`.
+_CELL = "display:table-cell;vertical-align:top;padding:2px 5px 5px"
 
 STYLE = Html(
     """<style>
 .wb .wb-phase{display:flex;gap:10px;margin:5px 0;break-inside:avoid;max-width:1100px}
 .wb .wb-about{flex:0 0 180px;line-height:1.25}
-.wb .wb-machines{flex:1;min-width:0;display:grid;gap:5px;
+.wb .wb-machines{flex:1;min-width:0;display:grid!important;gap:5px;
 grid-template-columns:repeat(auto-fit,minmax(150px,1fr))}
-.wb .wb-machine{border:1px solid #8885;border-radius:6px;padding:2px 5px 5px;min-width:0}
+.wb .wb-machine{border:1px solid #8885;border-radius:6px;min-width:0}
 .wb .wb-machine .wb-note{margin:0;font-size:.8em}
 .wb .wb-items{display:flex;flex-wrap:wrap;gap:3px;align-items:center}
 .wb .wb-item{font:.85em/1.35 var(--jp-code-font-family,monospace);padding:1px 5px;
-border-radius:4px;background:#8882;overflow-wrap:anywhere;print-color-adjust:exact}
+border-radius:4px;overflow-wrap:anywhere;print-color-adjust:exact}
 .wb .wb-lit{outline:1.5px solid currentColor;outline-offset:-1px;font-weight:700}
 .wb .wb-dim{opacity:.4}
 .wb .wb-network{border-top:2px dashed #8888;margin:9px 0;max-width:1100px}
 /* Reopened without their kernel, the controls above would show an error in their place. */
 .jp-OutputArea-child:has(+* .wb-phase)>.jp-OutputArea-output.jupyter-widgets:not(:has(*))
 {display:none}
-"""
-    + "".join(f".wb .wb-to{i}{{background:#{tint}44}}" for i, tint in enumerate(_TINTS))
-    + "</style>"
+</style>"""
 )
 
 
@@ -121,16 +121,19 @@ def _machine(job: Job, phase: Phase, index: int, lit: set[Item] | None, most: in
     items = phase.items[index]
     chips = []
     for item in _shown_items(items, lit, most):
-        css = ["wb-item"]
+        css, tint = "wb-item", "background-color:rgba(136,136,136,0.13)"
         if item.reducer is not None:
-            css.append(f"wb-to{item.reducer % len(_TINTS)}")
+            red, green, blue = bytes.fromhex(_TINTS[item.reducer % len(_TINTS)])
+            tint = f"background-color:rgba({red},{green},{blue},0.27)"
         if lit is not None:
-            css.append("wb-lit" if item in lit else "wb-dim")
-        chips.append(tag("div", item_text(job, phase, item), css=" ".join(css)))
+            css += " wb-lit" if item in lit else " wb-dim"
+        chips.append(
+            html.join([tag("code", item_text(job, phase, item), css=css, style=tint), " "])
+        )
     if len(items) > len(chips):
         chips.append(html.note(f"and {len(items) - len(chips):,} more"))
     name = html.note(machine_name(job, phase, index))
-    return tag("div", name, tag("div", *chips, css="wb-items"), css="wb-machine")
+    return tag("div", name, tag("div", *chips, css="wb-items"), css="wb-machine", style=_CELL)
 
 
 def phase_row(job: Job, phase: Phase, lit: set[Item] | None, most: int) -> Html:
@@ -140,8 +143,15 @@ def phase_row(job: Job, phase: Phase, lit: set[Item] | None, most: int) -> Html:
         held = phase.size - sum(len(phase.items[index]) for index in shown)
         machines.append(html.note(f"and {hidden:,} more, with {counted(held, 'record')}"))
     name = tag("b", f"{job.phases.index(phase) + 1}. {phase.name}")
-    about = tag("div", name, html.note(explanation(job, phase)), css="wb-about")
-    return tag("div", about, tag("div", *machines, css="wb-machines"), css="wb-phase")
+    about = tag(
+        "div",
+        name,
+        html.note(explanation(job, phase)),
+        css="wb-about",
+        style=f"{_CELL};width:180px",
+    )
+    cells = tag("div", *machines, css="wb-machines", style="display:table-cell")
+    return tag("div", about, cells, css="wb-phase")
 
 
 def rows(
