@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.diagnose.comparison import inquiry
 from workbench.diagnose.comparison.sameness import Grade, as_multisets, grade
 from workbench.engine.options import Options
 from workbench.errors import Cancelled, RecordError, TrappedWarning
@@ -104,3 +105,30 @@ def test_cancel_stops_the_run_on_one_machine():
 def test_types_count_and_rounding_is_relative(a, b, expected):
     assert grade(a, b) is expected
     assert as_multisets([a, "x"], ["x", b]).grade is expected
+
+
+def test_the_flights_are_compared_whole():
+    limits = comparison.MAX_BYTES, comparison.MAX_RECORDS
+    assert inquiry.sampled(wb.datasets.flights().node, Options(), *limits)[1] is None
+
+
+def test_a_zero_that_wins_under_every_split_is_told():
+    def largest(numbers):
+        return wb.from_records(numbers, partitions=2).reduce(max, zero=int).compare()
+
+    below = largest([-1, -2, -3])
+    assert below.ok and "f(0, -1) = 0, not -1" in below.notes[0]
+    assert largest([1, 2, 3]).notes == []
+
+
+def test_a_side_without_differing_records_is_not_listed():
+    found = wb.from_records([1]).compare(expected=[1, 2])
+    assert "Expected, 1 differing record" in repr(found) and "0 differing" not in repr(found)
+
+
+def test_the_times_of_a_tiny_job_say_what_they_measure():
+    def words(single):
+        figure = comparison.Comparison("identical", "", seconds=0.2, single_seconds=single).plot()
+        return " ".join(text.get_text() for text in figure.axes[0].texts)
+
+    assert "handing it out" in words(0.001) and "handing it out" not in words(1.0)

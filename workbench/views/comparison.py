@@ -29,7 +29,7 @@ class _Default(enum.Enum):
 
 NOT_GIVEN: Final = _Default.NOT_GIVEN
 
-MAX_BYTES, MAX_RECORDS = 40 << 20, 2_000_000
+MAX_BYTES, MAX_RECORDS = 50 << 20, 2_000_000
 """A source past either limit is compared on a sample of about a quarter of that limit."""
 
 _SHOWN = 8
@@ -85,7 +85,7 @@ class Comparison:
     def __repr__(self) -> str:
         lines = [f"{self.verdict}: {self.summary}", *evidence_lines(self)]
         for title, records, total in self._differences():
-            lines.append(f"{title}, {counted(total, 'differing record')}{':' * bool(total)}")
+            lines += [f"{title}, {counted(total, 'differing record')}:"] * bool(total)
             lines += [f"  {show(record, 160)}" for record in records]
             lines += ["  …"] * (total > len(records))
         return "\n".join([*lines, *self.notes])

@@ -118,6 +118,12 @@ def idle_zero(node: Node, inputs: Inputs) -> Finding | None:
     return _first(laws.zero_fault(fresh(fold), []) for fold, _ in folds if _has_own_merge(fold))
 
 
+def absorbing_zero(node: Node, inputs: Inputs) -> Finding | None:
+    """A zero that changes a value alike under every split, as 0 does for the `max` of -1."""
+    groups = _groups(node, inputs, None, _has_own_merge)
+    return _first(laws.zero_fault(fresh(fold), items) for fold, items in groups)
+
+
 def not_commutative(node: Node, inputs: Inputs) -> Finding | None:
     groups = _groups(node, inputs, None, _has_own_merge)
     return _first(laws.order_fault(fresh(fold), items) for fold, items in groups)

@@ -202,6 +202,11 @@ def _notes(node: Node, inputs: causes.Inputs) -> Iterator[str]:
         )
     elif found := causes.not_commutative(node, inputs):
         yield findings.not_commutative(step, found)
+    if causes.combines(node) and (found := causes.absorbing_zero(node, inputs)):
+        yield (
+            f"{step} has {found.cause}: {found.calculation}. One machine does the same, "
+            "so check that this is meant."
+        )
     if causes.reads_clock(node, inputs):
         yield f"{step} reads the clock. That changed no result just now, but may on another day."
     if found := causes.reducer_mutation(node, inputs):
