@@ -133,3 +133,44 @@ def test_the_three_origins_of_the_flights():
     delays = wb.datasets.flights().group_by("origin", partitions=8)
     skew = skew_of(delays.aggregate(agg.median("dep_delay")))
     assert (skew.cause, skew.keys) == ("fewer keys than reducers", ["EWR", "JFK", "LGA"])
+
+
+def test_uneven_counts_do_not_hide_costly_records():
+    def slow_on_3(values):
+        time.sleep(0.8 * (values[0] == 3))
+        return len(values)
+
+    keys = wb.from_records(range(2000), partitions=4).map("_ % 40")
+    crowded = keys.group_by(partitions=4, partitioner=lambda key, n: key % 5 % n)
+    skew = skew_of(crowded.map_groups(slow_on_3))
+    assert [finding.cause for finding in skew.findings] == ["costly records", "colliding keys"]
+
+
+def test_a_hot_key_whose_work_grows_fast_is_only_hot(data):
+    def slow_when_large(values):
+        time.sleep(0.5 * (len(values) > 100))
+        return len(values)
+
+    skew = skew_of(data.grouped({"hot": 6000} | data.light()).map_groups(slow_when_large))
+    assert [finding.cause for finding in skew.findings] == ["hot key"]
+
+
+def multiplying(**options):
+    left = wb.from_records([{"k": max(i, 49), "x": i} for i in range(2000)], partitions=4)
+    right = wb.from_records([{"k": max(i, 99) - 50, "y": i} for i in range(200)])
+    return left.join(right, "k", **options)
+
+
+@pytest.mark.parametrize("how", ["inner", "outer"])
+@pytest.mark.parametrize("strategy", ["auto", "broadcast", "shuffle"])
+def test_a_join_that_multiplies_is_told_under_any_strategy(strategy, how):
+    run = multiplying(strategy=strategy, how=how).run()
+    assert run.joins[0].skew.cause == "join multiplies records"
+    assert "skewed" in run.summary and run.joins[0].skew.sentence in repr(run)
+    assert "paired with every right one" in run.advise().notes[0]
+
+
+def test_a_broadcast_join_is_not_blamed_for_uneven_input():
+    left = wb.from_chunks([[(i % 10, i) for i in range(n)] for n in (3000, 10, 10)])
+    run = left.join_by_key(wb.from_records([(i % 10, i) for i in range(30)])).run()
+    assert (run.joins[0].strategy, run.joins[0].skew.cause) == ("broadcast", None)

@@ -25,6 +25,10 @@ from workbench.plan.nodes import Aggregate, Join, Node, Strategy
 
 WORTHWHILE = 0.85
 """A remedy must bring the largest load down to this share: less could be lost in the error."""
+MULTIPLYING = (
+    "Every left record of a key is paired with every right one. If that is not meant, "
+    "join on more fields, or use distinct or aggregate on one side first."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -240,15 +244,15 @@ class Adviser:
         """What no remedy can change."""
         causes = {finding.cause for finding in self.found.findings if not finding.at_mappers}
         if self.found.cause == skew.COSTLY_RECORDS:
+            routing = "The record counts are even, so no routing would help."
+            if len(self.found.findings) > 1:
+                routing = "Even record counts would leave the costly records as slow as they are."
             yield (
-                "The record counts are even, so no routing would help. Make the work on the costly "
-                "records cheaper, or use more partitions so that other work goes on beside them."
+                f"{routing} Make the work on the costly records cheaper, or use more partitions "
+                "so that other work goes on beside them."
             )
         elif self.found.cause == skew.JOIN_MULTIPLIES:
-            yield (
-                "Every left record of a key is paired with every right one. If that is not meant, "
-                "join on more fields, or use distinct or aggregate on one side first."
-            )
+            yield MULTIPLYING
         elif causes and self.weights.heaviest * self.reducers > self.weights.total:
             yield from self._must_meet()
 

@@ -10,6 +10,7 @@ from typing import Any, Final, NamedTuple
 from workbench.diagnose import loads, stages
 from workbench.diagnose.wording import counted, listed, percent, show
 from workbench.engine.measurements import (
+    JoinLog,
     KeyLoad,
     Measurements,
     ShuffleLog,
@@ -91,8 +92,8 @@ def diagnose(log: ShuffleLog, measurements: Measurements) -> Skew:
         *(_uneven_chunks(log, side, measurements) for side in stages.sides(log)),
     ]
     findings = sorted(filter(None, by_count), key=lambda finding: -finding.excess)
-    if not findings and (costly := _slow_task(log, measurements) or _large_records(log)):
-        findings = [costly]
+    if costly := _slow_task(log, measurements, findings) or _large_records(log, findings):
+        findings.insert(0, costly)
     keys, total = loads.measured_keys(log), loads.records_in(log)
     ratio = loads.ratio(loads.reducer_loads(log))
     top_share = keys[0].records_in / total if keys and total else 0.0
@@ -210,6 +211,24 @@ def _multiplying_join(log: ShuffleLog) -> Finding | None:
     return Finding(JOIN_MULTIPLIES, sentence, [load.key for load in keys], excess(made))
 
 
+def diagnose_broadcast(log: JoinLog, measurements: Measurements) -> Skew:
+    """The skew of a broadcast join, which has no reducers: each chunk makes its own matches."""
+    made = measurements.records_out.get(log.node, [])
+    streamed = measurements.records_out.get(log.node.inputs[log.broadcast_side == "left"], [])
+    made = made[: len(streamed)]  # any further partition holds the table's unmatched records
+    ratio = loads.ratio(made)
+    if not excess(made) or made[index := _busiest(made)] < 2 * streamed[index]:
+        return Skew(ratio, 0.0, None, [], "No chunk multiplies records far more than the others.")
+    if excess(streamed) and ratio < ALARM_RATIO * loads.ratio(streamed):
+        return Skew(ratio, 0.0, None, [], "The join's output is only as uneven as its input.")
+    sentence = (
+        f"The join multiplies records: chunk {index} turns {streamed[index]:,} into "
+        f"{made[index]:,}, {ratio:.1f}× the mean."
+    )
+    finding = Finding(JOIN_MULTIPLIES, sentence, (), excess(made))
+    return Skew(ratio, 0.0, JOIN_MULTIPLIES, [], sentence, findings=[finding])
+
+
 def _uneven_chunks(log: ShuffleLog, side: str, measurements: Measurements) -> Finding | None:
     sizes = stages.chunk_loads(log, side, measurements)
     nodes = stages.feeding(stages.side_input(log, side), measurements)
@@ -242,14 +261,27 @@ def _outlier(costs: Sequence[float], counts: Sequence[int], least: float) -> int
     return index if far else None
 
 
-def _slow_task(log: ShuffleLog, measurements: Measurements) -> Finding | None:
+def _explained(log: ShuffleLog, index: int, findings: Sequence[Finding]) -> bool:
+    """Whether a reducer's cost may come from counts: work can grow faster than a key's records."""
+    causes = {finding.cause for finding in findings if not finding.at_mappers}
+    largest = [max((k.records_sent for k in r.top_keys), default=0) for r in log.reducers]
+    own = largest.pop(index)
+    usual = statistics.median_low(size for size in largest if size) if any(largest) else 0
+    return JOIN_MULTIPLIES in causes or (bool(causes) and own >= ALARM_RATIO * usual)
+
+
+def _slow_task(
+    log: ShuffleLog, measurements: Measurements, findings: Sequence[Finding]
+) -> Finding | None:
     # The sentences hold no times, so that they read the same in every run.
     seconds = [reducer.own_seconds for reducer in log.reducers]
     finished = [reducer.records if reducer.seconds else 0 for reducer in log.reducers]
     index = _outlier(seconds, finished, MIN_EXCESS_SECONDS)
-    if index is not None:
+    if index is not None and not _explained(log, index, findings):
         return _costly_reducer(log, index, "takes several times as long")
     for side in stages.sides(log):
+        if any(finding.side == side for finding in findings):
+            continue
         mappers = [mapper for mapper in log.mappers if mapper.side == side]
         counts = stages.chunk_loads(log, side, measurements)
         index = _outlier([mapper.own_seconds for mapper in mappers], counts, MIN_EXCESS_SECONDS)
@@ -267,10 +299,10 @@ def _slow_task(log: ShuffleLog, measurements: Measurements) -> Finding | None:
     return None
 
 
-def _large_records(log: ShuffleLog) -> Finding | None:
+def _large_records(log: ShuffleLog, findings: Sequence[Finding]) -> Finding | None:
     sizes = [reducer.bytes for reducer in log.reducers]
     index = _outlier(sizes, loads.reducer_loads(log), MIN_EXCESS_BYTES)
-    if index is None:
+    if index is None or _explained(log, index, findings):
         return None
     return _costly_reducer(log, index, "receives several times as many bytes")
 

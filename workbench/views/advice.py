@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
-from workbench.diagnose.remedies import Adviser, Remedy
+from workbench.diagnose.remedies import MULTIPLYING, Adviser, Remedy
 from workbench.views import html
 from workbench.views.displayed import Displayed, Part
 
@@ -29,6 +29,7 @@ class Advice(Displayed, Sequence[Remedy]):
                 self._titles[index] = shuffle.title
                 self._remedies += adviser.remedies()
                 notes += adviser.notes()
+        notes += [MULTIPLYING for join in run.joins if join.multiplies_unevenly]
         self.notes = list(dict.fromkeys(notes))
 
     def __len__(self) -> int:
@@ -46,7 +47,7 @@ class Advice(Displayed, Sequence[Remedy]):
 
     @property
     def sentence(self) -> str:
-        if not self._titles:
+        if not self._titles and not self.notes:
             return "No shuffle is skewed, so there is nothing to remedy."
         if not self:
             return "No change of setting would help."

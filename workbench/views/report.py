@@ -49,7 +49,7 @@ def _parts(run: Run[Any]) -> Iterator[Part]:
     yield from run.parts(REPORTED_RECORDS)
     workers = len({task.worker for task in run.measurements.tasks})
     yield html.note(f"The run took {run.seconds:.2f} s. Workers used: {workers}.")
-    if any(shuffle.skew.cause for shuffle in run.shuffles):
+    if any(s.skew.cause for s in run.shuffles) or any(j.skew.cause for j in run.joins):
         yield html.tag("h2", "What would help")
         yield from run.advise().parts()
 

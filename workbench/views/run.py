@@ -78,7 +78,8 @@ class Run(Displayed, Generic[T]):
     @cached_property
     def joins(self) -> list[JoinSummary]:
         """Each join, with its unmatched records counted."""
-        return [JoinSummary(log) for log in self.measurements.joins if not log.node.lookup]
+        logs = self.measurements.joins
+        return [JoinSummary(log, self.measurements) for log in logs if not log.node.lookup]
 
     def advise(self) -> Advice:
         """The remedies that would lower a skewed shuffle's largest load, best first."""
@@ -125,6 +126,8 @@ class Run(Displayed, Generic[T]):
                 "It is" if len(self.shuffles) == 1 else f"{skewed} {'are' if skewed > 1 else 'is'}"
             )
             sentence += f" {which} skewed: advise() says what would help."
+        elif any(join.multiplies_unevenly for join in self.joins):
+            sentence += " A join is skewed: it multiplies records."
         return sentence
 
     @property

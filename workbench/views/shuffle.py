@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from workbench.diagnose import loads, stages
-from workbench.diagnose.skew import Skew, diagnose
+from workbench.diagnose.skew import Skew, diagnose, diagnose_broadcast
 from workbench.diagnose.wording import counted, listed, percent
 from workbench.engine.measurements import JoinLog, Measurements, ShuffleLog
 from workbench.errors import UsageError
@@ -174,12 +174,25 @@ class Shuffle(Displayed):
 class JoinSummary:
     """How many records a join matched. An inner join drops the unmatched ones."""
 
-    def __init__(self, log: JoinLog) -> None:
-        self.log = log
+    def __init__(self, log: JoinLog, measurements: Measurements) -> None:
+        self.log, self._measurements = log, measurements
         self.title, self.how, self.strategy = log.node.call.label, log.node.how, log.strategy
         self.left_records, self.right_records = log.left_records, log.right_records
         self.left_unmatched, self.right_unmatched = log.left_unmatched, log.right_unmatched
         self.records_out, self.split_keys = log.records_out, log.split_keys
+
+    @cached_property
+    def skew(self) -> Skew:
+        """The skew of its shuffle or, where it was broadcast, of the chunks that it made."""
+        for shuffle in self._measurements.shuffles:
+            if shuffle.node is self.log.node:
+                return diagnose(shuffle, self._measurements)
+        return diagnose_broadcast(self.log, self._measurements)
+
+    @property
+    def multiplies_unevenly(self) -> bool:
+        """Whether it is skewed with no shuffle to say so."""
+        return self.strategy == "broadcast" and self.skew.cause is not None
 
     @property
     def sentence(self) -> str:
@@ -199,7 +212,9 @@ class JoinSummary:
         ):
             matches = "Every record has a match."
         sentence = f"{method}, giving {counted(self.records_out, 'record')}. {matches}"
-        if self.records_out > 2 * (self.left_records + self.right_records):
+        if self.multiplies_unevenly:
+            sentence += f" {self.skew.sentence}"
+        elif self.records_out > 2 * (self.left_records + self.right_records):
             sentence += " Keys repeat on both sides, so the join multiplies records."
         return sentence
 
