@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dis
+import inspect
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, TypeVar
@@ -27,16 +29,25 @@ T = TypeVar("T")
 MAX_ROUNDS = 1000
 
 
+def _needs_one_argument(function: Any) -> bool:
+    with suppress(TypeError, ValueError):  # not all callables have a signature
+        parameters = inspect.signature(function).parameters.values()
+        needed = [p.kind for p in parameters if p.default is p.empty and p.kind < p.KEYWORD_ONLY]
+        return len(needed) == 1 and needed[0] != inspect.Parameter.VAR_POSITIONAL
+    return False
+
+
 @calls.step("wb")
 def iterate(
     state: Pipe[T],
     step: Callable[[Pipe[T]], Pipe[T]],
     *,
     times: int | None = None,
-    until: Callable[[Pipe[T], Pipe[T]], bool] | None = None,
+    until: Callable[[Pipe[T]], bool] | Callable[[Pipe[T], Pipe[T]], bool] | None = None,
 ) -> Pipe[T]:
     """Apply `step` to the state `times` times, or until `until(before, after)` is true.
 
+    An `until` of one argument gets the new state alone.
     Each round is stored and the chain starts afresh, so the last costs no more than the first.
 
     >>> wb.iterate(wb.from_records([1]), lambda state: state.map("_ * 2"), times=10).collect()
@@ -47,15 +58,17 @@ def iterate(
     if not callable(step) or not (until is None or callable(until)):
         raise UsageError("step and until must be functions of chains.")
 
+    test: Any = until
+    states = 1 if _needs_one_argument(until) else 2
+
     def stop(before: Node, after: Node) -> bool:
-        assert until is not None
-        answer: object = until(Pipe(before), Pipe(after))
+        answer: object = test(*(Pipe(before), Pipe(after))[-states:])
         if isinstance(answer, Pipe):
             raise UsageError("until must give True or False, not a Pipe. End it with item().")
         return bool(answer)
 
     takes(step, 1, "step(state)")
-    takes(until, 2, "until(before, after)")
+    takes(until, states, "until(state) or until(before, after)")
 
     def advance(node: Node) -> Node:
         following: object = step(Pipe(node))

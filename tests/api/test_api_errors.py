@@ -208,7 +208,7 @@ ROWS = wb.from_records([{"a": 1, "b": 2}])
         (lambda: ROWS.join(ROWS, "a", suffix=""), "suffix"),
         (lambda: list(ROWS), "collect"),
         (lambda: wb.iterate(ROWS, lambda state: state), "times"),
-        (lambda: wb.iterate(ROWS, lambda state: state, until=lambda new: True), "before, after"),
+        (lambda: wb.iterate(ROWS, lambda state: state, until=lambda: True), "before, after"),
         (lambda: wb.map_reduce(ROWS, "[]", lambda values: 1), r"reducer\(key, values\)"),
         (lambda: wb.map_reduce(ROWS, "[]", "sum(value)"), "'values'"),
     ],

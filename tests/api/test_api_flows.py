@@ -129,3 +129,20 @@ def test_a_combiner_saves_traffic_and_must_keep_its_key():
     assert (shuffle.records_in, shuffle.records_sent) == (5, 2)
     with pytest.raises(wb.WorkbenchError, match="the same key"):
         wb.map_reduce(lines, ones, total, combiner=lambda k, vs: iter([("z", 1)])).collect()
+
+
+@pytest.mark.parametrize(
+    "until", [lambda state: state.item() > 20, lambda state, most=20: state.item() > most]
+)
+def test_until_may_take_the_new_state_alone(run, until):
+    assert run(wb.iterate(wb.from_records([1]), doubled, until=until)) == [32]
+
+
+def test_a_sample_of_a_sample_draws_new_lots(run):
+    keys = wb.from_records(range(2000)).distinct()
+    assert 420 < len(run(keys.sample(0.5).sample(0.5))) < 580
+
+
+def test_monoid_takes_its_arguments_by_name(run):
+    product = agg.monoid(zero_factory=lambda: 1, merge="a * b")
+    assert run(wb.from_records([2, 3]).aggregate(product)) == [6]

@@ -128,12 +128,12 @@ _assemble = step("agg")(_from_functions)
 
 
 @step("agg")
-def monoid(zero: Callable[[], Any], merge: Binary, of: Given = None) -> Fold:
-    """Your own aggregator, for values that `merge` joins associatively, starting from `zero()`.
+def monoid(zero_factory: Callable[[], Any], merge: Binary, of: Given = None) -> Fold:
+    """Your own aggregator, for values that `merge` joins associatively, from `zero_factory()`.
 
     >>> wb.from_records([2, 3, 4]).aggregate(agg.monoid(lambda: 1, "a * b")).item()
     24
 
     Holds one value a key.
     """
-    return Assembled(of, zero, merge, merge)
+    return Assembled(of, zero_factory, merge, merge)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import enum
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Final
+
+import numpy as np
 
 from workbench.agg.base import Builtin, close, leading, numeric_order, pick
 from workbench.agg.gather import Gather
@@ -87,8 +91,28 @@ class Together(Builtin):
         )
 
 
+_CONTAINERS = (list, set, dict, deque, bytearray, np.ndarray)
+_ATOMS = frozenset([int, float, str, bool, type(None)])
+
+
+def _own(value: Any, depth: int = 3) -> Any:
+    """`value` in containers of its own, since records may share theirs, as after a join."""
+    if type(value) in _ATOMS or not depth:
+        return value
+    if type(value) is tuple:
+        plain = _ATOMS.issuperset(map(type, value))
+        return value if plain else tuple([_own(part, depth - 1) for part in value])
+    if not isinstance(value, _CONTAINERS):
+        return value
+    own: Any = copy.copy(value)
+    if isinstance(value, dict) and not _ATOMS.issuperset(map(type, value.values())):
+        for name, part in value.items():
+            own[name] = _own(part, depth - 1)
+    return own
+
+
 class Reduce(Fold):
-    """The user's reducer. Missing values reach it like any others."""
+    """The user's reducer, which may grow its first argument. Missing values reach it too."""
 
     instead = None
 
@@ -99,7 +123,7 @@ class Reduce(Fold):
         return NOTHING if self.factory is None else self.factory()
 
     def add(self, state: Any, value: Any) -> Any:
-        return value if state is NOTHING else self.reducer.function(state, value)
+        return _own(value) if state is NOTHING else self.reducer.function(state, value)
 
     def merge(self, left: Any, right: Any) -> Any:
         return left if right is NOTHING else self.add(left, right)
@@ -107,6 +131,8 @@ class Reduce(Fold):
     def fold(self, values: list[Any]) -> Any:
         if self.factory is not None:
             values.insert(0, self.factory())
+        elif values:
+            values[0] = _own(values[0])
         return self.reducer.fold(values) if values else NOTHING
 
     def _added(self, values: Batch, groups: Groups) -> Batch | None:

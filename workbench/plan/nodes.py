@@ -45,9 +45,14 @@ class Read(Node):
     source: Source
     partitions: int | None = None
     trap: bool = False
+    round: int | None = None
+    """For a loop's state, how many rounds came before. No rule promises its order."""
 
     def _fields(self) -> Fields:
         return self.source.fields()
+
+    def _ordered(self) -> bool:
+        return self.round is None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -183,4 +183,9 @@ class PerRecordSteps(Steps[T]):
         """
         if not isinstance(fraction, int | float | np.number) or not 0 <= fraction <= 1:
             raise UsageError(f"fraction must be from 0 to 1, not {brief(fraction)}.")
-        return self._pipe(nodes.Sample(self.node, float(fraction), whole_number("seed", seed)))
+        # With one seed, a sample of a sample would draw the same lots, and keep every record.
+        before = nodes.upstream(self.node)
+        samples = sum(isinstance(node, nodes.Sample) for node in before)
+        rounds = sum(node.round or 0 for node in before if isinstance(node, nodes.Read))
+        salted = whole_number("seed", seed) + (samples << 64) + (rounds << 96)
+        return self._pipe(nodes.Sample(self.node, float(fraction), salted))
