@@ -79,8 +79,8 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             "sources" if empty else self.session.screen if self.session.tab == "Preview" else ""
         )
         (self._body.add_class if empty else self._body.remove_class)("wb-bare")
-        screens = {"step": self._editor, "palette": self._palette, "sources": self._sources}
-        show_only({name: view.widget for name, view in screens.items()}, screen)
+        shown = self._editor.widget, self._palette.widget, self._sources.widget
+        show_only(dict(zip(("step", "palette", "sources"), shown, strict=True)), screen)
 
     def close(self) -> None:
         """Stop any work, and free the widgets. `pipe` stays."""
