@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from workbench import settings
@@ -95,6 +96,8 @@ def _execute(
     try:
         value = _attempt(ends, body, options, jobs)
     except RecordError as error:
+        if jobs and _types_widen(jobs[0], options):
+            return _execute(ends, body, options)
         better = _better_error(error, jobs[0], ends, body, options) if jobs else error
         raise better.with_traceback(None) from better.__cause__
     job = jobs[0]
@@ -118,6 +121,18 @@ def _warn(measured: Measurements) -> None:
     warnings.warn(f"{records} trapped; run().trapped lists them.", TrappedWarning, stacklevel=depth)
 
 
+def _types_widen(job: Job, options: Options) -> bool:
+    """Read on to the end: a function may have failed on a type that a later value rules out."""
+    widened = False
+    for node in list(job.flows):
+        if isinstance(node, n.Read) and not node.source.settled() and not job.previews(node):
+            before, quiet = node.source.decisions(), replace(options, lose_worker=None)
+            with contextlib.suppress(RecordError):
+                _attempt({node: job.needs.get(node)}, partial(Job.count, node=node), quiet, [])
+            widened |= node.source.decisions() != before
+    return widened
+
+
 def _better_error(
     error: RecordError,
     job: Job,
@@ -129,7 +144,7 @@ def _better_error(
     if failed := job.runner.failed:
         names = {key: had or job.runner.names.get(key, False) for key, had in failed.names.items()}
         try:
-            _check_names(job, names, failed.other_names, options, partial=True)
+            _check_names(job, names, failed.other_names, options, early=True)
         except UnknownFieldError as unknown:
             return unknown
     if job.pruned or getattr(error, "vague", False):
@@ -145,12 +160,12 @@ def _check_names(
     names: Mapping[tuple[int, str], bool],
     others: Mapping[tuple[int, str], list[Any]],
     options: Options,
-    partial: bool,
+    early: bool,
 ) -> None:
-    """Raise for a field that no record has. A `partial` run has not seen them all."""
+    """Raise for a field that no record has. A run that ended `early` has not seen them all."""
     for (step, name), had in sorted(names.items(), key=lambda item: item[0][0]):
         node = job.runner.nodes[step]
-        if had or _is_found_elsewhere(node, name, options, partial):
+        if had or _is_found_elsewhere(node, name, options, early):
             continue
         choices = dict.fromkeys(_unread_fields(node) if job.pruned and "." not in name else ())
         choices |= dict.fromkeys(others.get((step, name), ()))
@@ -161,10 +176,10 @@ def _check_names(
         raise error
 
 
-def _is_found_elsewhere(node: n.Node, name: str, options: Options, partial: bool) -> bool:
+def _is_found_elsewhere(node: n.Node, name: str, options: Options, early: bool) -> bool:
     """Whether a record that the step never saw, or that a filter took from it, has the field."""
     sides = [(n.unfiltered(source), applied) for source, applied in n.functions_of(node)]
-    if not partial and [makers for makers, _ in sides] == [[source] for source in node.inputs]:
+    if not early and [makers for makers, _ in sides] == [[source] for source in node.inputs]:
         return False
 
     def probe(job: Job) -> bool:

@@ -166,6 +166,10 @@ class Job:
             node = users[0]
         return None
 
+    def previews(self, node: n.Read) -> bool:
+        """Whether a limit is all that needs a source, so that only its head may be read."""
+        return self._limit_after(node, (n.Map, n.Filter, n.FlatMap, n.Typed)) is not None
+
     def _read(self, node: n.Read) -> Flow:
         source, step, fields = node.source, self.runner.step(node), self.needs.get(node)
         count = node.partitions or source.default_partitions()
@@ -177,7 +181,7 @@ class Job:
             self.pruned |= fields is not None
             splits = source.splits(count, fields)
             flow = [Part(Reader(step, split, fields, node.trap)) for split in splits]
-        if len(flow) == count or self._limit_after(node, (n.Map, n.Filter, n.FlatMap, n.Typed)):
+        if len(flow) == count or self.previews(node):
             return flow
         self.runner.uncounted.add(step.id)
         outputs = self.runner.run(flow, Store(step))

@@ -185,6 +185,7 @@ class BroadcastJoin(Operator):
     step: Step
     shape: Shape
     key: Function
+    guesses = True
 
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         shape, evaluate = self.shape, Evaluator(self.step, task)

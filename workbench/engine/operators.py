@@ -148,6 +148,7 @@ class PartitionMapper(FlatMapper):
 class Typer(Operator):
     step: Step
     kinds: dict[str, Kind]
+    guesses = True
 
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate = Evaluator(self.step, task)

@@ -6,12 +6,15 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from workbench.engine.backends import Backend, Finished, Launch
+from workbench.engine.endpoints import Count
 from workbench.engine.flow import Block, Flow, Output, Part
 from workbench.engine.frames import Frame, FrameWriter
 from workbench.engine.measurements import Measurements, TaskLog, Trapped
+from workbench.engine.operators import Trickler
 from workbench.engine.options import Options, Progress
 from workbench.engine.shipping import can_ship, ship, unshippable_variable
 from workbench.engine.stages import describe
@@ -63,12 +66,23 @@ class Runner:
                 outputs = [Output(one, self.backend) for one in finished]
                 self._account(flow, sink, finished)
                 return outputs
-            if not self._learn(flow, [f.error for f in failures if isinstance(f.error, Relearn)]):
+            if not self._learn(flow, finished) and not self._learn_ahead(flow, sink, first):
                 self.failed = report = failures[0]
                 assert report.error is not None
                 raise report.error from report.cause
 
-    def _learn(self, flow: Flow, lessons: Sequence[Relearn]) -> bool:
+    def _learn_ahead(self, flow: Flow, sink: Sink, first: int) -> bool:
+        """After a failure, let the steps that guess see every record: a guess may be its cause."""
+        parts = []
+        for part in flow:
+            guessing = [i for i, operator in enumerate(part.operators) if operator.guesses]
+            if guessing and not isinstance(part.operators[0], Trickler):
+                parts.append(replace(part, operators=part.operators[: guessing[-1] + 1]))
+        finished = self._attempt(parts, Count(sink.step), None, first) if parts else []
+        return self._learn(flow, finished)
+
+    def _learn(self, flow: Flow, finished: Sequence[Finished]) -> bool:
+        lessons = [one.report.error for one in finished if isinstance(one.report.error, Relearn)]
         operators = {operator.step.id: operator for part in flow for operator in part.operators}
         for lesson in lessons:
             self.lessons += 1
@@ -87,7 +101,7 @@ class Runner:
         stage, label = len(self.measurements.stages), self._label(flow, sink)
         work: dict[tuple[int, ...], Frame] = {}
         lost = self.options.lose_worker if stage == 0 else None
-        if lost is not None and lost >= len(flow):
+        if lost is not None and folder and lost >= len(flow):
             raise UsageError(f"lose_worker={lost}, but the first stage has {len(flow)} partitions.")
         launches = []
         for index, part in enumerate(flow, first):

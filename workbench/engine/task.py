@@ -117,6 +117,9 @@ class Head(Member):
 
 
 class Operator(Member):
+    guesses = False
+    """Whether it may raise `Relearn`."""
+
     @abstractmethod
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]: ...
 
