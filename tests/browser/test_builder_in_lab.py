@@ -148,8 +148,7 @@ def test_the_result_pages_sorts_plots_saves_and_is_outdated(lab):
         builder.press(view)
         expect(builder.page.get_by_role("img", name=re.compile(f"^{view}.*square"))).to_be_visible()
     for kind, ending in (("Excel", "xlsx"), ("JSON Lines", "jsonl"), ("Parquet", "parquet")):
-        builder.box("Save as").select_option(kind)
-        builder.press("Save")
+        builder.press(kind)
         expect(builder.page.get_by_role("status")).to_contain_text(f"result.{ending}")
     assert pd.read_parquet(lab.folder / "result.parquet").n.tolist() == list(range(39, -1, -1))
     assert wb.read(lab.folder / "result.xlsx").take(1) == [{"n": 39, "square": 1521}]

@@ -156,8 +156,7 @@ def test_the_result_saves_as_shown_and_replaces_nothing(open_builder, tmp_path, 
     user = open_builder(wb.from_records([{"n": 2}, {"n": 1}]))
     user.press("Run")
     user.press("n")
-    user.fill("Save as", kind)
-    user.press("Save")
+    user.press(kind)
     assert (tmp_path / file).read_text() == "mine"
     assert wb.read(file.replace("result", "result-2")).collect() == [{"n": 1}, {"n": 2}]
 
@@ -165,8 +164,7 @@ def test_the_result_saves_as_shown_and_replaces_nothing(open_builder, tmp_path, 
 def test_a_report_is_saved(open_builder, tmp_path):
     user = open_builder(skewed())
     user.press("Run")
-    user.fill("Save as", "Report with pictures")
-    user.press("Save")
+    user.press("Report")
     assert "data:image/png" in (tmp_path / "result.html").read_text()
 
 

@@ -36,7 +36,7 @@ _FORMATS = {
     "JSON Lines": ".jsonl",
     "Parquet": ".parquet",
     "CSV": ".csv",
-    "Report with pictures": ".html",
+    "Report": ".html",
 }
 _WRITERS = {".xlsx": "excel", ".jsonl": "json", ".parquet": "parquet", ".csv": "csv"}
 
@@ -58,11 +58,14 @@ class ResultTab:
         for axis in (self._across, self._up):
             axis.observe(lambda _change: None if self._filling else session.redraw(), "value")
         self._axes = row(self._across, self._up)
-        self._name = control(widgets.Text, "File name", "wb-typed wb-short", value="result")
-        self._format = control(widgets.Dropdown, "Save as", "wb-short", options=_FORMATS)
-        save = push_button("Save", session.action(self._save))
+        self._name = control(widgets.Text, "Save as", "wb-typed wb-short", value="result")
+        # A button for each format: a click can reach the kernel before a dropdown's new value.
+        saves = [
+            push_button(kind, session.action(partial(self._save, ending)))
+            for kind, ending in _FORMATS.items()
+        ]
         self._saved = session.panel()
-        saving = row(self._format, self._name, save, self._saved)
+        saving = row(self._name, *saves, self._saved)
         self.widget = stack(self._head, self._axes, self._chart.widget, self._table, saving)
 
     def draw(self, outcome: Outcome) -> None:
@@ -169,9 +172,9 @@ class ResultTab:
 
         self._sorting.start(sort)
 
-    def _save(self) -> None:
+    def _save(self, ending: str) -> None:
         assert self._outcome
-        ending, name = self._format.value, self._name.value.strip()
+        name = self._name.value.strip()
         if not name:
             raise UsageError("Give the file a name.")
         if self._writing:
