@@ -44,7 +44,7 @@ def test_a_key_too_large_for_memory_is_explained(spill):
 
 def test_a_collect_too_large_for_memory_is_refused(spill):
     wb.configure(memory_limit="200MB")
-    with pytest.raises(ResourceError, match="result would take .* memory_limit"):
+    with pytest.raises(ResourceError, match=r"result would take .* memory_limit"):
         events().collect()
     assert os.listdir(spill) == []
 

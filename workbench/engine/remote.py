@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import xxhash
 
@@ -57,7 +58,8 @@ def summary(result: _Result) -> tuple[bytes, bytes, int]:
     return report, digest, sum(len(raw(frame)) for frame in frames)
 
 
-class Pick(NamedTuple):
+@dataclass
+class Pick:
     """Takes some frames of an output. Mixing two versions of it could lose or double records."""
 
     digest: bytes

@@ -20,13 +20,14 @@ import sysconfig
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from operator import attrgetter
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import cloudpickle
 
 _Memoized: Any = type(functools.cache(len))
-_DISPATCHER = functools.singledispatch(len).__code__
+_DISPATCHER = cast(FunctionType, functools.singledispatch(len)).__code__
 _SHARED_GENERATORS = {"random": "random", "numpy.random": "rand"}
 """Modules whose functions are methods of one hidden generator, and one such function."""
 _originals: weakref.WeakSet[type] = weakref.WeakSet()
@@ -54,8 +55,11 @@ def is_local(module: object) -> bool:
     return isinstance(file, str) and _is_local_file(file)
 
 
-def _is_defined_here(kind: type) -> bool:
-    return getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind
+def _is_defined_here(code: Any) -> bool:
+    try:
+        return attrgetter(code.__qualname__)(sys.modules[code.__module__]) is code
+    except (KeyError, AttributeError):
+        return False
 
 
 def _update_copy(kind: type, change: tuple[Callable[[type, Any], object], Any]) -> None:
@@ -75,8 +79,9 @@ def _register(dispatcher: Any, cases: Mapping[type, Any]) -> None:
 
 
 def _is_users(function: Any) -> bool:
-    in_a_cell = function.__module__ == "__main__" or "<locals>" in function.__qualname__
-    return in_a_cell or is_local(sys.modules.get(function.__module__))
+    """Whether a worker could not import it, or might import an older version."""
+    module = sys.modules.get(function.__module__)
+    return function.__module__ == "__main__" or is_local(module) or not _is_defined_here(function)
 
 
 def _reduce_generator(shared: str, generator: Any) -> Any:
