@@ -339,7 +339,7 @@ FAULTY = {
     "a mapper that changes each record": (lambda: rows().map(bumped), "map", cause.MUTATION),
     "a filter that pops": (lambda: rows().filter("tags.pop() > 4"), "filter", cause.MUTATION),
     "a reducer that changes a shared list": (
-        lambda: shared_lists().reduce_by_key(extended),
+        lambda: shared_lists().reduce_by_key(lambda a, b: extended(b, a)),
         "reduce_by_key",
         cause.MUTATION,
     ),
