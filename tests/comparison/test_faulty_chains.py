@@ -339,7 +339,7 @@ FAULTY = {
     "a mapper that changes each record": (lambda: rows().map(bumped), "map", cause.MUTATION),
     "a filter that pops": (lambda: rows().filter("tags.pop() > 4"), "filter", cause.MUTATION),
     "a reducer that changes a shared list": (
-        lambda: shared_lists().reduce_by_key(lambda a, b: extended(b, a)),
+        lambda: shared_lists().reduce_by_key(lambda a, b: b.__setitem__(slice(0), a) or b),
         "reduce_by_key",
         cause.MUTATION,
     ),
