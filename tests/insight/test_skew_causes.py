@@ -33,6 +33,7 @@ def test_the_keys_are_named(data):
         "colliding keys": set(data.bound_for(1, 4, 3)),
         "fewer keys than reducers": set("abc"),
         "join multiplies records": {"both"},
+        "costly records": {"k7"},
     }
     for cause, keys in expected.items():
         skew = skew_of(data.chains[cause]())
@@ -166,6 +167,8 @@ def multiplying(**options):
 def test_a_join_that_multiplies_is_told_under_any_strategy(strategy, how):
     run = multiplying(strategy=strategy, how=how).run()
     assert run.joins[0].skew.cause == "join multiplies records"
+    assert run.joins[0].skew.keys == [49]
+    assert "50 records on the left and 100 on the right, which make 5,000" in repr(run)
     assert "skewed" in run.summary and run.joins[0].skew.sentence in repr(run)
     assert "paired with every right one" in run.advise().notes[0]
 
@@ -174,3 +177,11 @@ def test_a_broadcast_join_is_not_blamed_for_uneven_input():
     left = wb.from_chunks([[(i % 10, i) for i in range(n)] for n in (3000, 10, 10)])
     run = left.join_by_key(wb.from_records([(i % 10, i) for i in range(30)])).run()
     assert (run.joins[0].strategy, run.joins[0].skew.cause) == ("broadcast", None)
+
+
+@pytest.mark.parametrize("strategy", ["broadcast", "shuffle"])
+def test_a_missing_key_is_not_blamed_for_multiplying(strategy):
+    side = wb.from_records([("x", 1)] * 100 + [(None, 1)] * 300, partitions=4)
+    together = {"partitioner": lambda key, n: 0} if strategy == "shuffle" else {}
+    joined = side.join_by_key(side, strategy=strategy, **together)
+    assert joined.run().joins[0].skew.keys == ["x"]

@@ -15,6 +15,7 @@ from workbench.engine.measurements import (
     Measurements,
     ShuffleLog,
 )
+from workbench.keys import has_missing_part
 from workbench.plan.nodes import Join
 
 HOT_KEY: Final = "hot key"
@@ -200,7 +201,12 @@ def _multiplying_join(log: ShuffleLog) -> Finding | None:
         f"The join multiplies records: reducer {index} turns {reducer.records:,} into "
         f"{reducer.records_out:,}, {loads.ratio(made):.1f}× the mean."
     )
-    keys = sorted(reducer.top_keys, key=loads.pairs_made, reverse=True)
+    return _with_pairs(sentence, reducer.top_keys, excess(made))
+
+
+def _with_pairs(sentence: str, candidates: Sequence[KeyLoad], over: float) -> Finding:
+    matching = (load for load in candidates if not has_missing_part(load.key))
+    keys = sorted(matching, key=loads.pairs_made, reverse=True)
     keys = [k for k in keys[:MAX_NAMED] if loads.pairs_made(k) * 4 > loads.pairs_made(keys[0])]
     if keys:
         top = keys[0]
@@ -208,7 +214,7 @@ def _multiplying_join(log: ShuffleLog) -> Finding | None:
             f" The key {show(top.key, 40)} has {top.left:,} records on the left and "
             f"{top.records_sent - top.left:,} on the right, which make {loads.pairs_made(top):,}."
         )
-    return Finding(JOIN_MULTIPLIES, sentence, [load.key for load in keys], excess(made))
+    return Finding(JOIN_MULTIPLIES, sentence, [load.key for load in keys], over)
 
 
 def diagnose_broadcast(log: JoinLog, measurements: Measurements) -> Skew:
@@ -217,16 +223,18 @@ def diagnose_broadcast(log: JoinLog, measurements: Measurements) -> Skew:
     streamed = measurements.records_out.get(log.node.inputs[log.broadcast_side == "left"], [])
     made = made[: len(streamed)]  # any further partition holds the table's unmatched records
     ratio = loads.ratio(made)
+    largest = max((load.records_in for load in log.multiplied), default=0)
+    share = largest / max(log.left_records + log.right_records, 1)
     if not excess(made) or made[index := _busiest(made)] < 2 * streamed[index]:
-        return Skew(ratio, 0.0, None, [], "No chunk multiplies records far more than the others.")
+        return Skew(ratio, share, None, [], "No chunk multiplies records far more than the rest.")
     if excess(streamed) and ratio < ALARM_RATIO * loads.ratio(streamed):
-        return Skew(ratio, 0.0, None, [], "The join's output is only as uneven as its input.")
+        return Skew(ratio, share, None, [], "The join's output is only as uneven as its input.")
     sentence = (
         f"The join multiplies records: chunk {index} turns {streamed[index]:,} into "
         f"{made[index]:,}, {ratio:.1f}× the mean."
     )
-    finding = Finding(JOIN_MULTIPLIES, sentence, (), excess(made))
-    return Skew(ratio, 0.0, JOIN_MULTIPLIES, [], sentence, findings=[finding])
+    found = _with_pairs(sentence, log.multiplied, excess(made))
+    return Skew(ratio, share, found.cause, list(found.keys), found.sentence, findings=[found])
 
 
 def _uneven_chunks(log: ShuffleLog, side: str, measurements: Measurements) -> Finding | None:
@@ -278,7 +286,7 @@ def _slow_task(
     finished = [reducer.records if reducer.seconds else 0 for reducer in log.reducers]
     index = _outlier(seconds, finished, MIN_EXCESS_SECONDS)
     if index is not None and not _explained(log, index, findings):
-        return _costly_reducer(log, index, "takes several times as long")
+        return _costly_reducer(log, index, "takes several times as long", _slow_keys(log, index))
     for side in stages.sides(log):
         if any(finding.side == side for finding in findings):
             continue
@@ -307,13 +315,23 @@ def _large_records(log: ShuffleLog, findings: Sequence[Finding]) -> Finding | No
     return _costly_reducer(log, index, "receives several times as many bytes")
 
 
-def _costly_reducer(log: ShuffleLog, index: int, symptom: str) -> Finding:
+def _slow_keys(log: ShuffleLog, index: int) -> list[Any]:
+    """The few keys that took most of a reducer's time, in an order that time does not decide."""
+    reducer = log.reducers[index]
+    slow = [pair for pair in reducer.slow_keys if pair[1] * 4 >= reducer.slow_keys[0][1]]
+    most = 2 * sum(seconds for _, seconds in slow) >= reducer.seconds
+    return sorted((key for key, _ in slow), key=show) if most else []
+
+
+def _costly_reducer(log: ShuffleLog, index: int, symptom: str, slow: Sequence[Any] = ()) -> Finding:
     reducer = log.reducers[index]
     names = [load.key for load in reducer.top_keys[:MAX_NAMED]]
     sentence = (
         f"Some records are costly rather than many: reducer {index} {symptom} for each record "
         "as the others."
     )
+    if slow:
+        return Finding(COSTLY_RECORDS, f"{sentence} Most of its time goes to {listed(slow)}.", slow)
     if names:
         which = "keys" if len(names) == reducer.keys else "largest keys"
         sentence += f" Its {which}: {listed(names)}."

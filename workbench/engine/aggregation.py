@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.agg.structural import MapGroups
 from workbench.batch import Batch, Groups, Tuples, Values, concat
 from workbench.batch.compaction import compact
 from workbench.batch.keying import group
 from workbench.batch.sizes import slices, weight
+from workbench.engine.measurements import MAX_CULPRITS
 from workbench.engine.parcels import (
     Gathered,
     KeyTally,
@@ -28,7 +34,7 @@ from workbench.engine.task import Head, Sink, Step, Task
 from workbench.engine.vectorized import Evaluator, record_error
 from workbench.keys import canonical
 from workbench.plan.aggregator import Fold
-from workbench.plan.functions import Constant, Function
+from workbench.plan.functions import RECORD, Constant, Function
 from workbench.plan.reshaping import Frozen
 from workbench.plan.source import Chunk
 
@@ -161,12 +167,27 @@ class Reducer(Head):
             counts = np.concatenate([parcel.counts for parcel in parcels])
             values = concat([parcel.payload for parcel in parcels])
             owners = Groups(groups.codes.repeat(counts), groups.count)
-            results = _by_group(self.step, aggregator.finish_groups, keys, values, owners)
+            finish: Callable[[Batch, Groups], Batch] = aggregator.finish_groups
+            if tally and isinstance(aggregator, MapGroups) and aggregator.function != RECORD:
+                finish = functools.partial(self._timed, keys, tally)
+            results = _by_group(self.step, finish, keys, values, owners)
         self.router.verify(keys, self.index)
         if tally:
             tally.add(keys, groups, parcels)
         pairs = Tuples(keys, results)
         return pairs.take(sorted_order([keys], [False])) if self.sort_keys else pairs
+
+    def _timed(self, keys: Batch, tally: KeyTally, values: Batch, groups: Groups) -> Batch:
+        """As `finish_groups`, with a note of the slowest keys."""
+        states = self.aggregator.fold_groups(values, groups).rows()
+        results, ticks = [], [time.perf_counter()]
+        for state in states:
+            results.append(self.aggregator.present(state))
+            ticks.append(time.perf_counter())
+        seconds = np.diff(ticks)
+        slowest = [(keys.row(i), float(seconds[i])) for i in np.argsort(seconds)[-MAX_CULPRITS:]]
+        tally.load.slow_keys = nlargest(MAX_CULPRITS, tally.load.slow_keys + slowest, itemgetter(1))
+        return Values(results)
 
     def _present(self, states: Batch, groups: Groups) -> Batch:
         return self.aggregator.present_groups(states)

@@ -21,6 +21,7 @@ from workbench.engine.chunks import coalesced
 from workbench.engine.endpoints import names_in
 from workbench.engine.frames import load
 from workbench.engine.matching import Matches, Shape, Table
+from workbench.engine.measurements import MAX_CULPRITS
 from workbench.engine.parcels import (
     Gathered,
     KeyTally,
@@ -193,6 +194,10 @@ class BroadcastJoin(Operator):
         table.matches.matched_keys = table.matched[:-1]
         table.matches.key_sizes = table.groups.sizes.astype(np.int32)
         table.is_packed &= not task.limited
+        multiplies = (
+            task.spec.measure and not shape.filters and len(table.records) > len(table.keys)
+        )
+        hits = np.zeros(len(table.keys) + 1 if multiplies else 0, np.int64)  # the last: no key
         if table.is_packed:  # each look-up passes over the table's keys
             chunks = coalesced(chunks, 4 * len(table.keys), task.spec.budget // 2)
         for chunk in chunks:
@@ -209,7 +214,13 @@ class BroadcastJoin(Operator):
                 clashes = (names.keys() - shape.left_names.keys()) & shape.right_names.keys()
                 if not shape.build_left and clashes - set(shape.merge.shared):
                     raise Relearn(self.step.id, names)
+            if multiplies:
+                np.add.at(hits, table.matchable[found], 1)
             yield from table.probe(Chunk(records, chunk.origin), found)
+        if multiplies:
+            table.matches.hits = hits[:-1]
+            top = np.argsort(-hits[:-1] * table.groups.sizes, kind="stable")[:MAX_CULPRITS]
+            table.matches.culprits = {int(code): table.keys.row(code) for code in top}
 
     def learn(self, lesson: dict[Any, None]) -> None:
         self.shape.left_names |= lesson

@@ -16,7 +16,7 @@ from workbench.engine.joining import (
     Leftovers,
 )
 from workbench.engine.matching import Matches, Shape
-from workbench.engine.measurements import JoinLog
+from workbench.engine.measurements import JoinLog, KeyLoad
 from workbench.engine.parcels import Router
 from workbench.engine.pruning import Needs
 from workbench.engine.runner import Runner
@@ -92,6 +92,8 @@ class JoinPlanner:
         total = log.left_records + log.right_records
         self._count(self.left, 0, total)
         matched: list[Any] = []
+        hits: list[Any] = []
+        culprits: dict[int, Any] = {}
 
         def listen(report: Report, stage: int) -> None:
             matches: Matches | None = report.notes.get(step.id)
@@ -103,6 +105,13 @@ class JoinPlanner:
             before = matched.pop() if matched else np.zeros_like(matches.matched_keys)
             matched.append(before | matches.matched_keys)
             self._count(self.left, 0, -int(matches.key_sizes[matched[0] & ~before].sum()))
+            if matches.hits is not None:
+                hits[:] = [sum(hits, matches.hits)]
+                culprits.update(matches.culprits)
+                log.multiplied = [
+                    self._key_load(key, int(matches.key_sizes[code]), int(hits[0][code]))
+                    for code, key in sorted(culprits.items())
+                ]
 
         seen: dict[Any, None] = {}
         operator = BroadcastJoin(step, shape, self.streamed_key)
@@ -124,6 +133,9 @@ class JoinPlanner:
 
         head = Leftovers(step, shape, matched[0])
         return [*flow, Part(head, {step.id: blocks}, listeners=(listen_to_leftovers,))]
+
+    def _key_load(self, key: Any, built: int, streamed: int) -> KeyLoad:
+        return KeyLoad(key, built + streamed, built + streamed, 0, built if self.left else streamed)
 
     def _shuffle(self, built: Flow, streamed: Flow, reducers: int) -> Flow:
         runner, node, shape, step = self.runner, self.node, self.shape, self.step

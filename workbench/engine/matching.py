@@ -115,6 +115,10 @@ class Matches:
     records_out: int = 0
     matched_keys: Any = None
     key_sizes: Any = None
+    hits: Any = None
+    """Where a broadcast table repeats keys: the streamed records that met each key."""
+    culprits: dict[int, Any] = field(default_factory=dict)
+    """The keys that made the most records, by their index in `hits`."""
     names: dict[Any, None] = field(default_factory=dict)
 
 
@@ -142,7 +146,7 @@ class Table:
         return dict(zip(canonical_all(self.keys.rows()), count()))
 
     @cached_property
-    def _matchable(self) -> Indices:
+    def matchable(self) -> Indices:
         """Each key's own index, or -1 where it is missing and so matches nothing. Then -1."""
         codes = np.append(np.arange(len(self.keys)), -1)
         if not self.shape.lookup and len(self.keys):
@@ -162,7 +166,7 @@ class Table:
 
     def probe(self, chunk: Chunk, found: Indices) -> Iterator[Chunk]:
         """The output for a chunk, given what `find` gave for each record."""
-        for result in self._probe(chunk, self._matchable[found]):
+        for result in self._probe(chunk, self.matchable[found]):
             self.matches.records_out += len(result.batch)
             yield result
 
@@ -217,7 +221,7 @@ class Table:
         """What the table's own records give. The `split` keys were matched on other reducers."""
         # A key that is hot in one mapper may have sent nothing to its home reducer.
         if split and not self.matched[:-1].all():
-            self.matched[self._matchable[self.find(Values(list(split)))]] = True
+            self.matched[self.matchable[self.find(Values(list(split)))]] = True
         own, matched = ~self.copies[self.groups.codes], self.matched[self.groups.codes]
         self.matches.built_unmatched += int((own & ~matched).sum())
         if self.shape.needs_leftovers:

@@ -43,6 +43,8 @@ class ReducerLoad:
     """The sum of `KeyLoad.mappers` over all of its keys."""
     top_columns: Batch | None = field(default=None, repr=False)
     """`top_keys` as columns, which cost almost nothing to gather and send."""
+    slow_keys: list[tuple[Any, float]] = field(default_factory=list)
+    """The keys on which `map_groups` spent the most seconds, slowest first."""
 
     @cached_property
     def top_keys(self) -> list[KeyLoad]:
@@ -87,6 +89,8 @@ class JoinLog:
     right_unmatched: int = 0
     records_out: int = 0
     split_keys: list[Any] = field(default_factory=list)
+    multiplied: list[KeyLoad] = field(default_factory=list)
+    """For a broadcast table with repeated keys, those that made the most records in some chunk."""
 
 
 @dataclass(frozen=True)
@@ -135,3 +139,4 @@ class Measurements:
 
 
 MAX_TRAPPED = 100_000
+MAX_CULPRITS = 10
