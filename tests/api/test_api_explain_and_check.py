@@ -51,11 +51,11 @@ def test_explain_counts_the_shuffles_that_a_run_makes():
 @pytest.mark.parametrize("cell", ["/tmp/ipykernel_81/3141592.py", "<ipython-input-7-9f2c>"])
 def test_explain_is_the_same_in_every_kernel(tmp_path, cell):
     (tmp_path / "a.txt").write_text("x\n")
-    code = "wb.read_text(path).filter('_ < \"<b>\"').explain()"
+    code = "wb.read_text(path).filter('_ < \"<mine>\"').explain()"
     plan = eval(compile(code, cell, "eval"), {"wb": wb, "path": str(tmp_path / "a.txt")})
     assert "read_text('a.txt')" in repr(plan)
     assert repr(plan).count("# line 1") == 2
-    for unstable in str(tmp_path), "ipy", "3141592", "<b>":
+    for unstable in str(tmp_path), "ipy", "3141592", "<mine>":
         assert unstable not in plan._repr_html_()
 
 

@@ -25,7 +25,7 @@ def half(record: Any, index: int) -> Any:
 
 
 def field_names(record: Any) -> Iterable[Any]:
-    if isinstance(record, Mapping):
+    if type(record) is dict or isinstance(record, Mapping):  # the first test is much quicker
         return record.keys()
     if dataclasses.is_dataclass(record):
         return [field.name for field in dataclasses.fields(record)]
@@ -36,7 +36,7 @@ def field_names(record: Any) -> Iterable[Any]:
 
 def field_of(record: Any, name: Any) -> Any:
     """A dict's key, an object's attribute or a pair's half; else `ABSENT`."""
-    if isinstance(record, Mapping):
+    if type(record) is dict or isinstance(record, Mapping):
         return record.get(name, ABSENT)
     if isinstance(record, tuple | list):
         if name in getattr(record, "_fields", ()) or _is_property(type(record), name):
