@@ -223,12 +223,12 @@ class Machine:
     def _iterate(self, node: nodes.Iterate, records: list[Any]) -> list[Any]:
         from workbench.io.memory import Records
 
-        before = nodes.Read(Records([records]), call=node.call)
-        for _ in range(node.times):
+        before = nodes.Read(Records([records]), round=0, call=node.call)
+        for done in range(node.times):
             machine = Machine()
             records = machine.evaluate(node.step(before))
             self.trapped += machine.trapped
-            after = nodes.Read(Records([records]), call=node.call)
+            after = nodes.Read(Records([records]), round=done + 1, call=node.call)
             if node.until and node.until(before, after):
                 return records
             before = after

@@ -146,3 +146,20 @@ def test_a_sample_of_a_sample_draws_new_lots(run):
 def test_monoid_takes_its_arguments_by_name(run):
     product = agg.monoid(zero_factory=lambda: 1, merge="a * b")
     assert run(wb.from_records([2, 3]).aggregate(product)) == [6]
+
+
+def test_a_sample_in_a_loop_draws_new_lots_at_any_partition_count(run):
+    def thinned(partitions):
+        start = wb.from_records(range(1000)).distinct(partitions=partitions)
+        return sorted(run(wb.iterate(start, lambda state: state.sample(0.5), times=2)))
+
+    assert thinned(1) == thinned(3)
+    assert 200 < len(thinned(1)) < 300
+
+
+def test_a_cached_loop_follows_its_until():
+    most = [10]
+    loop = wb.iterate(wb.from_records([1]), doubled, until=lambda s: s.item() > most[0]).cache()
+    assert loop.collect() == [16]
+    most[0] = 100
+    assert loop.collect() == [128]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +22,9 @@ from workbench.io.memory import Records
 from workbench.plan import nodes as n
 
 _SAMPLE = 100
+_owners: dict[str, int] = {}
+"""The process that made each folder that still exists."""
+_removing = threading.RLock()
 
 
 class Folder:
@@ -27,14 +32,26 @@ class Folder:
 
     def __init__(self, parent: str | None) -> None:
         self.path = tempfile.mkdtemp(prefix="workbench-", dir=parent)
-        self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
+        self.remove = weakref.finalize(self, _remove, self.path)
+        _owners[self.path] = os.getpid()
         _tell_tracker("register", self.path)
 
 
-def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(path, ignore_errors=True)
-        _tell_tracker("unregister", path)
+def _remove(path: str) -> None:
+    if _owners.get(path) != os.getpid():  # gone already, or this process is a fork
+        return
+    with _removing:
+        if path in _owners:
+            shutil.rmtree(path, ignore_errors=True)
+            _tell_tracker("unregister", path)
+            del _owners[path]
+
+
+@atexit.register
+def _remove_all() -> None:
+    """A daemon thread that has begun a removal would be cut short."""
+    for path in list(_owners):
+        _remove(path)
 
 
 def _tell_tracker(command: str, path: str) -> None:
@@ -71,7 +88,7 @@ def _with_loops(node: n.Node) -> Iterator[n.Node]:
 
 def _code_of(node: n.Node) -> list[object]:
     code: list[object] = [applied for _, applied in n.functions_of(node)]
-    code += [getattr(node, name, None) for name in ("aggregator", "partitioner")]
+    code += [getattr(node, name, None) for name in ("aggregator", "partitioner", "until")]
     if isinstance(node, n.Read) and isinstance(node.source, BagSource):
         code.append(node.source.bag)
     if isinstance(node, n.Read) and isinstance(node.source, Records):

@@ -211,18 +211,18 @@ class Job:
         return [loading(step, blocks) for blocks in entry.partitions]
 
     def _iterate(self, node: n.Iterate, flow: Flow) -> Flow:
-        def store(flow: Flow, of: n.Node) -> tuple[n.Node, Stored]:
+        def store(flow: Flow, of: n.Node, rounds: int) -> tuple[n.Node, Stored]:
             source = Stored(shuffles.stored(self.runner, flow, of), self.runner.backend, of.fields)
-            return n.Read(source, call=node.call), source
+            return n.Read(source, round=rounds, call=node.call), source
 
-        (state, held), width = store(flow, node.input), len(flow)
-        for _ in range(node.times):
+        (state, held), width = store(flow, node.input, 0), len(flow)
+        for done in range(node.times):
             end = node.step(state)
             flow = self._round(state, end)
             if len(flow) > 2 * max(width, 8):  # a union in the loop adds partitions each round
                 even = n.Repartition(end, width, call=node.call)
                 flow = shuffles.repartition(self.runner, even, flow)
-            (before, earlier), (state, held) = (state, held), store(flow, end)
+            (before, earlier), (state, held) = (state, held), store(flow, end, done + 1)
             converged = node.until is not None and node.until(before, state)
             earlier.release()
             if converged:

@@ -138,21 +138,21 @@ def _shared_between_steps(trial: Trial, account: Account, node: Node) -> Finding
     return Finding(findings.STATE, records[:3], words)
 
 
-def _given(chunks: list[list[Any]], like: Node) -> Node:
-    return nodes.Read(Records(chunks), call=like.call)
+def _given(chunks: list[list[Any]], like: Node, rounds: int | None = None) -> Node:
+    return nodes.Read(Records(chunks), round=rounds, call=like.call)
 
 
 def _round_by_round(trial: Trial, account: Account, loop: nodes.Iterate) -> Verdict:
     """A loop is judged a round at a time, each from the engine's state, and then what follows."""
     options, worst = quiet(trial.options), Grade.IDENTICAL
-    before = _given([account.inputs[0]], loop)
-    for _ in range(loop.times):
+    before = _given([account.inputs[0]], loop, 0)
+    for done in range(loop.times):
         end = loop.step(before)
         verdict = judge(Trial(end, options))
         if verdict.grade >= Grade.ORDER:
             return replace(verdict, difference=trial.difference)
         (result,), _ = engine.evaluate(end, options=options)
-        worst, after = max(worst, verdict.grade), _given(result.chunks(), loop)
+        worst, after = max(worst, verdict.grade), _given(result.chunks(), loop, done + 1)
         if loop.until and loop.until(before, after):
             break
         before = after
