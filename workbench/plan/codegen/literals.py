@@ -27,7 +27,7 @@ from workbench.plan.functions import Field, Function, Python, Record
 MAX_LITERAL = 100_000
 """The most characters that one value may take. A longer one is named instead."""
 
-_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}"}
+_BRACKETS: dict[type, tuple[str, str]] = {list: ("[", "]"), tuple: ("(", ")"), set: ("{", "}")}
 # Libraries whose objects are plain values. Others' may hold connections or secrets.
 _PLAIN = {"builtins", "collections", "datetime", "decimal", "fractions", "operator", "random"}
 
@@ -105,7 +105,7 @@ def _container(value: Any, scope: Scope) -> Code:
             raise Unwritable
     if type(value) is set:
         items.sort(key=str)
-    open, close = _BRACKETS.get(type(value), "{}")
+    open, close = _BRACKETS.get(type(value), ("{", "}"))
     return Brackets(open, tuple(items), close)
 
 
