@@ -71,5 +71,5 @@ def run_script(folder, code, **options):
             printed, errors = script.communicate(timeout=120)
         finally:
             script.kill()
-    assert (script.returncode, errors) == (0, "")
+    assert (script.returncode, errors) == (0, ""), errors
     return printed.splitlines()
