@@ -19,6 +19,16 @@ class Inputs:
     def __getitem__(self, name: str) -> str:
         return str(self.folder / name)
 
+    def cut(self, name: str, count: int) -> list[str]:
+        """The same lines as `count` files."""
+        parts = [self.folder / f"{name}.{index}-of-{count}" for index in range(count)]
+        if not parts[-1].exists():
+            lines = (self.folder / name).read_bytes().splitlines(keepends=True)
+            size = -(-len(lines) // count)
+            for index, part in enumerate(parts):
+                part.write_bytes(b"".join(lines[index * size : (index + 1) * size]))
+        return list(map(str, parts))
+
 
 def zipf(random: np.random.Generator, values: int, count: int, exponent: float) -> np.ndarray:
     weights = np.arange(1, values + 1) ** -exponent

@@ -2,6 +2,7 @@
 
 import operator
 import pickle
+import random
 from collections import Counter, defaultdict, namedtuple
 
 import pytest
@@ -10,7 +11,8 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench import agg
-from workbench.batch import Values, compaction, concat
+from workbench.batch import Values, compaction, concat, factorizing
+from workbench.batch.arrow import ArrowValues, strings
 from workbench.batch.keying import group, hashes
 from workbench.engine import tracing
 from workbench.engine.sorting import sorted_order
@@ -142,3 +144,22 @@ def test_keys_meet_when_only_some_mappers_pack_them():
 def test_a_quantile_sketch_repeats():
     values = wb.from_records([i * 7919 % 10007 for i in range(12000)], partitions=5)
     assert len({values.aggregate(agg.approx_quantile(q=0.9)).item() for _ in range(8)}) == 1
+
+
+@pytest.mark.parametrize("rounds", [1, 12])
+@pytest.mark.parametrize("longest", [7, 8, 31, 32])
+def test_many_different_texts_group_as_python_does(monkeypatch, longest, rounds):
+    monkeypatch.setattr(factorizing, "_ROUNDS", rounds)
+    draw = random.Random(longest)
+    texts = ["".join(draw.choices("abcdefg\0\7", k=draw.randint(0, longest))) for _ in range(6000)]
+    texts = draw.choices(texts, k=20_000)
+    distinct, groups = group(ArrowValues(strings(["x", *texts])[1:]))
+    assert distinct.rows() == list(dict.fromkeys(texts))
+    assert distinct.take(groups.codes).rows() == texts
+
+
+def test_integer_keys_outside_a_table_match_nothing():
+    table = wb.from_records([(k, k) for k in range(-3000, 3000, 2)])
+    probes = [-(2**63), -3002, -3001, -3000, -1, 0, 2998, 2999, 3000, 2**63 - 1]
+    found = wb.from_records([(k, 0) for k in probes * 1000], partitions=1).join_by_key(table)
+    assert Counter(found.map("key").collect()) == {-3000: 1000, 0: 1000, 2998: 1000}

@@ -13,10 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from workbench.batch.factorizing import encode_words, text_words
 from workbench.batch.layouts import Batch, Indices, Mask, Numbers
 
 # Buffers are wrapped by hand throughout: pyarrow's own numpy conversions import pandas.
 _DTYPES = {pa.int64(): np.int64, pa.float64(): np.float64, pa.int32(): np.int32}
+_SAMPLE = 4096
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -179,9 +181,23 @@ class ArrowValues(Batch):
         mask = unpack(pc.is_null(self.array, nan_is_null=True))
         return mask if mask.any() else None
 
+    def _words(self) -> list[Any] | None:
+        """Short texts as integers, where so many differ that Arrow's hash table would be slow."""
+        array = self.array
+        if array.type != pa.string() or array.null_count or len(array) < _SAMPLE:
+            return None
+        if len(array[:_SAMPLE].unique()) < 0.4 * _SAMPLE:
+            return None
+        _, offsets, data = array.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset)
+        return text_words(bounds - bounds[0], data[int(bounds[0]) :])
+
     def encoded(self) -> tuple[Batch, Indices] | None:
         # Only where Arrow's equality is Python's: not for floats, with their NaNs and -0.0.
         if self.array.type not in (pa.string(), pa.large_string(), pa.int64()):
             return None
+        if words := self._words():
+            firsts, codes = encode_words(words)
+            return self.take(firsts), codes
         coded = pc.dictionary_encode(self.array, null_encoding="encode")
         return from_arrow(coded.dictionary), view(coded.indices).astype(np.intp)

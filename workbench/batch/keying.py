@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.batch.compaction import compact, concat, is_worthwhile
+from workbench.batch.factorizing import encode_integers
 from workbench.batch.groups import Groups
 from workbench.batch.layouts import (
     Batch,
@@ -17,7 +18,6 @@ from workbench.batch.layouts import (
     Repeated,
     Tuples,
     Values,
-    encode_integers,
 )
 from workbench.keys import canonical_all, joint_hash, key_hashes
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -12,6 +13,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.batch.factorizing import encode_integers
 from workbench.missing import can_be_missing, is_missing
 
 Indices: TypeAlias = NDArray[np.intp]
@@ -95,11 +97,12 @@ class Values(Batch):
         )
 
     def numbers(self) -> NDArray[Any] | None:
-        for kind, dtype in ((int, np.int64), (float, np.float64)):
+        for kind, code, dtype in ((int, "q", np.int64), (float, "d", np.float64)):
             if self.all_of_type(kind):
                 try:
-                    return np.fromiter(self.values, dtype, len(self.values))
-                except OverflowError:
+                    packed = struct.pack(f"{len(self)}{code}", *self.values)  # twice numpy's speed
+                    return np.frombuffer(packed, dtype)
+                except struct.error:
                     return None
         return None
 
@@ -130,7 +133,7 @@ class Numbers(Batch):
         return values
 
     def take(self, indices: Indices) -> Batch:
-        return Numbers(self.array[indices])
+        return Numbers(self.array.take(indices))
 
     def slice(self, start: int, stop: int) -> Batch:
         return Numbers(self.array[start:stop])
@@ -261,27 +264,6 @@ class Tuples(Batch):
             return batch.parts
         rows = batch.rows()
         return [Values(list(map(itemgetter(position), rows))) for position in range(width)]
-
-
-def encode_integers(array: NDArray[np.int64]) -> tuple[Indices, Indices]:
-    """Where each distinct value first stands, in order, and each value's index among those."""
-    size = len(array)
-    if not size:
-        return np.empty(0, np.intp), np.empty(0, np.intp)
-    low = int(array.min())
-    span = int(array.max()) - low + 1
-    if span <= 4 * size:
-        slots = array - low
-    else:
-        distinct, slots = np.unique(array, return_inverse=True)
-        span = len(distinct)
-    first = np.full(span, size, np.intp)
-    np.minimum.at(first, slots, np.arange(size))
-    is_first = np.zeros(size + 1, np.bool_)
-    is_first[first] = True
-    firsts = np.flatnonzero(is_first[:-1])
-    first[slots[firsts]] = np.arange(len(firsts))
-    return firsts, first[slots]
 
 
 @lru_cache(maxsize=256)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.engine import stages
+from workbench.engine.endpoints import Reader
 from workbench.engine.flow import Flow, Listener, Output, Part
 from workbench.engine.joining import (
     BroadcastJoin,
@@ -31,7 +32,7 @@ from workbench.engine.shuffles import (
 from workbench.engine.task import Report
 from workbench.errors import WorkbenchError
 from workbench.keys import canonical_all, has_missing_part
-from workbench.plan.nodes import Join
+from workbench.plan.nodes import Join, Read
 
 AUTO_HOT_FROM = 64
 """Under `strategy="auto"`, a key with fewer records than this in a mapper is never split."""
@@ -57,7 +58,7 @@ class JoinPlanner:
     def plan(self, left: Flow, right: Flow) -> Flow:
         node = self.node
         built, streamed = (left, right) if self.left else (right, left)
-        if node.strategy == "broadcast":
+        if node.strategy == "broadcast" or self._is_plainly_small(built):
             return self._broadcast(built, streamed)
         if stages.may_broadcast(node) and not stages.plainly_too_large(node):
             built = stored(self.runner, built, node.inputs[not self.left])
@@ -65,6 +66,14 @@ class JoinPlanner:
             if weight <= min(stages.BROADCAST_LIMIT, self.runner.budget):
                 return self._broadcast(built, streamed)
         return self._shuffle(built, streamed, node.partitions or max(len(left), len(right)))
+
+    def _is_plainly_small(self, built: Flow) -> bool:
+        """Whether the table is a source small enough to broadcast without storing it to see."""
+        source = self.node.inputs[not self.left]
+        if not stages.may_broadcast(self.node) or not isinstance(source, Read):
+            return False
+        most = min(stages.BROADCAST_LIMIT, self.runner.budget) / 24  # the worst that text swells
+        return all(isinstance(part.head, Reader) for part in built) and source.source.size() < most
 
     def _note_names(self, names: dict[Any, None], left: bool) -> None:
         (self.shape.left_names if left else self.shape.right_names).update(names)

@@ -15,6 +15,7 @@ from workbench.batch import (
     Columns,
     Groups,
     Indices,
+    Numbers,
     Repeated,
     Tuples,
     Values,
@@ -153,9 +154,25 @@ class Table:
             codes[:-1][_unmatchable(self.keys)] = -1
         return codes
 
+    @cached_property
+    def _by_value(self) -> tuple[int, Indices] | None:
+        """Where the keys are integers close together: the index of each, from below the least."""
+        if not isinstance(self.keys, Numbers) or self.keys.array.dtype.kind != "i":
+            return None
+        array = self.keys.array
+        low, high = int(array.min()) - 1, int(array.max()) + 1
+        if high - low > 8 * len(array) or max(-low, high) > 1 << 62:
+            return None
+        codes = np.full(high - low + 1, len(array))
+        codes[array - low] = np.arange(len(array))
+        return low, codes
+
     def find(self, keys: Batch) -> Indices:
         """Each key's index in the table, or the table's size."""
         size = len(self.keys)
+        if isinstance(keys, Numbers) and keys.array.dtype.kind == "i" and self._by_value:
+            low, codes = self._by_value
+            return codes.take(keys.array.clip(low, low + len(codes) - 1) - low)
         if self.is_packed and is_packed(keys := compact(keys, size)):
             # The table's keys come first and are distinct, so their codes are their indices.
             return np.minimum(group(concat([self.keys, keys]))[1].codes[size:], size)

@@ -1,0 +1,80 @@
+"""Finding the equal values in arrays of integers, in linear time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices: TypeAlias = NDArray[np.intp]
+
+_GOLDEN = 0x9E3779B97F4A7C15
+_ROUNDS = 12
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+
+
+def encode_integers(array: NDArray[np.int64]) -> tuple[Indices, Indices]:
+    """Where each distinct value first stands, in order, and each value's index among those."""
+    if not len(array):
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    low = int(array.min())
+    span = int(array.max()) - low + 1
+    if span > 4 * len(array):
+        return encode_words([array.view(np.uint64)])
+    return _numbered(_first_in_slot(array - low, span))
+
+
+def encode_words(words: Sequence[NDArray[np.uint64]]) -> tuple[Indices, Indices]:
+    """As `encode_integers`, for values that are one word of each array."""
+    return _numbered(_first_equal(words, 0))
+
+
+def text_words(offsets: NDArray[Any], data: Any) -> list[NDArray[np.uint64]] | None:
+    """Texts under 32 bytes as words that are equal only for equal texts."""
+    starts, lengths = offsets[:-1], np.diff(offsets)
+    longest = int(lengths.max(initial=0))
+    if longest >= 32:
+        return None
+    padded = np.zeros(int(offsets[-1]) + 40, np.uint8)
+    padded[: offsets[-1]] = np.frombuffer(data, np.uint8, int(offsets[-1]))
+    at_each_byte = np.ndarray((len(padded) - 7,), "<u8", padded, strides=(1,))
+    words = [
+        at_each_byte[starts + skip] & _LOW_BYTES[np.clip(lengths - skip, 0, 8)]
+        for skip in range(0, longest + 1, 8)
+    ]
+    words[-1] |= lengths.astype(np.uint64) << np.uint64(56)  # a byte that no text reaches
+    return words
+
+
+def _first_in_slot(slots: NDArray[Any], span: int) -> NDArray[np.int32]:
+    first = np.full(span, len(slots), np.int32)
+    np.minimum.at(first, slots, np.arange(len(slots), dtype=np.int32))
+    return first.take(slots)
+
+
+def _first_equal(words: Sequence[NDArray[np.uint64]], round_: int) -> NDArray[Any]:
+    """For each value, the index of the first that equals it."""
+    if round_ == _ROUNDS:
+        _, firsts, codes = np.unique(np.stack(words, 1), True, True, axis=0)
+        return firsts[codes.ravel()]
+    bits = len(words[0]).bit_length()
+    factor = np.uint64(pow(_GOLDEN, round_ + 1, 1 << 64))
+    mixed = words[0] * factor
+    for word in words[1:]:
+        mixed = (mixed ^ (mixed >> np.uint64(32)) ^ word) * factor
+    mixed >>= np.uint64(64 - bits)
+    first = _first_in_slot(mixed.view(np.int64), 1 << bits)
+    # Values that met another in their slot try again, with another hash.
+    unequal = np.flatnonzero(np.logical_or.reduce([word.take(first) != word for word in words]))
+    if len(unequal):
+        first[unequal] = unequal[_first_equal([word[unequal] for word in words], round_ + 1)]
+    return first
+
+
+def _numbered(first: NDArray[Any]) -> tuple[Indices, Indices]:
+    firsts = np.flatnonzero(first == np.arange(len(first), dtype=first.dtype))
+    codes = np.empty(len(first), np.intp)
+    codes[firsts] = np.arange(len(firsts))
+    return firsts, codes.take(first)
