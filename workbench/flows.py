@@ -18,7 +18,7 @@ from workbench.plan import calls
 from workbench.plan.aggregator import Fold
 from workbench.plan.arguments import takes, whole_number
 from workbench.plan.expression import as_function
-from workbench.plan.functions import KEY, RECORD, Field, Function, walk
+from workbench.plan.functions import KEY, RECORD, Field, Function, outer_value, walk
 from workbench.plan.nodes import FlatMap, Iterate, Node
 from workbench.plan.records import is_pair
 from workbench.plan.reshaping import items_of
@@ -77,7 +77,16 @@ def iterate(
         return following.node
 
     rounds = MAX_ROUNDS if times is None else whole_number("times", times)
-    return Pipe(Iterate(node_of(state), advance, rounds, stop if until else None, times is None))
+    ending = stop if until else None
+    return Pipe(Iterate(node_of(state), advance, rounds, ending, times is None, _chains_in(step)))
+
+
+def _chains_in(function: object) -> tuple[Node, ...]:
+    if not isinstance(function, FunctionType):
+        return ()
+    code = function.__code__
+    values = (outer_value(function, name) for name in (*code.co_freevars, *code.co_names))
+    return tuple(value.node for value in values if isinstance(value, Pipe))
 
 
 @dataclass(frozen=True)

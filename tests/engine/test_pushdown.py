@@ -50,3 +50,11 @@ def test_a_sort_before_a_limit_sends_only_the_top():
     run = wb.from_records(range(20_000), partitions=4).sort_by("-_").limit(3).run()
     assert run.collect() == [19_999, 19_998, 19_997]
     assert run.shuffles[0].records_sent == 12
+
+
+def test_a_chain_used_before_and_inside_a_loop_is_computed_once():
+    counts = wb.from_records("abca").group_by().count()
+    loop = wb.iterate(counts.map_values("0"), lambda state: state.union(counts), times=2)
+    run = loop.run()
+    assert sorted(value for _, value in run.collect()) == [0, 0, 0, 1, 1, 1, 1, 2, 2]
+    assert len(run.shuffles) == 1

@@ -61,6 +61,8 @@ class Job:
         for node in plan:
             for source in () if self._is_ready(node) else node.inputs:
                 self.consumers.setdefault(source, []).append(node)
+            for reused in node.reuses if isinstance(node, n.Iterate) else ():
+                self.consumers.setdefault(reused, []).append(None)
         # A loop's later rounds may want fields that its first does not.
         if not self.runner.careful and not any(isinstance(node, n.Iterate) for node in plan):
             self.needs.update(needed_fields(plan, ends))

@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import TypeAlias
 
-from workbench.engine.tracing import is_simple, outer_value
+from workbench.engine.tracing import is_simple
 from workbench.plan import functions as f
 from workbench.plan import nodes as n
 from workbench.plan.expression import Expression
@@ -67,7 +67,7 @@ def _python_reads(function: FunctionType) -> Needs:
     if any(load.opname != "LOAD_CONST" for load in loads) and not is_simple(function):
         return None
     names = [
-        load.argval if load.opname == "LOAD_CONST" else outer_value(function, load.argval)
+        load.argval if load.opname == "LOAD_CONST" else f.outer_value(function, load.argval)
         for load in loads
     ]
     return frozenset(names) if all(type(name) is str for name in names) else None

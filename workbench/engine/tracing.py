@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
+from workbench.plan.functions import outer_value
 
 LEAST_RECORDS = 256
 """Below this many, a loop is as quick."""
@@ -67,15 +68,6 @@ def _outer_names(code: CodeType) -> tuple[str, ...] | None:
         ):
             return None
     return tuple(step.argval for step in steps if step.opname in ("LOAD_DEREF", "LOAD_GLOBAL"))
-
-
-def outer_value(function: FunctionType, name: str) -> Any:
-    """A closure's or global variable, or `...` if it has no value."""
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    try:
-        return cells[name].cell_contents if name in cells else function.__globals__[name]
-    except (KeyError, ValueError):
-        return ...
 
 
 def _simple_form(function: Any) -> Callable[..., Any] | None:

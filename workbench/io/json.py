@@ -23,7 +23,7 @@ from workbench.plan.source import Chunk, Reject, Split
 
 MAX_DEPTH = 200
 
-_BLOCK = 512 << 10  # its objects are still in the processor's cache when the next step runs
+_BLOCK = 1 << 20
 _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^][{}"]++')
 _SPACE = re.compile(r"[ \t\r\n]*")

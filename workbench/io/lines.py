@@ -23,7 +23,7 @@ from workbench.plan.source import Misfit
 
 MAX_LINE = 64 << 20
 FIRST_BLOCK = 16 << 10
-BLOCK = 1 << 20
+BLOCK = 4 << 20
 
 LINE_END = re.compile(rb"\r\n?|\n")
 _LF, _CR = 10, 13

@@ -8,6 +8,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import FunctionType
 from typing import Any, Final, TypeAlias
 
 from workbench.errors import UnknownFieldError, UsageError
@@ -72,6 +73,15 @@ class Python(Function):
 
     def __call__(self, record: Any) -> Any:
         return self.function(record)
+
+
+def outer_value(function: FunctionType, name: str) -> Any:
+    """A closure's or global variable, or `...` if it has no value."""
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    try:
+        return cells[name].cell_contents if name in cells else function.__globals__[name]
+    except (KeyError, ValueError):
+        return ...
 
 
 @dataclass(frozen=True)

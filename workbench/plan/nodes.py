@@ -244,6 +244,8 @@ class Iterate(Unary):
     times: int
     until: Callable[[Node, Node], bool] | None
     must_converge: bool
+    reuses: tuple[Node, ...] = ()
+    """Chains that `step` is known to refer to, so that steps before the loop can share them."""
 
     def _fields(self) -> Fields:
         return None

@@ -41,7 +41,7 @@ class Split(ABC):
 
     @abstractmethod
     def read(self, fields: frozenset[str] | None, reject: Reject) -> Iterator[Chunk]:
-        """The records in order, in batches that start small and grow to about 1 MB of input.
+        """The records in order, in batches that start small and grow to a few MB of input.
 
         With `fields`, a dict record may come without its other fields. Nothing else may change:
         not the records that are there or rejected, and not the named fields that each one has.
