@@ -79,7 +79,7 @@ def _attempt(
     while True:
         with _backend(options, chosen) as backend, contextlib.suppress(Restart):
             runner = Runner(
-                backend, options, min(chosen.memory_limit // 5, _LARGEST_BUDGET), careful
+                backend, options, min(chosen.memory_limit // 3, _LARGEST_BUDGET), careful
             )
             jobs[:] = [Job(ends, runner, chosen)]
             try:
