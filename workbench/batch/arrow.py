@@ -186,7 +186,9 @@ class ArrowValues(Batch):
         array = self.array
         if array.type != pa.string() or array.null_count or len(array) < _SAMPLE:
             return None
-        if len(array[:_SAMPLE].unique()) < 0.4 * _SAMPLE:
+        # Our table grows with the records and Arrow's with the distinct ones, so a long array
+        # must repeat less.
+        if len(array[:_SAMPLE].unique()) < _SAMPLE * (0.4 if len(array) < 1 << 20 else 0.8):
             return None
         _, offsets, data = array.buffers()
         bounds = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset)
