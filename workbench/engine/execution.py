@@ -36,7 +36,13 @@ from workbench.plan.source import Misfit
 
 T = TypeVar("T")
 
+_IDLE_WORKER = 200_000_000
 _LARGEST_BUDGET = 512 << 20
+
+
+def _budget(memory_limit: int) -> int:
+    """What a task may hold before it spills. Regrouping it takes about as much again."""
+    return min(max(memory_limit // 5, (memory_limit - _IDLE_WORKER) // 3), _LARGEST_BUDGET)
 
 
 def _active_client() -> Any:
@@ -78,9 +84,7 @@ def _attempt(
     chosen = settings.current()
     while True:
         with _backend(options, chosen) as backend, contextlib.suppress(Restart):
-            runner = Runner(
-                backend, options, min(chosen.memory_limit // 3, _LARGEST_BUDGET), careful
-            )
+            runner = Runner(backend, options, _budget(chosen.memory_limit), careful)
             jobs[:] = [Job(ends, runner, chosen)]
             try:
                 return body(jobs[0])

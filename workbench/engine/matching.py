@@ -172,7 +172,8 @@ class Table:
         size = len(self.keys)
         if isinstance(keys, Numbers) and keys.array.dtype.kind == "i" and self._by_value:
             low, codes = self._by_value
-            return codes.take(keys.array.clip(low, low + len(codes) - 1) - low)
+            slots: Indices = keys.array.clip(low, low + len(codes) - 1) - low
+            return codes[slots]
         if self.is_packed and is_packed(keys := compact(keys, size)):
             # The table's keys come first and are distinct, so their codes are their indices.
             return np.minimum(group(concat([self.keys, keys]))[1].codes[size:], size)
