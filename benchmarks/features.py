@@ -114,10 +114,22 @@ def cost_of_measuring(files, repeats):
     print(f"| All | {totals[0]:.2f} | {totals[1]:.2f} | {totals[1] / totals[0] - 1:.0%} |")
 
 
+def first_records(files, scratch):
+    print("\n| take(5) from 1 GB, with building the source | Milliseconds |\n|---|---:|")
+    for name in ("events.jsonl", "events.csv", "words.txt"):
+        data, path = Path(files[name]).read_bytes(), scratch / name
+        header, _, rest = data.partition(b"\n")
+        with path.open("wb") as file:
+            file.writelines([header + b"\n", *[rest] * -(-(10**9) // len(rest))])
+        taken = seconds(lambda path=path: (path.touch(), wb.read(path).take(5)), 5)
+        print(f"| {name} | {1000 * taken:.0f} |", flush=True)
+        path.unlink()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--only", nargs="+", default=[""], help="features, or 'measuring'")
+    parser.add_argument("--only", nargs="+", default=[""], help="features, 'take' or 'measuring'")
     parser.add_argument(
         "--folder", type=Path, default=Path(tempfile.gettempdir()) / "mapreduce-bench"
     )
@@ -128,6 +140,9 @@ def main():
         return any(text in name for text in options.only)
 
     growth(small, large, options.events, wanted)
+    if wanted("take"):
+        with tempfile.TemporaryDirectory() as scratch:
+            first_records(large, Path(scratch))
     if wanted("measuring"):
         cost_of_measuring(large, 5)
 
