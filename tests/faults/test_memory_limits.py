@@ -1,5 +1,6 @@
 import os
 import resource
+import time
 from collections import Counter
 
 import pytest
@@ -53,6 +54,17 @@ def test_memory_that_an_earlier_run_kept_is_not_held_against_the_next():
     wb.from_records([1, 2]).map(lambda _: setattr(os, "kept", b"x" * 300_000_000)).count()
     wb.configure(memory_limit="200MB")
     assert wb.from_records([1, 2]).map(lambda _: hasattr(os, "kept")).collect() == [False, False]
+
+
+def test_a_task_that_fits_a_new_worker_is_not_refused_on_a_used_one(spill):
+    def hold(_):
+        held = b"x" * 300_000_000
+        time.sleep(0.2)
+        return len(held)
+
+    wb.configure(workers=1, memory_limit="400MB")
+    wb.from_records([1]).map(lambda _: setattr(os, "left", b"x" * 120_000_000)).count()
+    assert wb.from_records([1]).map(hold).collect() == [300_000_000]
 
 
 def test_spilled_files_go_after_an_error(spill):

@@ -54,7 +54,7 @@ class _Worker:
             raise cannot_start(error) from error
         self._process: psutil.Process | None = None
         self._memory_at_start = 0
-        self.busy = False
+        self.busy = self.used = False
 
     def _start(self) -> Future[int]:
         variables = {
@@ -184,11 +184,20 @@ class Pool:
         def stop(began: float | None) -> bool:
             return self._closed or overdue(began)
 
+        needs_new = False
         while True:
             with self._lend(memory_limit, stop) as process:
-                if process.is_fit(memory_limit):
+                if needs_new and process.used:
+                    process.busy = True  # so that it is replaced
+                elif process.is_fit(memory_limit):
                     process.wait_until_ready(stop)
-                    return process.call(call, memory_limit, stop)
+                    used, process.used = process.used, True
+                    try:
+                        return process.call(call, memory_limit, stop)
+                    except OverMemory:
+                        if not used:
+                            raise
+                        needs_new = True  # what earlier tasks left behind may be to blame
 
 
 POOL = Pool()
