@@ -7,10 +7,6 @@ import numpy as np
 _CAN_BE_NAN = (float, np.floating)
 
 
-def is_nan(value: object) -> bool:
-    return isinstance(value, _CAN_BE_NAN) and bool(value != value)
-
-
 def is_missing(value: object) -> bool:
     """True for `None` and NaN."""
     return value is None or (isinstance(value, _CAN_BE_NAN) and bool(value != value))

@@ -39,7 +39,7 @@ def read_text(
     >>> wb.read_text("poem.txt", unit="paragraph").collect()
     ['one\\ntwo', 'three']
 
-    Holds about 256 KB of text at a time, or one whole file with `unit="file"`.
+    Holds about 1 MB of text at a time, or one whole file with `unit="file"`.
     """
     from workbench.io.text import TextFiles
 
@@ -72,7 +72,7 @@ def read_csv(
     >>> wb.read_csv("prices.csv").collect()
     [{'code': '007', 'price': 1.5}, {'code': '012', 'price': None}]
 
-    Holds about 1 MB of the file at a time.
+    Holds about 4 MB of the file at a time.
     """
     from workbench.io.csv.source import CsvFiles
     from workbench.io.tables.header import Naming
@@ -101,7 +101,7 @@ def read_json(
     >>> wb.read_json("users.json").collect()
     [{'id': 1}, {'id': 2}]
 
-    Holds the records of about 256 KB of the file at a time.
+    Holds the records of about 1 MB of the file at a time.
     """
     from workbench.io.json import JsonFiles
 

@@ -36,8 +36,8 @@ def compact(batch: Batch, others: int = 0) -> Batch:
 
 def _transposed(batch: Values) -> Batch:
     rows = batch.values
-    if batch.all_of_type(tuple) and 0 < len(rows[0]) <= 64 and len(set(map(len, rows))) == 1:
-        return Tuples(*Tuples.parts_of(batch, len(rows[0])))
+    if type(rows[0]) is tuple and len(rows[0]) <= 64:
+        return Tuples.transposed(batch)
     names = list(rows[0]) if batch.all_of_type(dict) else []
     if (
         names
@@ -50,11 +50,11 @@ def _transposed(batch: Values) -> Batch:
 
 
 def concat(batches: Sequence[Batch]) -> Batch:
-    """One batch of all the records, in the layout of the largest where that can hold them."""
+    """One batch of all the records, in arrays where they can share one layout."""
     filled = [batch for batch in batches if len(batch)]
     if len(filled) < 2:
         return filled[0] if filled else Values([])
-    if len(set(map(type, filled))) > 1 and sum(map(len, filled)) >= WORTHWHILE:
+    if len(set(map(type, filled))) > 1 and is_worthwhile(sum(map(len, filled))):
         filled = _alike(filled)
     first, *others = filled
     joined = None

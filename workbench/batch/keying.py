@@ -27,7 +27,9 @@ def group(keys: Batch) -> tuple[Batch, Groups]:
     keys = compact(keys)
     if isinstance(keys, Tuples):
         first, *others = (group(part)[1] for part in keys.parts)
-        firsts, codes = first.firsts if not others else first.codes, first.codes
+        if not others:
+            return keys.take(first.firsts), first
+        codes = first.codes
         for groups in others:
             firsts, codes = encode_integers(codes * groups.count + groups.codes)
         return keys.take(firsts), Groups(codes, len(firsts))

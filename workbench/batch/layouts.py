@@ -258,6 +258,15 @@ class Tuples(Batch):
         return Tuples(*(part.slice(start, stop) for part in self.parts))
 
     @staticmethod
+    def transposed(batch: Batch) -> Batch:
+        """A list of plain tuples of one length as `Tuples`; any other batch as it is."""
+        if not isinstance(batch, Values) or not batch.all_of_type(tuple):
+            return batch
+        widths = set(map(len, batch.values))
+        width = widths.pop() if len(widths) == 1 else 0
+        return Tuples(*Tuples.parts_of(batch, width)) if width else batch
+
+    @staticmethod
     def parts_of(batch: Batch, width: int) -> Sequence[Batch]:
         """The positions of a batch of tuples, whatever its layout."""
         if isinstance(batch, Tuples):

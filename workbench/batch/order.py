@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.batch.groups import Groups
 from workbench.batch.keying import group
-from workbench.batch.layouts import Batch, Indices, Tuples, Values
+from workbench.batch.layouts import Batch, Indices, Tuples
 
 
 def argsort(
@@ -36,10 +36,7 @@ def _argsort_present(key: Batch, down: bool, comparable: Callable[[Any], Any]) -
         return np.arange(len(key))
     if (array := key.numbers()) is not None:
         return _argsort_numbers(array, down)
-    if isinstance(key, Values) and key.all_of_type(tuple):
-        widths = set(map(len, key.values))
-        if len(widths) == 1 and (width := widths.pop()):
-            key = Tuples(*Tuples.parts_of(key, width))
+    key = Tuples.transposed(key)
     if isinstance(key, Tuples) and all(part.missing() is None for part in key.parts):
         try:
             return argsort(key.parts, [down] * len(key.parts), comparable)

@@ -72,8 +72,8 @@ def _columns(batch: Batch) -> dict[Any, Batch]:
     kinds = set(map(type, rows))
     if kinds == {dict}:
         return {name: Values([row.get(name) for row in rows]) for name in names_in(batch)}
-    if kinds == {tuple} and len(widths := set(map(len, rows))) == 1 and (width := widths.pop()):
-        return _columns(Tuples(*Tuples.parts_of(batch, width)))
+    if isinstance(tuples := Tuples.transposed(Values(rows)), Tuples):
+        return _columns(tuples)
     if all(_has_fields(kind) for kind in kinds):
         return {name: Values(list(map(Field(name), rows))) for name in names_in(batch)}
     return {"value": batch}

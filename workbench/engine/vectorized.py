@@ -254,10 +254,7 @@ def _frozen(batch: Batch) -> Batch | None:
         names = tuple(sorted(batch.columns))
         marks = (Repeated(Container.DICT, len(batch)), Repeated(names, len(batch)))
         batch = Tuples(*marks, *(batch.columns[name] for name in names))
-    if isinstance(batch, Values) and batch.all_of_type(tuple):
-        widths = set(map(len, batch.values))
-        if len(widths) == 1 and (width := widths.pop()):
-            batch = Tuples(*Tuples.parts_of(batch, width))
+    batch = Tuples.transposed(batch)
     if isinstance(batch, Tuples):
         parts = [frozen for part in batch.parts if (frozen := _frozen(part)) is not None]
         return Tuples(*parts) if len(parts) == len(batch.parts) else None
