@@ -108,7 +108,7 @@ class Local(Backend):
             directory = os.getcwd()
         except FileNotFoundError as error:
             raise WorkerError("The working directory has been deleted. Go to another.") from error
-        self.environment = Environment(folder, directory, sys.path[:], dict(os.environ))
+        self.environment = Environment(directory, sys.path[:], dict(os.environ))
         POOL.resize(settings.workers)
 
     def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
@@ -195,7 +195,9 @@ class _LocalStage:
         allowance = PATIENCE if partition < self.first_failed else GRACE
         return now > min(self.ended_at + GRACE, max(self.failed_at, began) + allowance)
 
-    def _on_worker(self, partition: int, *call: Any) -> tuple[Any, int]:
+    def _on_worker(
+        self, partition: int, function: Callable[..., Any], *arguments: Any
+    ) -> tuple[Any, int]:
         """The call's result, or `None` if another task's failure stopped it; and its attempts."""
         from workbench.engine import pool
 
@@ -203,7 +205,7 @@ class _LocalStage:
         for attempt in range(1, ATTEMPTS + 1):
             try:
                 result = pool.POOL.run(
-                    (self.backend.environment, *call),
+                    pool.Call(self.backend.environment, function, arguments),
                     limit,
                     lambda began: self._overdue(partition, began),
                 )

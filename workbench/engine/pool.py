@@ -1,21 +1,23 @@
-"""The warm worker processes. Each has its own executor, so that one can die or be stopped alone."""
+"""The warm worker processes. Each has its own pipe, so that one can die or be stopped alone."""
 
 from __future__ import annotations
 
 import contextlib
 import multiprocessing.util
 import os
+import pickle
 import signal
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, wait
-from typing import Any, TypeAlias
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeAlias
 
-import loky
 import psutil
+from loky.backend.process import LokyProcess
+from loky.backend.utils import kill_process_tree
 
 from workbench.engine import worker
 from workbench.errors import WorkerError
@@ -24,6 +26,12 @@ _POLL = 0.02
 
 Overdue: TypeAlias = Callable[[float | None], bool]
 """Whether to give up on a call. Takes the time at which it began, or `None` while it waits."""
+
+
+class Call(NamedTuple):
+    environment: worker.Environment
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
 
 
 class WorkerDied(Exception):
@@ -49,36 +57,43 @@ def cannot_start(cause: object) -> WorkerError:
 class _Worker:
     def __init__(self, starter: ThreadPoolExecutor) -> None:
         try:
-            self._pid = starter.submit(self._start).result()
+            starter.submit(self._start).result()
         except (OSError, AssertionError) as error:  # a daemon may have no children
             raise cannot_start(error) from error
-        self._process: psutil.Process | None = None
+        self._usage: psutil.Process | None = None
         self._memory_at_start = 0
+        self._environment: worker.Environment | None = None
         self.busy = self.used = False
 
-    def _start(self) -> Future[int]:
-        variables = {
-            **worker.ONE_THREAD,
-            "PYTHONHASHSEED": "0",  # sets iterate alike in every run
-            **os.environ,
-            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # we watch memory ourselves
-        }
-        self._executor = loky.ProcessPoolExecutor(1, env=variables)
+    def _start(self) -> None:
         if sys.platform != "win32":
             # The worker inherits this, so an interrupt cannot end it before it ignores them.
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        pid: Future[int] = self._executor.submit(worker.start, os.getpid())
-        return pid
+        variables = {**worker.ONE_THREAD, "PYTHONHASHSEED": "0", **os.environ}  # sets iterate alike
+        self._pipe, theirs = multiprocessing.Pipe()
+        with theirs:
+            # Unlike the standard library's, loky's processes do not run a script's top level again.
+            self._process = LokyProcess(
+                target=worker.serve, args=(theirs, os.getpid()), env=variables
+            )
+            self._process.start()
+
+    def _receive(self, watch: Callable[[], None]) -> Any:
+        while not self._pipe.poll(_POLL):
+            if not self._process.is_alive():  # a child of its own may hold the pipe open
+                raise EOFError
+            watch()
+        return self._pipe.recv()
 
     def wait_until_ready(self, overdue: Overdue) -> None:
-        while not self._process:
-            if not wait([self._pid], _POLL).done:
-                if overdue(None):
-                    raise Stopped
-                continue
+        def watch() -> None:
+            if overdue(None):
+                raise Stopped
+
+        if not self._usage:
             try:
-                self._process = psutil.Process(self._pid.result())
-            except Exception as error:
+                self._usage = psutil.Process(self._receive(watch))
+            except (EOFError, OSError, psutil.Error) as error:
                 self.busy = True
                 raise CannotStart from error
             self._memory_at_start = self._memory()
@@ -86,32 +101,38 @@ class _Worker:
     def _memory(self) -> int:
         """Resident bytes, which are 0 once it has died."""
         with contextlib.suppress(psutil.Error):
-            if self._process:
-                return int(self._process.memory_info().rss)
+            if self._usage:
+                return int(self._usage.memory_info().rss)
         return 0
 
     def is_fit(self, memory_limit: int) -> bool:
-        if self.busy or not self._process:
+        if self.busy or not self._usage:
             return not self.busy
         # Freed memory is not always given back, and would count against the next task.
         return 0 < self._memory() <= (self._memory_at_start + memory_limit) / 2
 
-    def call(self, call: tuple[Any, ...], memory_limit: int, overdue: Overdue) -> Any:
+    def call(self, call: Call, memory_limit: int, overdue: Overdue) -> Any:
+        def watch() -> None:
+            if overdue(began):
+                raise Stopped
+            if self._memory() > memory_limit:
+                raise OverMemory
+
         self.busy, began = True, time.monotonic()
+        news = None if call.environment is self._environment else call.environment
         try:
-            future = self._executor.submit(worker.call, *call)
-            while not wait([future], _POLL).done:
-                if overdue(began):
-                    raise Stopped
-                if self._memory() > memory_limit:
-                    raise OverMemory
-            self.busy = isinstance(future.exception(), BrokenExecutor)
-            return future.result()
-        except BrokenExecutor as error:
+            self._pipe.send((news, call.function, call.arguments))
+            result, failure = self._receive(watch)
+        except (EOFError, OSError) as error:
             raise WorkerDied from error
+        self.busy, self._environment = False, None if failure else call.environment
+        if failure:
+            raise pickle.loads(failure)
+        return result
 
     def kill(self) -> None:
-        self._executor.shutdown(wait=True, kill_workers=True)
+        kill_process_tree(self._process)
+        self._pipe.close()
 
 
 class Pool:
@@ -133,6 +154,8 @@ class Pool:
             if size and not self._size:
                 # A child of `multiprocessing` waits for its own children before it exits.
                 multiprocessing.util.Finalize(None, self._close, exitpriority=100)
+                # At exit, threads are waited for first, and ours wait for the workers.
+                threading._register_atexit(self._close)  # type: ignore[attr-defined]
             self._size = size
             self._settle()
 
@@ -143,8 +166,6 @@ class Pool:
     def _settle(self) -> None:
         while self._lent + len(self._idle) < self._size:
             self._idle.append(_Worker(self._starter))
-            # Each executor adds a hook that waits for its task at exit. Later hooks run first.
-            threading._register_atexit(self._close)  # type: ignore[attr-defined]
         while self._lent + len(self._idle) > self._size and self._idle:
             self._idle.pop().kill()
         self._changed.notify_all()
@@ -178,8 +199,8 @@ class Pool:
                     self._idle.append(process)
                 self._settle()
 
-    def run(self, call: tuple[Any, ...], memory_limit: int, overdue: Overdue) -> Any:
-        """Run `worker.call(*call)` on a free worker, which is killed if it becomes `overdue`."""
+    def run(self, call: Call, memory_limit: int, overdue: Overdue) -> Any:
+        """Make the call on a free worker, which is killed if it becomes `overdue`."""
 
         def stop(began: float | None) -> bool:
             return self._closed or overdue(began)

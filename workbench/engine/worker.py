@@ -1,4 +1,4 @@
-"""What a local worker does besides tasks: follow the kernel's environment, and die with it."""
+"""A local worker: it answers calls, follows the kernel's environment, and dies with it."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from workbench.engine.shipping import is_local
+from workbench.engine.shipping import dumps, is_local
 
 _PR_SET_PDEATHSIG = 1
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -22,20 +23,41 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Environment(NamedTuple):
-    job: str
     directory: str
     path: list[str]
     variables: dict[str, str]
 
 
-def start(kernel: int) -> int:
+def serve(pipe: Connection, kernel: int) -> None:
+    """Answer the kernel's calls, each with a result or a pickled error, until it hangs up."""
     # An interrupt reaches the whole process group; the kernel decides what it stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _die_with(kernel)
     sys.dont_write_bytecode = True  # a .pyc would hide an edit made within the same second
     gc.freeze()
     gc.set_threshold(200_000, 50, 100)  # records rarely form cycles, and each pass is costly
-    return os.getpid()
+    follower = _Follower()
+    with contextlib.suppress(EOFError, OSError):
+        pipe.send(os.getpid())
+        while True:
+            pipe.send(_answer(follower, *pipe.recv()))
+
+
+def _answer(
+    follower: _Follower,
+    environment: Environment | None,
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
+) -> tuple[Any, bytes | None]:
+    try:
+        if environment:
+            follower.follow(environment)
+        return function(*arguments), None
+    except BaseException as error:
+        return None, dumps(error)
+    finally:
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            sys.stdout.flush()  # what a function printed belongs to this run
 
 
 def _die_with(kernel: int) -> None:
@@ -61,12 +83,9 @@ class _Follower:
     """Brings this process in line with the kernel at the start of each job."""
 
     def __init__(self) -> None:
-        self._job: str | None = None
         self._modules = set(sys.modules)
 
     def follow(self, environment: Environment) -> None:
-        if environment.job == self._job:
-            return
         os.chdir(environment.directory)
         sys.path[:] = environment.path
         if (variables := ONE_THREAD | environment.variables) != dict(os.environ):
@@ -76,7 +95,6 @@ class _Follower:
                 time.tzset()
         importlib.invalidate_caches()
         self._forget_local_modules()
-        self._job = environment.job
 
     def _forget_local_modules(self) -> None:
         """They are imported anew for each job, so that an edit or a change of folder is seen."""
@@ -93,15 +111,3 @@ class _Follower:
                 self._modules.add(name)
             else:
                 del sys.modules[name]
-
-
-_follower = _Follower()
-
-
-def call(environment: Environment, function: Callable[..., Any], *args: Any) -> Any:
-    _follower.follow(environment)
-    try:
-        return function(*args)
-    finally:
-        with contextlib.suppress(OSError, ValueError, AttributeError):
-            sys.stdout.flush()  # what a function printed belongs to this run
