@@ -55,6 +55,7 @@ def read_csv(
     delimiter: str | None = None,
     header: bool | None = None,
     skip: int | None = None,
+    skip_notes: bool | None = None,
     names: Sequence[str] | None = None,
     types: Types = None,
     missing: MissingValues = None,
@@ -80,7 +81,7 @@ def read_csv(
 
     if _character("delimiter", delimiter) == _character("quote", quote) is not None:
         raise UsageError("delimiter and quote must differ.")
-    naming = Naming(*_naming(header, skip, names))
+    naming = Naming(*_naming(header, skip, names), _flag("skip_notes", skip_notes))
     typing = Typing.checked(types, missing, decimal, _flag("day_first", day_first))
     return _pipe(CsvFiles(path, encoding, delimiter, quote, naming, typing), partitions, on_error)
 
@@ -132,6 +133,7 @@ def read_excel(
     sheet: str | int | None = None,
     header: bool | None = None,
     skip: int | None = None,
+    skip_notes: bool | None = None,
     names: Sequence[str] | None = None,
     types: Types = None,
     missing: MissingValues = None,
@@ -154,7 +156,7 @@ def read_excel(
 
     if not isinstance(sheet, str | None):
         sheet = whole_number("sheet", sheet)
-    naming = Naming(*_naming(header, skip, names))
+    naming = Naming(*_naming(header, skip, names), _flag("skip_notes", skip_notes))
     typing = Typing.checked(types, missing, decimal, _flag("day_first", day_first))
     return _pipe(ExcelFiles(path, sheet, naming, typing), partitions, on_error)
 

@@ -185,7 +185,7 @@ def test_one_columns_decimal_comma_settles_anothers_points(save, scan):
 
 
 def test_a_source_says_what_it_decided(save):
-    rows = "NA\t01/02/2024\t1\t1,234\t5\nNO\t03/04/2024\tNA\t2,345\t6\nTotal\t\t\t\tabout 7\n"
+    rows = "NA\t01/02/2024\t1\t1,234\t5\nNO\t03/04/2024\tNA\t2,345\t6\nSE\t\t\t\tabout 7\n"
     said = dict(read_csv(save("Title\nland\tday\tn\tsum\todd\n" + rows)).node.source.decisions())
     assert said["encoding"] == "UTF-8"
     assert said["delimiter"] == "tab"
@@ -195,7 +195,6 @@ def test_a_source_says_what_it_decided(save):
     assert said["column n"] == "int; NA read as missing"
     assert "decimal=" in said["column sum"]
     assert "'about 7'" in said["column odd"]
-    assert "total" in said["last row"]
 
 
 @pytest.mark.parametrize("fields", [None, ["a"], []])

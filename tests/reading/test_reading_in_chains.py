@@ -94,6 +94,8 @@ def test_names_like_values_and_long_floats_read_back(records, kind, save):
 
 def test_a_workbook_of_ours_keeps_its_text_and_its_empty_records(save):
     full = {"zip": "80331", "version": "1.10", "id": 10**20, "at": datetime(2024, 1, 2, tzinfo=UTC)}
+    full |= {"empty": "", " padded ": " NA ", "": "inf", "whole": 1.0, "day": date(2024, 1, 2)}
+    full |= {f"midnight {n}": datetime(2024, 1, 2) for n in range(300)}
     records = [dict.fromkeys(full), full, dict.fromkeys(full), dict.fromkeys(full)]
     path = wb.from_records(records).write_excel("out.xlsx")
     assert repr(wb.read(path).collect()) == repr(records)

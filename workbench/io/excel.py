@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import time, timedelta
 from typing import Any, NamedTuple
@@ -14,12 +14,13 @@ from python_calamine import CalamineError, CalamineWorkbook
 from workbench.batch import Batch, Columns, Values
 from workbench.batch.arrow import strings
 from workbench.errors import Location, ReadError
+from workbench.io import stamp
 from workbench.io.files import File, Paths
-from workbench.io.output.excel import AUTHOR, STAND_IN
 from workbench.io.source import Fields, FileSource, Parts, listing, pack
-from workbench.io.tables import header
+from workbench.io.tables import header, notes
 from workbench.io.tables.convert import complaint, convert
-from workbench.io.tables.header import ROWS_JUDGED, Naming
+from workbench.io.tables.header import ROWS_JUDGED, Naming, Start
+from workbench.io.tables.readings import kind_of
 from workbench.io.tables.schema import Schema, Typing
 from workbench.plan.source import Chunk, Reject, Split
 
@@ -42,9 +43,10 @@ class _Sheet(NamedTuple):
     file: File
     names: tuple[str, ...]
     rows: list[list[Any]]
-    numbers: list[int]
+    numbers: Sequence[int]
     decisions: list[tuple[str, str]]
-    is_ours: bool
+    types: dict[int, type | None] | None
+    """Those of its `Stamp`, if it has one."""
 
 
 class _Part(NamedTuple):
@@ -121,7 +123,7 @@ def _chunks(part: _Part, fields: Fields, reject: Reject) -> Iterator[Chunk]:
 def _text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return str(int(cell))
-    return str(cell)
+    return "" if cell is None else str(cell)
 
 
 def _texts(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
@@ -133,35 +135,56 @@ def _read(file: File, wanted: str | int | None, naming: Naming) -> _Sheet:
         content = io.BytesIO(stream.read())
     try:
         book = CalamineWorkbook.from_filelike(content)
-        is_ours = file.ending == ".xlsx" and _was_saved_by_us(book)
+        ours = stamp.read(book) if file.ending == ".xlsx" else None
         sheet = _choose(book, wanted, file)
-        rows: list[list[Any]] = sheet.to_python()
+        rows: list[list[Any]] = sheet.to_python(empty_as_none=True)
     except CalamineError as error:
         raise ReadError(f"{file.name} cannot be read as a spreadsheet: {error}") from error
+    others = ", ".join(repr(name) for name in book.sheet_names if name != sheet.name)
+    said = [("sheet", repr(sheet.name) + (f" (sheet= can also be {others})" if others else ""))]
+    if ours and rows and naming.header is not False and not naming.skip:
+        names = tuple(map(_text, rows[0]))
+        if naming.names:
+            names = naming.columns([names], Start(0, True), file.name)
+        records = rows[1:] + [[None]] * (ours.records + 1 - len(rows))
+        said.append(("header", header.describe(Start(0, True), 0)))
+        return _Sheet(file, names, records, range(2, len(records) + 2), said, ours.types)
     above = sheet.start[0] if sheet.start else 0
     skip = max(0, (naming.skip or 0) - above)
     rows, above = rows[skip:], above + skip
     head = _texts(rows[:ROWS_JUDGED])
-    if is_ours and naming.header is None and not skip:
-        naming = replace(naming, header=True, skip=0)
     start = naming.start(head)
     first = start.row + start.is_header
-    used = [i for i in range(first, len(rows)) if is_ours or any(str(c).strip() for c in rows[i])]
+    used = [i for i in range(first, len(rows)) if any(_text(cell).strip() for cell in rows[i])]
+    left_out = _notes(rows, used, start, naming, file.name)
+    used = [index for index in used if index not in left_out]
     records = [rows[index] for index in used]
-    filled = ["x" * any(cell != "" for cell in column) for column in zip(*records, strict=True)]
+    filled = ["x" * any(map(_text, column)) for column in zip(*records, strict=True)]
     names = naming.columns([*head, filled], start, file.name)
-    others = ", ".join(repr(name) for name in book.sheet_names if name != sheet.name)
-    decisions = [
-        ("sheet", repr(sheet.name) + (f" (sheet= can also be {others})" if others else "")),
-        ("header", header.describe(start, above + start.row)),
-        *header.total_note(_texts(records[-1:])),
-    ]
-    return _Sheet(file, names, records, [above + index + 1 for index in used], decisions, is_ours)
+    said.append(("header", header.describe(start, above + start.row)))
+    said += notes.describe(_texts([rows[index] for index in sorted(left_out)]))
+    return _Sheet(file, names, records, [above + index + 1 for index in used], said, None)
 
 
-def _was_saved_by_us(book: CalamineWorkbook) -> bool:
-    about = book.workbook_properties  # openpyxl keeps the author, but not xlsxwriter's version
-    return (about.last_modified_by, about.app_version) == (AUTHOR, "12.0000")
+def _notes(
+    rows: Sequence[list[Any]], used: Sequence[int], start: Start, naming: Naming, file: str
+) -> set[int]:
+    """Which of the `used` rows give units, repeat a row above the records, or are a footer."""
+    if naming.skip_notes is False or not used or len(rows[0]) < 2:
+        return set()
+    found: set[int] = set()
+    if start.is_header and any(kind_of(name) is str for name in _texts([rows[start.row]])[0]):
+        first, *below = _texts([rows[index] for index in used[:ROWS_JUDGED]])
+        above = [*rows[: start.row + 1], *[rows[used[0]]] * notes.is_units(first, below)]
+        repeated = set(map(tuple, above))
+        found = {index for index in used if tuple(rows[index]) in repeated}
+    kept = [index for index in used if index not in found]
+    last = _texts([rows[index] for index in kept[-notes.LONGEST_FOOTER :]])
+    if last and notes.may_be_footer(last[-1]):
+        table = _texts([rows[index] for index in kept])
+        count = notes.footer(last, table, True, bool(naming.skip_notes), file)
+        found.update(kept[len(kept) - count :])
+    return found
 
 
 def _choose(book: CalamineWorkbook, wanted: str | int | None, file: File) -> Any:
@@ -190,17 +213,20 @@ def _first_table(book: CalamineWorkbook) -> Any:
 def _typed(files: tuple[File, ...], sheets: Sequence[_Sheet], typing: Typing) -> _Loaded:
     total = sum(len(sheet.rows) for sheet in sheets)
     cells: dict[str, list[Any]] = {}
+    noted: dict[str, set[type | None]] = {}
     start = 0
     for sheet in sheets:
         for index, name in enumerate(header.respell(sheet.names, list(cells))):
-            column = cells.setdefault(name, [""] * total)
-            values = [row[index] if index < len(row) else "" for row in sheet.rows]
+            column = cells.setdefault(name, [None] * total)
+            values = [row[index] if index < len(row) else None for row in sheet.rows]
             column[start : start + len(values)] = values
+            if sheet.types is None or index in sheet.types:
+                noted.setdefault(name, set()).add((sheet.types or {}).get(index))
         start += len(sheet.rows)
-    if all(sheet.is_ours for sheet in sheets) and not isinstance(typing.types, type | str):
-        texts = {name: str for name, column in cells.items() if _was_text(column)}
-        typing = replace(typing, types={**texts, **(typing.types or {})})
-    columns, faults, decisions = _convert(cells, typing)
+    written = {name: kind for name, (kind, *others) in noted.items() if kind and not others}
+    if not isinstance(typing.types, type | str):
+        typing = replace(typing, types={**written, **(typing.types or {})})
+    columns, faults, decisions = _convert(cells, typing, written)
     parts, start = [], 0
     for sheet in sheets:
         stop = start + len(sheet.rows)
@@ -217,37 +243,30 @@ def _typed(files: tuple[File, ...], sheets: Sequence[_Sheet], typing: Typing) ->
     return _Loaded(files, tuple(cells), parts, [*topics, *decisions])
 
 
-def _was_text(column: Sequence[Any]) -> bool:
-    """Whether a column that we wrote held text, even if that looks like numbers."""
-    filled = [cell for cell in column if cell != ""]
-    return all(type(cell) is str for cell in filled) and not all(map(STAND_IN.fullmatch, filled))
-
-
 def _convert(
-    cells: dict[str, list[Any]], typing: Typing
+    cells: dict[str, list[Any]], typing: Typing, written: Mapping[str, type]
 ) -> tuple[dict[str, Batch], dict[int, ValueError], list[tuple[str, str]]]:
     """Every cell goes through its text, so that a column has one type by the rules of CSV."""
     schema = Schema(list(cells), typing)
-    typed_in = (
-        [cell for cell in column if cell and isinstance(cell, str)] for column in cells.values()
-    )
+    typed_in = {n: [c for c in column if c and isinstance(c, str)] for n, column in cells.items()}
     mark = schema.begin(None, typed_in, "") or "."
     columns: dict[str, Batch] = {}
     faults: dict[int, ValueError] = {}
     decisions = {}
     for name, column in cells.items():
-        kinds = {type(cell) for cell in column if cell != ""}
+        kinds = {type(cell) for cell in column if cell not in (None, "")}
         if kinds in ({time}, {timedelta}) and not typing.declared(name):
             columns[name] = Values([None if cell == "" else cell for cell in column])
             decisions[f"column {name}"] = kinds.pop().__name__
             continue
-        texts = [_text(c).replace(".", mark) if type(c) is float else str(c) for c in column]
+        texts = [_text(c).replace(".", mark) if type(c) is float else _text(c) for c in column]
         schema.see(None, name, texts)
         reading = schema.rule(None, name).reading
         if reading.type is str:
             texts = list(map(_text, column))
-        nulls = typing.missing.texts | {""}
-        array = strings([None if text in nulls else text for text in texts])
+        nulls = typing.missing.texts | (set() if written.get(name) is reading.type is str else {""})
+        pairs = zip(column, texts, strict=True)
+        array = strings([None if cell is None or text in nulls else text for cell, text in pairs])
         columns[name], unfit = convert(array, reading, typing.missing)
         for index in [] if unfit is None else np.flatnonzero(unfit).tolist():
             faults.setdefault(index, complaint(name, texts[index], reading))

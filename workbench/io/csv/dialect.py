@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -61,17 +63,23 @@ class Dialect:
         inside = np.searchsorted(marks, ends) & 1
         return (np.flatnonzero(inside == 0) if inside.any() else None), regular
 
-    def blanks(self, data: bytes, ends: Indices) -> list[int]:
-        """The indices of the blank ones among the records that end at `ends`."""
+    def blanks(self, data: bytes, ends: Indices, skipped: Iterable[bytes]) -> list[int]:
+        """The indices of the rows that are blank or `skipped`, among those that end at `ends`."""
         starts, codes = np.concatenate(([0], ends[:-1])), np.frombuffer(data, np.uint8)
         empty = self._edges.copy()
         empty[list(b" \t\x1a")] = True
-        first, second = codes.take(starts), codes.take(starts + 1, mode="clip")
-        suspects = np.flatnonzero(empty[first] & (empty[second] | (ends - starts == 1)))
-        spans = zip(
-            suspects.tolist(), starts[suspects].tolist(), ends[suspects].tolist(), strict=True
-        )
-        return [index for index, start, stop in spans if self.blank.fullmatch(data, start, stop)]
+        first = codes.take(starts)
+        at = np.flatnonzero(empty.take(first))
+        at = at[empty[codes.take(starts[at] + 1, mode="clip")] | (ends[at] - starts[at] == 1)]
+        spans = zip(at.tolist(), starts[at].tolist(), ends[at].tolist(), strict=True)
+        found = [index for index, start, stop in spans if self.blank.fullmatch(data, start, stop)]
+        for row in (mark + row for row in skipped for mark in (b"", BOM_UTF8)):
+            at, place = np.flatnonzero(first == row[0]), 1
+            while len(at) > 8 and place < len(row):
+                at = at[codes.take(starts[at] + place, mode="clip") == row[place]]
+                place += 1
+            found += [i for i in at.tolist() if data[starts[i] : ends[i]].rstrip(b"\r\n") == row]
+        return sorted(set(found))
 
     def repaired(self, record: bytes, width: int) -> bytes:
         """A record, without its line end, as exactly `width` cells that Arrow reads rightly."""

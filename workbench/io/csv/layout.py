@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
@@ -16,6 +16,7 @@ from workbench.io import lines
 from workbench.io.csv.dialect import Dialect
 from workbench.io.encodings import HEAD
 from workbench.io.lines import Lines, Piece
+from workbench.io.tables import notes
 from workbench.io.tables.header import ROWS_JUDGED, Naming, Start, extent, is_surely_header
 from workbench.io.tables.readings import kind_of
 
@@ -40,6 +41,19 @@ class Layout:
     """No fewer than the bytes in those lines."""
     spare: int
     """The empty cells that records usually end with, beyond the columns."""
+    skipped: frozenset[bytes] = frozenset()
+    """Rows that are no records wherever they stand: files are often joined with their headers."""
+    quotes_text: bool = False
+    """Whether quotes are usual where none are needed."""
+    end_unseen: bool = False
+    """Whether the file has yet to be searched for a footer."""
+
+    def marks_a_record(self, line: bytes) -> bool:
+        """Whether it begins with needless quotes, as `write_csv` marks what looks like a note."""
+        if self.quotes_text or not line.startswith(b'"'):
+            return False
+        first = cells(line, self.dialect)[0]
+        return self.dialect.delimiter not in first and '"' not in first
 
 
 class Head(NamedTuple):
@@ -48,6 +62,8 @@ class Head(NamedTuple):
     """The first records."""
     whole: bool
     """Whether those are all."""
+    notes: Sequence[Sequence[str]] = ()
+    """The rows that were left out from among them."""
 
 
 class _Table(NamedTuple):
@@ -75,7 +91,8 @@ def sniff(piece: Piece, delimiter: str | None, quote: str | None, naming: Naming
     skip = naming.skip or 0
     raw, whole = head_lines(piece, skip)
     text = [line.decode(errors="replace") for line in raw]
-    if text and not skip and (declared := _DECLARATION.fullmatch(text[0])):
+    declared = _DECLARATION.fullmatch(text[0]) if text and not skip else None
+    if declared:
         delimiter, skip = delimiter or declared[1], 1
     text = text[skip:]
     delimiter = delimiter or _delimiter(text, quote, naming, piece.file.ending)
@@ -88,13 +105,46 @@ def sniff(piece: Piece, delimiter: str | None, quote: str | None, naming: Naming
     start = naming.start(rows[:ROWS_JUDGED])
     names = naming.columns(rows, start, piece.file.name)
     first = start.row + start.is_header
-    records = [row for row in rows[first:] if any(row) and extent(row) <= len(names)]
+    records = [row for row in filter(any, rows[first:]) if not any(row[len(names) :])]
     usual = Counter(map(len, records)).most_common(1)[0][0] if records else 0
     above = skip + starts[first]
     size = sum(map(len, raw[:above])) + 3  # with a byte order mark
     titles, spare = skip + starts[start.row], max(0, usual - len(names))
-    layout = Layout(dialect, names, start, titles, above, size, spare)
-    return Head(layout, records, whole and len(rows) < _ROWS_SAMPLED)
+    openings = [line[:1] for line in (*raw[titles : titles + 1], *raw[above : above + 1])]
+    quotes_text = b'"' in openings[:1] and not openings[-1].isalpha()
+    layout = Layout(dialect, names, start, titles, above, size, spare, quotes_text=quotes_text)
+    head = Head(layout, records, whole and len(rows) < _ROWS_SAMPLED)
+    if naming.skip_notes is False or not start.is_header or len(names) < 2:
+        return head
+    if not any(kind_of(name) is str for name in rows[start.row]):  # a record may look the same
+        return head
+
+    def written(index: int) -> bytes:
+        return b"".join(raw[skip + starts[index] : skip + starts[index + 1]]).rstrip(b"\r\n")
+
+    others = [index for index in range(first) if any(rows[index])]
+    units = records and rows[first] is records[0] and notes.is_units(records[0], records[1:21])
+    if units and not layout.marks_a_record(written(first)):
+        others.append(first)
+    skipped = {written(index): rows[index] for index in others}
+    if declared:
+        skipped[raw[0].rstrip()] = cells(raw[0], dialect)
+    return without(head, skipped)
+
+
+def without(head: Head, skipped: Mapping[bytes, list[str]]) -> Head:
+    """The head of a file in which these rows, as written and as cells, are no records."""
+    marked = ([f"\ufeff{row[0]}", *row[1:]] for row in skipped.values())
+    unwanted = [*skipped.values(), *marked]
+    return head._replace(
+        layout=replace(head.layout, skipped=head.layout.skipped.union(skipped)),
+        rows=[row for row in head.rows if row not in unwanted],
+        notes=[*head.notes, *(row for row in skipped.values() if row in head.rows)],
+    )
+
+
+def cells(line: bytes, dialect: Dialect) -> list[str]:
+    return next(iter(_table([line.decode(errors="replace")], dialect, 1).rows), None) or [""]
 
 
 def _table(text: Sequence[str], dialect: Dialect, limit: int) -> _Table:

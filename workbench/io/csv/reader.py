@@ -15,7 +15,7 @@ import pyarrow.csv
 from workbench.batch import Batch, Columns, Indices, Values
 from workbench.batch.arrow import masked, strings, unpack
 from workbench.io import encodings, lines
-from workbench.io.csv import records
+from workbench.io.csv import footer, records
 from workbench.io.csv.dialect import UNCLOSED, Dialect
 from workbench.io.csv.layout import Layout
 from workbench.io.csv.records import Records
@@ -37,6 +37,10 @@ class OtherTypes(NamedTuple):
 
 class LongCells(NamedTuple):
     """The lesson that a cut fell inside a quoted cell."""
+
+
+class Footer(NamedTuple):
+    """The lesson that files must be read to their ends, where totals or notes may stand."""
 
 
 def _start_again(lesson: OtherTypes) -> None:
@@ -69,11 +73,10 @@ class _Pass:
         self.exact, self.surprised = reader.exact_cuts, reader.surprised
         self.rules = reader.rules[self.dialect]
         self.wanted = dict.fromkeys(n for n in reader.names if fields is None or n in fields)
-        # A declared type can reject a record, so it is checked whether or not it is wanted.
         self.parsed = {
             name: str(index)
             for index, name in enumerate(layout.names)
-            if name in self.wanted or self.rules[name].strict
+            if name in self.wanted or (name in self.rules and self.rules[name].strict)
         }
 
     def chunks(self) -> Iterator[Chunk]:
@@ -82,6 +85,8 @@ class _Pass:
         skip = 0 if self.piece.start else self.layout.lines
         for block in records.records(lines.blocks(self.piece), self.layout, skip):
             if len(block.ends):
+                if self.layout.end_unseen and footer.may_end(block.data, self.layout):
+                    raise Misfit(Footer())
                 yield from self._block(block)
                 continue
             if self.piece.stop is not None and not self.exact:
@@ -90,7 +95,7 @@ class _Pass:
 
     def _block(self, block: Records) -> Iterator[Chunk]:
         faults: dict[int, ValueError] = {}
-        blanks = self.dialect.blanks(block.data, block.ends)
+        blanks = self.dialect.blanks(block.data, block.ends, self.layout.skipped)
         kept = np.arange(len(block.ends))
         cells = None
         if block.regular:

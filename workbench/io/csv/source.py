@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, zip_longest
 from typing import Any
 
 from workbench.errors import ReadError
+from workbench.io.csv import footer
 from workbench.io.csv.dialect import Dialect
-from workbench.io.csv.layout import DELIMITERS, Head, Layout, head_lines, sniff
-from workbench.io.csv.reader import CsvReader, LongCells, OtherTypes
+from workbench.io.csv.layout import DELIMITERS, Head, Layout, head_lines, sniff, without
+from workbench.io.csv.reader import CsvReader, Footer, LongCells, OtherTypes
 from workbench.io.files import File, Paths
-from workbench.io.lines import Piece
+from workbench.io.lines import OtherEncoding, Piece
 from workbench.io.source import Fields, Parts, TextSource, listing, may_be_cut
-from workbench.io.tables import header
+from workbench.io.tables import header, notes
 from workbench.io.tables.header import Naming
 from workbench.io.tables.schema import Rule, Schema, Typing
 from workbench.plan.source import Misfit, Split
@@ -36,9 +38,12 @@ class _Decided:
     exact_cuts: bool = False
     revisions: int = 0
 
-    def rules(self) -> dict[Dialect, dict[str, Rule]]:
+    def rules(self, fields: Fields) -> dict[Dialect, dict[str, Rule]]:
+        """A declared type can reject a record, so it is checked whether or not it is wanted."""
+        declared = self.schema.typing.declared
+        names = [n for n in self.names if fields is None or n in fields or declared(n)]
         dialects = {layout.dialect for layout in self.layouts.values()}
-        return {d: {name: self.schema.rule(d, name) for name in self.names} for d in dialects}
+        return {d: {name: self.schema.rule(d, name) for name in names} for d in dialects}
 
     def see(self, lesson: OtherTypes) -> bool:
         """Whether the lesson was news."""
@@ -59,6 +64,7 @@ class CsvFiles(TextSource):
         super().__init__(path, encoding)
         self.delimiter, self.quote, self.naming, self.typing = delimiter, quote, naming, typing
         self._last: _Decided | None = None
+        self._reads_to_end = False
         self._decided()  # a wrong option is an error when the chain is built
 
     def _decided(self) -> _Decided:
@@ -73,34 +79,53 @@ class CsvFiles(TextSource):
         heads: list[Head] = []
         sampled = Counter[Dialect]()
         names: dict[str, None] = {}
+        left_out: list[Sequence[str]] = []
         for file in files:
-            first = b"".join(head_lines(self.whole(file), 0)[0][:1]) if len(files) > 1 else b""
+            start, whole = head_lines(self.whole(file), 0) if len(files) > 1 else ([], False)
+            first = b"".join(start[:1])
+            look = partial(self._head, file, first in by_header, tuple(names))
             # Thousands of parts mostly share a header, and one look at it does for all.
-            if first in by_header and len(heads) >= _FILES_SAMPLED:
-                layouts[file] = by_header[first]
-                continue
-            head = self._head(file, first in by_header, tuple(names))
+            known = by_header.get(first) if len(heads) >= _FILES_SAMPLED else None
+            head = Head(known, (), False) if known else look()
+            if head.layout.start.is_header and head.layout.lines == 1:
+                by_header[first] = head.layout
+            head = self._without_footer(file, head, start if whole else None, look)
             layout = layouts[file] = head.layout
+            left_out += head.notes
+            if known:
+                continue
             if names and layout.names and names.keys().isdisjoint(layout.names):
                 _require_same_ending(files[0], file)
             sampled[layout.dialect] += 1
             if sampled[layout.dialect] <= _FILES_SAMPLED:
                 heads.append(head)
             names.update(dict.fromkeys(layout.names))
-            if layout.start.is_header and layout.lines == 1:
-                by_header[first] = layout
         schema = Schema(tuple(names), self.typing)
         samples: dict[Dialect, dict[str, list[str]]] = {}
-        for layout, rows, _ in heads:
+        for layout, rows, *_ in heads:
             sample = samples.setdefault(layout.dialect, {})
             for name, cells in zip(layout.names, zip_longest(*rows, fillvalue=""), strict=False):
-                sample.setdefault(name, []).extend(dict.fromkeys(cells))
+                sample.setdefault(name, []).extend(cells)
         for dialect, sample in samples.items():
-            schema.begin(dialect, sample.values(), _USUAL_MARKS.get(dialect.delimiter, ""))
-            for name, values in sample.items():
-                schema.see(dialect, name, values)
-        notes = [note for head in heads if head.whole for note in header.total_note(head.rows)]
-        return _Decided(files, layouts, tuple(names), schema, notes[:1])
+            schema.begin(dialect, sample, _USUAL_MARKS.get(dialect.delimiter, ""))
+        return _Decided(files, layouts, tuple(names), schema, notes.describe(left_out))
+
+    def _without_footer(
+        self, file: File, head: Head, last: list[bytes] | None, look: Callable[[], Head]
+    ) -> Head:
+        """`last` is the file's lines, if they are at hand."""
+        if self.naming.skip_notes is False:
+            return head
+        if last is None:
+            if not (head.whole or self._reads_to_end or footer.is_in_reach(self.whole(file))):
+                return head._replace(layout=replace(head.layout, end_unseen=True))
+            last = footer.last_lines(self.whole(file))
+        if not (suspects := footer.suspects(last, head.layout)):
+            return head
+        head, rows = head if head.rows else look(), list(suspects.values())
+        count = notes.footer(rows, head.rows, head.whole, bool(self.naming.skip_notes), file.name)
+        below = dict(list(suspects.items())[len(rows) - count :])
+        return without(head, below)._replace(notes=[*head.notes, *below.values()])
 
     def _head(self, file: File, has_header: bool, known: tuple[str, ...]) -> Head:
         """A file's head, with its columns named as in the files before it."""
@@ -120,7 +145,8 @@ class CsvFiles(TextSource):
 
     def splits(self, count: int, fields: Fields) -> Sequence[Split]:
         decided = self._decided()
-        reader = CsvReader(decided.names, decided.rules(), self.typing.missing, decided.exact_cuts)
+        rules = decided.rules(fields)
+        reader = CsvReader(decided.names, rules, self.typing.missing, decided.exact_cuts)
         return [
             Parts(reader, [(piece, decided.layouts[piece.file]) for piece in run])
             for run in self.pieces(decided.files, count)
@@ -129,13 +155,19 @@ class CsvFiles(TextSource):
     def settled(self) -> bool:
         decided = self._decided()
         cuts_hold = decided.exact_cuts or not any(map(may_be_cut, decided.files))
-        return cuts_hold and decided.schema.settled() and super().settled()
+        ends_seen = not any(layout.end_unseen for layout in decided.layouts.values())
+        return cuts_hold and ends_seen and decided.schema.settled() and super().settled()
 
     def learn(self, lesson: Any) -> None:
         super().learn(lesson)
         decided = self._decided()
         if isinstance(lesson, LongCells):
             decided.exact_cuts = True
+        elif isinstance(lesson, Footer):
+            self._reads_to_end, self._last = True, None
+        elif isinstance(lesson, OtherEncoding):
+            if not b"".join(decided.layouts[lesson.file].skipped).isascii():
+                self._last = None  # the footer's bytes are others now
         elif isinstance(lesson, OtherTypes) and decided.see(lesson):
             decided.revisions += 1
             if decided.revisions > _REVISIONS_BEFORE_SURVEY:
@@ -147,9 +179,9 @@ class CsvFiles(TextSource):
 
         def see(lesson: OtherTypes) -> None:
             decided.see(lesson)
-            rules[lesson.dialect].update(decided.rules()[lesson.dialect])
+            rules[lesson.dialect].update(decided.rules(fields)[lesson.dialect])
 
-        rules = decided.rules()
+        rules = decided.rules(fields)
         reader = CsvReader(decided.names, rules, self.typing.missing, True, see)
         wholes = [(self.whole(file), decided.layouts[file]) for file in decided.files]
         chunks = Parts(reader, wholes).read(fields, lambda text, error, where: None)

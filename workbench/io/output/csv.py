@@ -16,6 +16,7 @@ from workbench.io.output.format import Draft, is_absent
 from workbench.io.output.json import to_json
 from workbench.io.output.lines import Lines, blocks, encoded
 from workbench.io.output.table import columns_of, known_names, require_columns, united
+from workbench.io.tables import notes
 from workbench.io.tables.readings import kind_of
 from workbench.plan.functions import Fields
 
@@ -84,12 +85,27 @@ class Csv(Lines):
                 f'"{text}"' if _DELIMITERS.search(text) and text[0] != '"' else text
                 for text in (texts or [empty])[0]
             ]
-        # Readers skip an empty row. Quotes say that this one is a record.
-        blank = self.delimiter + " \t"
-        for index in [index for index, line in enumerate(lines) if not line.strip(blank)]:
-            first, delimiter, rest = lines[index].partition(self.delimiter)
-            lines[index] = f'"{first}"{delimiter}{rest}'
+        for index in self._like_notes(names, lines, texts):
+            if not lines[index].startswith('"'):  # needless quotes say that it is a record
+                first, delimiter, rest = lines[index].partition(self.delimiter)
+                lines[index] = f'"{first}"{delimiter}{rest}'
         return ("\n".join(lines) + "\n").encode()
+
+    def _like_notes(
+        self, names: Sequence[str], lines: list[str], texts: list[list[str]]
+    ) -> Iterator[int]:
+        """The rows that a reader may skip as empty, a repeated header, units or a footer."""
+        blank = self.delimiter + " \t\x1a"
+        yield from [index for index, line in enumerate(lines) if not line.strip(blank)]
+        if len(names) < 2:
+            return
+        if (header := self.delimiter.join(self._texts(Values(list(names))))) in lines:
+            yield from [index for index, line in enumerate(lines) if line == header]
+        first, *below = zip(*(map(str.strip, column[:21]) for column in texts), strict=True)
+        if notes.is_units(first, below):
+            yield 0
+        if notes.may_be_footer([column[-1].strip() for column in texts]):
+            yield len(lines) - 1
 
     def encode(self, batch: Batch) -> bytes:
         return self._lines(list(columns_of(batch)), batch)
@@ -97,11 +113,14 @@ class Csv(Lines):
     def header(self, layout: Sequence[str]) -> bytes:
         if not layout:
             return b""
-        line = encoded(self.encode, Values([{name: name for name in layout}]))
-        if all(kind_of(name.strip()) is str for name in layout):
-            return line
+        return encoded(self._header, Values(list(layout)))
+
+    def _header(self, names: Batch) -> bytes:
         # Quotes tell a reader that names like 2024 are not a first record.
-        return (self.delimiter.join(map(_quoted, layout)) + "\n").encode()
+        plain = all(kind_of(name.strip()) is str for name in names.rows())
+        if not plain or (len(names) == 1 and _DELIMITERS.search(names.row(0))):
+            return (self.delimiter.join(map(_quoted, names.rows())) + "\n").encode()
+        return (self.delimiter.join(self._texts(names)) + "\n").encode()
 
     def draft(self, batches: Iterator[Batch], folder: Path) -> list[Draft]:
         """A new draft begins wherever a new field appears."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import pickle
-import re
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -15,6 +14,7 @@ import numpy as np
 
 from workbench.batch import Batch
 from workbench.errors import WriteError, brief
+from workbench.io import stamp
 from workbench.io.output.csv import cell_text
 from workbench.io.output.format import Draft, Format, is_absent
 from workbench.io.output.lines import blocks
@@ -23,13 +23,6 @@ from workbench.plan.functions import Fields
 
 MAX_RECORDS = 1_048_575
 MAX_TEXT = 32_767
-
-AUTHOR = "workbench"
-"""While a workbook was last saved under this name, its rows and types are just as written."""
-STAND_IN = re.compile(
-    r"-?[1-9][0-9]{15,}|-?inf|.*:\d\d(\.\d+)?[-+]\d\d:\d\d|(0\d{3}|1[0-8]\d\d|1900)-\d\d-\d\d.*"
-)
-"""The text of the numbers and times that no cell can hold."""
 
 _FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
 
@@ -93,8 +86,13 @@ class Excel(Format):
             records += len(batch)
             _check_length(records)
             columns = columns_of(batch)
-            draft = Draft(folder / str(len(drafts)), tuple(columns), len(batch))
-            cells = [list(map(_cell, column.rows())) for column in columns.values()]
+            values = {name: column.rows() for name, column in columns.items()}
+            kinds = {
+                n: {type(v) for v in column if not is_absent(v)} for n, column in values.items()
+            }
+            letters = {name: set(map(stamp.letter, kinds[name])) for name in kinds}
+            draft = Draft(folder / str(len(drafts)), letters, len(batch))
+            cells = [list(map(_cell, column)) for column in values.values()]
             draft.path.write_bytes(pickle.dumps(cells))
             drafts.append(draft)
         return drafts
@@ -119,7 +117,8 @@ class Excel(Format):
 
 
 def _fill(book: Any, drafts: Sequence[Draft], names: tuple[str, ...]) -> None:
-    book.set_properties({"author": AUTHOR})
+    letters = [{one for draft in drafts for one in draft.layout.get(name, ())} for name in names]
+    stamp.write(book, sum(draft.records for draft in drafts), letters)
     sheet = book.add_worksheet()
     styles = {kind: book.add_format({"num_format": code}) for kind, code in _FORMATS.items()}
 
@@ -154,5 +153,3 @@ def _fill(book: Any, drafts: Sequence[Draft], names: tuple[str, ...]) -> None:
                     kind = next(kind for kind in styles if isinstance(value, kind))
                     sheet.write_datetime(row, column, value, styles[kind])
         first += draft.records
-    if first > 1 and sheet.dim_rowmax < first - 1:  # the last record is empty, but must be in range
-        write_text(first - 1, 0, "")

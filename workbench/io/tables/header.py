@@ -143,6 +143,7 @@ class Naming:
     header: bool | None = None
     skip: int | None = None
     names: tuple[str, ...] | None = None
+    skip_notes: bool | None = None
 
     def start(self, rows: Rows) -> Start:
         """`rows` begins after the lines that `skip` names."""
@@ -156,11 +157,13 @@ class Naming:
         )
 
     def columns(self, rows: Rows, start: Start, file: str) -> tuple[str, ...]:
-        table = [row for row in rows[start.row :] if any(row)]
+        table = list(filter(any, rows[start.row :]))
         if not table:
             return self.names or ()
         first = table[0]
-        if start.is_header:
+        if start.is_header and first[-1]:
+            width = len(first)
+        elif start.is_header:
             # A blank name at the end is a stray separator, unless there are values under it.
             width = max(min(extent(row), len(first)) for row in table)
         else:
@@ -200,11 +203,3 @@ def respell(names: Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
 def describe(start: Start, titles: int) -> str:
     words = "the first row names the columns" if start.is_header else "none"
     return words + (f", after {titles} skipped line{'s' * (titles > 1)}" if titles else "")
-
-
-def total_note(records: Rows) -> list[tuple[str, str]]:
-    """A word about a last record that looks like a sum of the others."""
-    label = next(filter(None, records[-1]), "") if records else ""
-    if not re.fullmatch(r"(grand )?(totals?|sum):?", label, re.IGNORECASE):
-        return []
-    return [("last row", f"{label!r} looks like a total, and is kept as a record")]

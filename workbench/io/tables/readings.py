@@ -22,6 +22,7 @@ _BOOLEANS = {"true": True, "false": False}
 _DECLARED_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "y": True, "n": False}
 _DECLARED_BOOLEANS |= {"t": True, "f": False, "1": True, "0": False}
 _CODE = re.compile(r"0[0-9]+|\+[0-9]{8,}")  # postcodes and telephone numbers
+_DIGIT = re.compile(r"\d")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
     name[:length]: number
@@ -185,9 +186,11 @@ def _as_iso(parts: dict[str, str], may_round: bool) -> str:
     return f"{day}T{hour:02}:{parts['M']}:{parts['S'] or '00'}.{parts['f'] or '0'}{zone}"
 
 
-def fits(reading: Reading, text: str) -> bool:
+def fits(reading: Reading, *texts: str) -> bool:
+    parse = _parser(reading)
     try:
-        reading.parser()(text)
+        for text in texts:
+            parse(text)
     except ValueError:
         return False
     return True
@@ -203,7 +206,7 @@ def kind_of(text: str) -> type:
         return type(None)
     if text.lower() in _BOOLEANS:
         return bool
-    if not any(map(str.isdigit, text[:16])):
+    if not _DIGIT.search(text, 0, 16):
         return str
     if text.isdigit() or fits(_POINT, text) or fits(_COMMA, text):
         return float

@@ -5,6 +5,7 @@ Ruling out commutes, so the types at the end of a run do not depend on which spl
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,8 +19,10 @@ from workbench.io.tables.readings import EMPTY, MARKERS, TEXT, TYPES, Reading, f
 from workbench.text import number
 
 Types = type | Mapping[str, type | str] | None
+Sample = Mapping[str, Collection[str]]
 
 _ANY_NUMBER = (Reading(float, ".", declared=True), Reading(float, ",", declared=True))
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _DECLARABLE = {kind.__name__: kind for kind in TYPES[1:]}
 
 
@@ -104,8 +107,8 @@ class _Evidence:
     """Whether nothing says if 1,234 is more than a thousand."""
     points_unclear: bool
     """Whether 1.234 may be more than a thousand, as decimal commas are usual in such files."""
-    spoiler: str | None = None
-    """The value that made text of a column of numbers or dates."""
+    spoiled: tuple[Sequence[Reading], Sequence[str]] | None = None
+    """The last readings to be ruled out, if the column is text, and the values that did it."""
     markers: set[str] = field(default_factory=set)
 
     def rivals(self, kind: type) -> list[Reading]:
@@ -123,27 +126,37 @@ class _Evidence:
 
 
 class Schema:
-    """The columns of a source. Files of one `dialect` are taken to spell values in one way."""
+    """The columns of a source. Files of one `dialect` are taken to spell values in one way.
+
+    A column is judged when it is first asked about, since most runs read few.
+    """
 
     def __init__(self, names: Sequence[str], typing: Typing) -> None:
-        self.typing = typing
-        self._columns: dict[str, dict[Hashable, _Evidence]] = {name: {} for name in names}
+        self.names, self.typing = names, typing
+        self._dialects: dict[Hashable, tuple[Sample, str | None, str]] = {}
+        self._judged: dict[str, dict[Hashable, _Evidence]] = {}
         for name in typing.types if isinstance(typing.types, Mapping) and names else ():
-            if name not in self._columns:
+            if name not in names:
                 raise UnknownFieldError(str(name), names)
 
-    def begin(self, dialect: Hashable, sample: Iterable[Collection[str]], usual: str) -> str:
+    def begin(self, dialect: Hashable, sample: Sample, usual: str) -> str:
         """Add a dialect, and return the decimal mark that some of its columns show, if any.
 
         `usual` is the mark that such files mostly have, if there is one.
         """
-        mark = self.typing.decimal or _decimal_mark(sample)
-        for name, dialects in self._columns.items():
-            candidates = self._candidates(name, mark, usual)
-            dialects[dialect] = _Evidence(
-                candidates, not (mark or usual), not mark and usual == ","
-            )
+        mark = self.typing.decimal or _decimal_mark(sample.values())
+        self._dialects[dialect] = sample, mark, usual
         return mark or ""
+
+    def _column(self, name: str) -> dict[Hashable, _Evidence]:
+        if name not in self._judged:
+            column = {}
+            for dialect, (sample, mark, usual) in self._dialects.items():
+                unclear = not (mark or usual), not mark and usual == ","
+                column[dialect] = _Evidence(self._candidates(name, mark, usual), *unclear)
+                self._rule_out(column[dialect], name, sample.get(name, ()))
+            self._judged.setdefault(name, column)  # a preview's thread may have been first
+        return self._judged[name]
 
     def _candidates(self, name: str, mark: str | None, usual: str) -> list[Reading]:
         point, comma = readings.numbers("."), readings.numbers(",")
@@ -172,7 +185,9 @@ class Schema:
 
     def see(self, dialect: Hashable, name: str, values: Collection[str]) -> bool:
         """Rule out the readings that these values do not fit, and say whether there were any."""
-        evidence = self._columns[name][dialect]
+        return self._rule_out(self._column(name)[dialect], name, values)
+
+    def _rule_out(self, evidence: _Evidence, name: str, values: Collection[str]) -> bool:
         texts = list(dict.fromkeys(map(str.strip, values)))
         evidence.markers |= MARKERS.intersection(texts) - self.typing.missing.texts - {""}
         if len(evidence.fitting) == 1:
@@ -185,22 +200,22 @@ class Schema:
         else:
             evidence.fitting = _fitting(before, texts)
             if evidence.fitting == [TEXT]:
-                evidence.spoiler = _spoiler(before, texts)
+                evidence.spoiled = before, texts
         return evidence.fitting != before
 
     def _type(self, name: str) -> type:
-        dialects = self._columns[name].values()
+        dialects = self._column(name).values()
         shared = set(TYPES).intersection(*({r.type for r in e.fitting} for e in dialects))
         return min(shared, key=TYPES.index)
 
     def _unclear(self, name: str) -> Reading | None:
         kind = self._type(name)
-        found = (evidence.rivals(kind) for evidence in self._columns[name].values())
+        found = (evidence.rivals(kind) for evidence in self._column(name).values())
         return next((rivals[0] for rivals in found if len(rivals) > 1), None)
 
     def rule(self, dialect: Hashable, name: str) -> Rule:
         kind = self._type(name)
-        rivals = self._columns[name][dialect].rivals(kind)
+        rivals = self._column(name)[dialect].rivals(kind)
         if kind is str:
             return Rule(TEXT, ())
         if self.typing.declared(name):
@@ -215,15 +230,15 @@ class Schema:
         return Rule(TEXT if as_text else rivals[0], tuple(rivals))
 
     def settled(self) -> bool:
-        return all(self.typing.declared(n) or self._type(n) is str for n in self._columns)
+        return all(self.typing.declared(n) or self._type(n) is str for n in self.names)
 
     def decisions(self) -> list[tuple[str, str]]:
-        return [(f"column {name}", self._describe(name)) for name in self._columns]
+        return [(f"column {name}", self._describe(name)) for name in self.names]
 
     def _describe(self, name: str) -> str:
-        kind, dialects = self._type(name), list(self._columns[name].values())
+        kind, dialects = self._type(name), list(self._column(name).values())
         markers = ", ".join(sorted({marker for e in dialects for marker in e.markers}))
-        spoiler = next((e.spoiler for e in dialects if e.spoiler), None)
+        spoiler = next(filter(None, (_spoiler(*e.spoiled) for e in dialects if e.spoiled)), None)
         unclear = self._unclear(name)
         if unclear and unclear.type in (int, float):
             marks = "commas" if unclear.grouped else "points"
@@ -247,9 +262,9 @@ class Schema:
 
 def _fitting(candidates: Sequence[Reading], texts: Sequence[str]) -> list[Reading]:
     # Every reading of numbers takes a short plain integer, so one of those speaks for all.
-    plain = [t for t in texts if t.isdigit() and t.isascii() and len(t) < 16 and t[0] != "0"]
+    plain = list(filter(_PLAIN_INTEGER.fullmatch, texts))
     telling = [*plain[:1], *set(texts).difference(plain)]
-    return [r for r in candidates if r == TEXT or all(fits(r, text) for text in telling)]
+    return [r for r in candidates if r is TEXT or fits(r, *telling)]
 
 
 def _spoiler(candidates: Sequence[Reading], texts: Sequence[str]) -> str | None:
@@ -276,6 +291,8 @@ def _decimal_mark(columns: Iterable[Collection[str]]) -> str | None:
     """The mark that most columns of numbers plainly use."""
     votes = Counter[str]()
     for values in columns:
+        if "." not in (joined := "".join(values)) and "," not in joined:
+            continue
         texts = list(dict.fromkeys(map(str.strip, values)))[:100]
         mark = next(filter(None, map(readings.decimal_mark, texts)), None)
         if mark and 2 * sum(kind_of(text) is float for text in texts[:20]) >= len(texts[:20]):
