@@ -15,6 +15,30 @@ from playwright.sync_api import expect, sync_playwright
 PATIENCE = 90_000
 """Milliseconds. Nothing waits this long unless the machine is badly loaded."""
 
+LAG = int(os.environ.get("WORKBENCH_LAG", "0"))
+"""Milliseconds. Each message from the kernel is late by a random time of up to this."""
+
+# Keeps the order of the kernel's messages. `kernelLine.hold()` stops them until `release()`.
+SLOW_LINE = """lag => {
+    const line = (window.kernelLine = { held: false, waiting: [] });
+    let due = 0;
+    const deliver = () => {
+        while (!line.held && line.waiting[0]?.due <= performance.now()) line.waiting.shift().go();
+        if (!line.held && line.waiting.length) setTimeout(deliver, 2);
+    };
+    line.hold = () => (line.held = true);
+    line.release = () => ((line.held = false), deliver());
+    const { get, set } = Object.getOwnPropertyDescriptor(WebSocket.prototype, "onmessage");
+    Object.defineProperty(WebSocket.prototype, "onmessage", { get, set(receive) {
+        const late = event => {
+            const gap = Math.random() < 0.1 ? (Math.random() * lag) / 5 : 0;
+            due = Math.max(due + gap, performance.now() + Math.random() * lag);
+            if (line.waiting.push({ due, go: () => receive(event) }) === 1) deliver();
+        };
+        set.call(this, this.url.includes("/api/kernels/") ? late : receive);
+    } });
+}"""
+
 NOTEBOOK = "jupyterapp.shell.currentWidget"
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -94,6 +118,7 @@ def lab(home, width=1000, height=1000, scale=1):
             permissions=["clipboard-read", "clipboard-write"],
         )
         context.set_default_timeout(PATIENCE)
+        context.add_init_script(f"({SLOW_LINE})({LAG})")
         yield Lab(context.new_page(), address, home / "root")
         browser.close()
 
@@ -117,6 +142,15 @@ class Lab:
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
             " === 'idle'"
         )
+
+    @contextmanager
+    def unanswered(self):
+        """Nothing from the kernel reaches the page until the block ends."""
+        self.page.evaluate("kernelLine.hold()")
+        try:
+            yield
+        finally:
+            self.page.evaluate("kernelLine.release()")
 
     def command(self, name, **arguments):
         self.page.evaluate(

@@ -13,6 +13,7 @@ from workbench.errors import UsageError, brief
 from workbench.pipe import Pipe
 from workbench.ui.chain_view import ChainView
 from workbench.ui.editor import Editor
+from workbench.ui.inbox import Inbox
 from workbench.ui.pickers import Palette, Sources
 from workbench.ui.session import Session
 from workbench.ui.snapshot import Snapshot
@@ -48,21 +49,28 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         session = Session(sys._getframe(1).f_globals if variables is None else variables, pipe)
         self.session = session
         self._editor = Editor(session)
-        self._palette = Palette(session, self._focus_form)
+        self._palette = Palette(session)
         self._sources = Sources(session)
         self._snapshot = Snapshot(session)
         toolbar, chain = Toolbar(session), ChainView(session)
-        screens = (self._editor.widget, self._palette.widget, self._sources.widget)
-        tabs = Tabs(session, screens, self._focus_form)
+        self._screens = {
+            "step": self._editor.widget,
+            "palette": self._palette.widget,
+            "sources": self._sources.widget,
+        }
+        tabs = Tabs(session, list(self._screens.values()))
         self._body = classed(
             widgets.Box([classed(chain.widget, "wb-side"), tabs.widget]), "wb-body"
         )
         styles = classed(widgets.HTML(f"{html.STYLE}<style>{_CSS}</style>"), "wb-hidden")
+        inbox = Inbox(session, self, lambda: self._screens[session.screen])
         super().__init__(
-            [styles, toolbar.widget, toolbar.status, self._body], _dom_classes=["wb-builder"]
+            [styles, inbox, toolbar.widget, toolbar.status, self._body], _dom_classes=["wb-builder"]
         )
-        views = (tabs, chain, self._editor, self._palette, self._sources, toolbar, self._snapshot)
-        session.views += [self._arrange, *(view.draw for view in views)]
+        # A screen is drawn before it is shown, so that its old content is never there to click.
+        views = (self._editor, self._palette, self._sources, tabs)
+        session.views += [*(view.draw for view in views), self._arrange]
+        session.views += [view.draw for view in (chain, toolbar, self._snapshot)]
         session.redraw()
 
     @property
@@ -70,17 +78,13 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         """The current chain; `None` before a source is chosen. Raises if a step cannot be made."""
         return self.session.pipe
 
-    def _focus_form(self) -> None:
-        self._editor.wants_focus = True
-
     def _arrange(self) -> None:
         empty = not self.session.state.steps
         screen = (
             "sources" if empty else self.session.screen if self.session.tab == "Preview" else ""
         )
         (self._body.add_class if empty else self._body.remove_class)("wb-bare")
-        shown = self._editor.widget, self._palette.widget, self._sources.widget
-        show_only(dict(zip(("step", "palette", "sources"), shown, strict=True)), screen)
+        show_only(self._screens, screen)
 
     def close(self) -> None:
         """Stop any work, and free the widgets. `pipe` stays."""

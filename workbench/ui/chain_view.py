@@ -21,19 +21,20 @@ class ChainView:
         self._built: Built | None = None
         self._crossings: dict[int, Crossing] = {}
         self._gists: dict[Step, str] = {}
-        state = session.state
+        state, on_step = session.state, session.on_step
         self.widget = session.panel(
-            select=session.show_step,
-            move=lambda direction: state.move(state.selected, direction),
-            toggle=lambda: state.toggle(state.selected),
-            remove=lambda: state.remove(state.selected),
-            insert=lambda: session.show("palette"),
+            select=on_step(session.show_step),
+            move=on_step(state.move),
+            toggle=on_step(state.toggle),
+            remove=on_step(state.remove),
+            insert=on_step(lambda _index: session.show("palette", focus=True)),
             append=self._append,
         )
 
     def _append(self) -> None:
-        self._session.state.select(len(self._session.state.steps) - 1)
-        self._session.show("palette")
+        if steps := self._session.state.steps:
+            self._session.state.select(len(steps) - 1)
+            self._session.show("palette", focus=True)
 
     def draw(self) -> None:
         state = self._session.state
@@ -72,7 +73,7 @@ class ChainView:
         failed = stops and problem is not None and not isinstance(problem.error, Unfinished)
         status = "error" if failed else "to fill in" if stops else self._count(index)
         face = button(
-            ("select", index),
+            ("select", step.identity),
             span("wb-name", form_of(step.name).title),
             span("wb-soft wb-count", status if step.enabled else "off"),
             span("wb-mono", self._gists[step]),
@@ -100,8 +101,9 @@ class ChainView:
         state = self._session.state
 
         def tool(action: tuple[object, ...], picture: str, label: str, able: bool = True) -> Html:
-            look = {"title": label, "aria_label": label, "disabled": not able}
-            return button(action, icon(picture), css="wb-tool", **look)
+            action = (action[0], state.step.identity, *action[1:])
+            look = {"title": label, "aria_label": label}
+            return button(action, icon(picture), css="wb-tool", disabled=not able, **look)
 
         tools = [tool(("insert",), "plus", "Insert a step after this")]
         if index:

@@ -12,7 +12,7 @@ import ipywidgets as widgets
 from workbench.ui.catalog import Entry
 from workbench.ui.spelling import spelled
 from workbench.ui.steps import Code
-from workbench.ui.widgets import classed, control, show_if
+from workbench.ui.widgets import checkbox, classed, control, place, show_if
 
 _PARTITIONERS = [f"wb.partitioners.{name}()" for name in ("Hash", "Balanced", "Range")]
 _OTHER = "another file or chain…"
@@ -47,12 +47,15 @@ class Context:
     fields: list[str] = field(default_factory=list)
     boxes: list[Any] = field(default_factory=list)
     """The boxes that offer `fields`."""
+    owner: tuple[int, str] = (0, "")
+    """The identity of the step, and the name of the parameter."""
 
     def watch(self, widget: Any, first: Callable[[], None] = lambda: None) -> None:
         def observed(_change: object) -> None:
             first()
             self.changed(widget)
 
+        place(widget, *self.owner)
         widget.observe(observed, "value")
 
     def offer(self, fields: Sequence[str]) -> None:
@@ -93,9 +96,9 @@ class Box(Control):
             value=self._shown,
             placeholder=hint if entry.default in (None, ()) else str(entry.default),
             options=_PARTITIONERS if entry.name == "partitioner" else (),
-            # Half a path or half a statement is not worth acting on.
-            continuous_update=entry.kind not in ("path", "python"),
         )
+        if entry.kind in ("path", "python"):  # half of one is not worth acting on
+            classed(self.widget, "wb-on-enter")
         if entry.name == "right_on":
             classed(self.widget, "wb-takes-right")
         elif entry.names_fields:
@@ -140,7 +143,7 @@ class Flag(Control):
     def __init__(self, entry: Entry, value: Any, context: Context) -> None:
         self._default = entry.default
         checked = bool(entry.default if value is None else value)
-        self.widget = widgets.Checkbox(checked, description=entry.label, indent=False)
+        self.widget = checkbox(entry.label, checked)
         context.watch(self.widget)
 
     def value(self) -> Any:
@@ -164,9 +167,8 @@ class OtherChain(Control):
         self._typed = control(
             widgets.Text,
             "File or Python",
-            "wb-typed wb-grow wb-hidden",
+            "wb-typed wb-grow wb-hidden wb-on-enter",
             placeholder="prices.csv, or wb.read_csv(…).filter(…)",
-            continuous_update=False,
         )
         self.widget = classed(widgets.Box([self._list, self._typed]), "wb-row")
         context.watch(self._list, lambda: show_if(self._typed, self._list.value == _OTHER))

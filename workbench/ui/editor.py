@@ -33,10 +33,14 @@ MAX_CHIPS = 200
 class Editor:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._head = session.panel(sources=lambda: session.show("sources"), swap=self._swap)
+        swap = session.on_step(self._swap)
+        self._head = session.panel(sources=lambda: session.show("sources"), swap=swap)
         self._chips = session.panel()
         self._foot = session.panel(
-            more=self._toggle_more, swap=self._swap, fix=self._fix, select=session.show_step
+            more=self._toggle_more,
+            swap=swap,
+            fix=self._fix,
+            select=session.on_step(session.show_step),
         )
         self._main, self._more = row(css="wb-form"), row()
         self.widget = stack(
@@ -46,15 +50,11 @@ class Editor:
         self._controls: dict[str, Control] = {}
         self._shown: tuple[int, Step] | None = None
         self._more_open = False
-        self._forms = 0
         self._right: tuple[Any, tuple[str, ...]] | None = None
-        self.wants_focus = False
-        """Set it to put the cursor in the next form."""
-        self._focus: int | None = None
 
     def draw(self) -> None:
         state = self._session.state
-        if not state.steps or self._session.tab != "Preview":
+        if not state.steps:
             return
         if self._shown != (state.selected, state.step):
             self._fill()
@@ -81,14 +81,11 @@ class Editor:
     def _fill(self) -> None:
         state = self._session.state
         self._shown, self._controls = (state.selected, state.step), {}
-        self._forms += 1
-        self._focus, self.wants_focus = self._forms if self.wants_focus else None, False
         self._context = Context(
             self._session.action(self._changed), lambda: inputs.chains(state.variables)
         )
         self._context.offer(self._fields())
         self._add_controls(self._main, self._entries(advanced=False))
-        self._main._dom_classes = ("wb-row", "wb-form", f"wb-form-{self._forms}")
         self._more_open = any(
             entry.name in state.step.arguments and entry.name != "partitions"
             for entry in self._entries(advanced=True)
@@ -96,9 +93,10 @@ class Editor:
         self._add_controls(self._more, self._entries(advanced=True) * self._more_open)
 
     def _add_controls(self, box: Any, entries: list[Entry]) -> None:
-        arguments, made = self._session.state.step.arguments, list[Control]()
+        step, made = self._session.state.step, list[Control]()
         for entry in entries:
-            made.append(control_for(entry, arguments.get(entry.name), self._context, made))
+            context = replace(self._context, owner=(step.identity, entry.name))
+            made.append(control_for(entry, step.arguments.get(entry.name), context, made))
             self._controls[entry.name] = made[-1]
         replace_children(box, [control.widget for control in made])
         show_if(box, made)
@@ -122,18 +120,17 @@ class Editor:
         typing = isinstance(widget, widgets.Text)
         state.put(state.selected, step, gesture=id(widget) if typing else None)
 
-    def _swap(self, name: str) -> None:
+    def _swap(self, _index: int, name: str) -> None:
         """Read the file another way, or make something else of each group."""
         state = self._session.state
         if state.step.is_source:
             kept = {k: v for k, v in state.step.arguments.items() if k in parameters_of(name)}
-            state.put(0, Step(name, kept))
+            state.put(0, Step(name, kept, identity=state.step.identity))
         elif (same := self._ending()) is not None and state.steps[same].name == name:
             state.select(same)
         else:
             state.add(Step(name))
-        self.wants_focus = not state.step.is_source
-        self._session.show_step()
+        self._session.show_step(focus=not state.step.is_source)
 
     def _ending(self) -> int | None:
         """The step that finishes the selected grouping."""
@@ -182,7 +179,7 @@ class Editor:
         form = form_of(step.name)
         yield div(
             "wb-line",
-            span("wb-title", form.title, role="heading", aria_level=3, data_focus=self._focus),
+            span("wb-title", form.title, role="heading", aria_level=3),
             "" if step.enabled else html.badge("switched off"),
             span("wb-grow"),
             button(("sources",), "Change source") if step.is_source else "",
@@ -192,8 +189,9 @@ class Editor:
             yield self._alternatives("Read as", dict(catalog.READERS), step.name)
 
     def _alternatives(self, label: str, titles: dict[str, str], current: str) -> Html:
+        swap = "swap", self._session.state.step.identity
         chips = (
-            button(("swap", name), title, css="wb-chip", aria_pressed=name == current or "false")
+            button((*swap, name), title, css="wb-chip", aria_pressed=name == current or "false")
             for name, title in titles.items()
         )
         return div("wb-line", span("wb-soft", label), *chips, role="group", aria_label=label)
@@ -246,21 +244,22 @@ class Editor:
             return
         if problem.at < state.selected:
             title = form_of(state.steps[problem.at].name).title
-            go = button(("select", problem.at), f"Go to {title}")
+            go = button(("select", state.steps[problem.at].identity), f"Go to {title}")
             yield div(
                 "wb-notice wb-caution",
                 div("wb-line", span("wb-grow", f"The chain stops earlier, at {title}."), go),
             )
         elif not isinstance(problem.error, Unfinished):
-            offered = (button(("fix", i), f.title) for i, f in enumerate(fixes(state, problem)))
+            offered = (button(("fix", fix.title), fix.title) for fix in fixes(state, problem))
             parts = _explained(problem.error)
             yield div("wb-notice wb-error", *parts, div("wb-line", *offered), role="alert")
 
-    def _fix(self, number: int) -> None:
-        session = self._session
-        if problem := session.problem:
+    def _fix(self, title: str) -> None:
+        session, problem = self._session, self._session.problem
+        offered = {fix.title: fix for fix in fixes(session.state, problem)} if problem else {}
+        if title in offered:
             from_run = session.runner.problem(session.state.built)
-            list(fixes(session.state, problem))[number].apply()
+            offered[title].apply()
             if from_run:
                 session.run()
 

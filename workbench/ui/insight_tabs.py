@@ -38,9 +38,8 @@ class CompareTab:
         self._expected = control(
             widgets.Text,
             "Or compare with your own result",
-            "wb-typed wb-grow",
+            "wb-typed wb-grow wb-on-enter",
             placeholder="a variable of the notebook: a list, a dict or a DataFrame",
-            continuous_update=False,
         )
         self._expected.observe(session.action(lambda _change: self._again()), "value")
         self.widget = stack(self._view.widget, row(self._expected))
@@ -81,9 +80,8 @@ class TraceTab:
         self._key = control(
             widgets.Text,
             "Follow one key",
-            "wb-typed wb-inline wb-key",
+            "wb-typed wb-inline wb-key wb-on-enter",
             placeholder="optional",
-            continuous_update=False,
         )
         self._key.observe(session.action(lambda _change: None), "value")
         self._note, self._holder = session.panel(), stack(css="wb-trace")

@@ -12,7 +12,7 @@ import ipywidgets as widgets
 from workbench.ui.catalog import Entry, aggregators, form_of
 from workbench.ui.controls import Box, Context, Control, single
 from workbench.ui.steps import Step
-from workbench.ui.widgets import classed, control, replace_children, show_if
+from workbench.ui.widgets import checkbox, classed, control, replace_children, show_if
 
 _EXPRESSION = "an expression"
 
@@ -74,7 +74,7 @@ class Directions(Control):
         while (index := len(self.widget.children)) < max(len(self._keys.rows) - 1, 1):
             checked = self._flags[index] if index < len(self._flags) else False
             label = f"Key {index + 1} descending" if index else "Descending"
-            box = widgets.Checkbox(bool(checked), description=label, indent=False)
+            box = checkbox(label, bool(checked))
             self._context.watch(box)
             self.widget.children += (box,)
         pairs = list(zip(self._keys.rows, self.widget.children, strict=False))

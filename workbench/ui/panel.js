@@ -1,70 +1,5 @@
 // Shows HTML from the kernel, and reports clicks on elements that have data-action.
 
-function whenAttached(el, then) {
-  const watcher = new ResizeObserver(() => {
-    if (!el.isConnected) return;
-    watcher.disconnect();
-    then();
-  });
-  watcher.observe(el);
-}
-
-// JupyterLab would take Enter, arrows and letters as notebook commands ("d d" deletes the cell).
-function keepKeys(root) {
-  if (!root || root.dataset.keysKept) return;
-  root.dataset.keysKept = "yes";
-  root.addEventListener("keydown", (event) => {
-    const command = event.ctrlKey || event.metaKey;
-    const key = event.key.toLowerCase();
-    const typing = event.target.matches("textarea, input:read-write");
-    if (command && !typing && (key === "z" || key === "y")) {
-      root.querySelector(key === "y" || event.shiftKey ? ".wb-redo" : ".wb-undo")?.click();
-    } else if (command && key === "enter") {
-      root.querySelector(".wb-run")?.click();
-    } else {
-      if (!command) event.stopPropagation();
-      return;
-    }
-    event.preventDefault();
-    event.stopPropagation();
-  });
-  // The notebook moves the focus to a cell that is clicked; a control inside should keep it.
-  root.addEventListener("mousedown", (event) => {
-    if (event.target.closest("button, summary")) event.stopPropagation();
-  });
-}
-
-// A field's chip writes its name: at the cursor, or else in the first box that wants one.
-function insertField(root, { field, formula, side }) {
-  const kind = side ? ".wb-takes-right" : ".wb-takes-fields";
-  const boxes = [...root.querySelectorAll(`.wb-form ${kind} input`)];
-  const focused = boxes.find((box) => box === document.activeElement);
-  const box = focused ?? boxes.find((each) => !each.value) ?? boxes.at(-1);
-  if (!box) return;
-  const inFormula = box.closest(".wb-formula");
-  const midway = box === focused && /[^\p{L}\p{N}_]$/u.test(box.value.slice(0, box.selectionStart));
-  if (inFormula || midway) {
-    if (!focused) box.setSelectionRange(box.value.length, box.value.length);
-    box.setRangeText(formula, box.selectionStart, box.selectionEnd, "end");
-    box.focus();
-  } else {
-    box.value = field;
-    if (focused) root.focus({ preventScroll: true }); // so that the next chip fills the next box
-  }
-  box.dispatchEvent(new Event("input", { bubbles: true }));
-}
-
-// The form's widgets arrive a moment after its heading. It never takes the cursor from a box.
-function focusForm(el, number, tries = 600) {
-  const active = document.activeElement;
-  if (active.matches("input, select, textarea") && active.offsetParent && tries < 590) return;
-  const screen = el.parentElement;
-  const form = screen?.querySelector(`.wb-form-${number}, .wb-search`);
-  const box = [...(form?.querySelectorAll("input, select") ?? [])].find((each) => each.offsetParent);
-  if (box) box.focus({ preventScroll: true });
-  else if (tries) setTimeout(() => focusForm(el, number, tries - 1), 16);
-}
-
 // In pieces, because Jupyter drops the connection on a message of 10 MB.
 async function upload(model, file, button) {
   let offset = 0;
@@ -95,7 +30,6 @@ function reveal(box) {
 function render({ model, el }) {
   let pressed = false;
   let shown = null;
-  let formFocused = null;
 
   function draw() {
     // Replacing a button between press and release would lose the click.
@@ -109,37 +43,32 @@ function render({ model, el }) {
       reveal(box);
     });
     el.querySelectorAll("details").forEach((details, i) => (details.open = opened[i] ?? false));
-    const form = el.querySelector("[data-focus]")?.dataset.focus;
-    if (form && form !== formFocused) focusForm(el, (formFocused = form));
     if (!focused) return;
-    const twin = [...el.querySelectorAll("button:enabled")].find(
+    const twin = [...el.querySelectorAll("button")].find(
       (button) => button.dataset.action === focused.dataset.action,
     );
-    (twin ?? el.querySelector("[aria-current]") ?? el.closest(".wb-builder")).focus({
-      preventScroll: true,
-    });
+    (twin ?? el.querySelector("[aria-current]"))?.focus({ preventScroll: true });
   }
 
-  function release() {
-    setTimeout(() => {
-      pressed = false;
-      draw();
-    });
+  function holdUntil(...ends) {
+    pressed = true;
+    const once = new AbortController();
+    const release = () => (once.abort(), setTimeout(() => ((pressed = false), draw())));
+    for (const end of ends) addEventListener(end, release, { signal: once.signal, capture: true });
   }
 
   el.classList.add("wb", "wb-panel", "tex2jax_ignore", "mathjax_ignore");
-  el.addEventListener("pointerdown", () => {
-    pressed = true;
-    const once = new AbortController();
-    for (const end of ["pointerup", "pointercancel"]) {
-      document.addEventListener(end, () => (once.abort(), release()), { signal: once.signal });
-    }
-  });
+  el.addEventListener("pointerdown", () => holdUntil("pointerup", "pointercancel"));
+  el.addEventListener("keydown", ({ key }) => key === " " && holdUntil("keyup", "blur"));
   el.addEventListener("click", async (event) => {
     const button = event.target.closest("button");
     if (button?.dataset.action) model.send(JSON.parse(button.dataset.action));
-    if (button?.dataset.field) insertField(el.closest(".wb-builder"), button.dataset);
-    if (button?.dataset.upload) el.querySelector("input[type=file]").click();
+    if (button?.dataset.upload) {
+      // Not a part of the page, which may be redrawn while the person is choosing.
+      const chooser = Object.assign(document.createElement("input"), { type: "file" });
+      chooser.onchange = () => chooser.files.length && upload(model, chooser.files[0], button);
+      chooser.click();
+    }
     if (button?.dataset.copy) {
       const text = el.querySelector(button.dataset.copy);
       getSelection().selectAllChildren(text);
@@ -147,18 +76,7 @@ function render({ model, el }) {
       button.textContent = "Copied";
     }
   });
-  el.addEventListener("mousedown", (event) => {
-    if (event.target.closest("[data-field]")) event.preventDefault(); // the cursor stays put
-  });
-  el.addEventListener("change", ({ target }) => {
-    if (target.files?.length) upload(model, target.files[0], el.querySelector("[data-upload]"));
-  });
   model.on("change:html", draw);
-  whenAttached(el, () => {
-    const root = el.closest(".wb-builder");
-    if (root) root.tabIndex = -1;
-    keepKeys(root);
-  });
   draw();
 }
 

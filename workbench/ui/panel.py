@@ -67,12 +67,18 @@ def span(css: str, *parts: object, **attributes: object) -> Html:
 
 
 def button(
-    action: tuple[Any, ...], *parts: object, css: str = "wb-button", **attributes: object
+    action: tuple[Any, ...],
+    *parts: object,
+    css: str = "wb-button",
+    disabled: bool = False,
+    **attributes: object,
 ) -> Html:
-    """A button of a `Panel`. `action` is a name, then arguments that JSON can hold."""
-    return element(
-        "button", *parts, css=css, type="button", data_action=json.dumps(action), **attributes
-    )
+    """A button of a `Panel`. `action` is a name, then arguments that JSON can hold.
+
+    A `disabled` one only looks it, since the page may be behind the kernel. Its action must check.
+    """
+    attributes |= {"data_action": json.dumps(action), "aria_disabled": disabled}
+    return element("button", *parts, css=css, type="button", **attributes)
 
 
 _ICONS = {

@@ -14,7 +14,7 @@ from workbench.ui.panel import button, div, element, icon, span
 from workbench.ui.session import Session
 from workbench.ui.steps import Step, Steps, make
 from workbench.ui.tables import byte_size
-from workbench.ui.widgets import control, push_button, row, show_if, stack
+from workbench.ui.widgets import control, on_enter, push_button, row, show_if, stack
 from workbench.views import html
 from workbench.views.html import Html
 
@@ -43,10 +43,10 @@ def _tile(action: tuple[object, ...], title: object, words: str) -> Html:
     return button(action, span("wb-name", title), span("wb-soft", plain), css="wb-tile")
 
 
-def _title(text: str, can_close: bool, focus: int | None = None) -> Html:
+def _title(text: str, can_close: bool) -> Html:
     return div(
         "wb-line",
-        span("wb-title wb-grow", text, role="heading", aria_level=3, data_focus=focus),
+        span("wb-title wb-grow", text, role="heading", aria_level=3),
         button(("close",), "Back") if can_close else "",
     )
 
@@ -54,8 +54,8 @@ def _title(text: str, can_close: bool, focus: int | None = None) -> Html:
 class Palette:
     """Every step, with its line of help."""
 
-    def __init__(self, session: Session, on_added: Callable[[], None]) -> None:
-        self._session, self._on_added = session, on_added
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._head = session.panel(close=session.show_step)
         self._tiles = session.panel(add=self._add)
         self._search = control(
@@ -65,9 +65,8 @@ class Palette:
             placeholder="type to search; Enter adds the first",
         )
         self._search.observe(session.action(lambda _change: None), "value")
-        self._search.on_msg(session.action(lambda *_message: self._add_first()))
+        on_enter(self._search, session.action(self._add_first))
         self.widget = stack(self._head, row(self._search, css="wb-search"), self._tiles)
-        self._openings, self._open = 0, False
 
     def _matches(self) -> dict[str, list[Form]]:
         wanted = self._search.value.strip().casefold()
@@ -88,24 +87,28 @@ class Palette:
         return {"Matches": [form for form in ranked if not all(misses(form))]}
 
     def _add_first(self) -> None:
+        self._session.wants_focus = True
         if forms := self._matches().get("Matches"):
             self._add(forms[0].name)
 
     def _add(self, name: str) -> None:
+        if not self._is_open:  # the second half of a double click
+            return
         step = make(name, *_STARTS.get(name, ()))
         counted = step.gives_groups and not step.takes_groups
         self._session.state.add(step, *[Step("Grouped.count")] * counted)
-        self._session.show_step()
-        self._on_added()
+        self._session.show_step(focus=True)
+
+    @property
+    def _is_open(self) -> bool:
+        return self._session.screen == "palette" and bool(self._session.state.steps)
 
     def draw(self) -> None:
-        was_open, self._open = self._open, self._session.screen == "palette"
-        if not self._open:
+        if not self._is_open:
             self._search.value = ""
             return
-        self._openings += not was_open
         after = catalog.form_of(self._session.state.step.name).title
-        self._head.show(_title(f"Add a step after {after}", True, self._openings))
+        self._head.show(_title(f"Add a step after {after}", True))
         self._tiles.show(div("wb-limited", *self._sections()))
 
     def _sections(self) -> Iterator[Html]:
@@ -122,27 +125,36 @@ class Sources:
         self._way, self._folder = _WAYS[0], "."
         self._upload: inputs.Upload | None = None
         self._head = session.panel(close=session.show_step, way=self._choose_way)
+        pick, variables = self._while_open, session.state.variables
         self._body = session.panel(
-            dataset=lambda name: self._use((Step(name),)),
-            variable=lambda name: self._use(inputs.from_variable(name, session.state.variables)),
-            recipe=lambda index: self._open(inputs.from_recipe(inputs.GALLERY[index])),
+            dataset=pick(lambda name: self._use((Step(name),))),
+            variable=pick(lambda name: self._use(inputs.from_variable(name, variables))),
+            recipe=pick(lambda index: self._open(inputs.from_recipe(inputs.GALLERY[index]))),
             folder=self._enter,
-            file=self._read,
+            file=pick(self._read),
             upload=self._receive,
         )
         self._path = control(
             widgets.Text, "File, folder or pattern", "wb-typed wb-grow", placeholder="logs/*.jsonl"
         )
-        read = session.action(lambda *_: self._read(self._path.value.strip()))
-        self._path.on_msg(read)
+        read = session.action(pick(lambda: self._read(self._path.value.strip())))
+        on_enter(self._path, read)
         self._file = row(self._path, push_button("Read", read, "wb-primary"))
         self._text = control(widgets.Textarea, "Text", "wb-wide", placeholder="name,score\nAda,3")
         kinds = {"a table": "csv", "lines of text": "txt", "JSON": "json", "a saved chain": "py"}
         self._kind = control(widgets.Dropdown, "It is", "wb-short", options=list(kinds.items()))
-        use = push_button("Use this text", session.action(self._use_text), "wb-primary")
+        use = push_button("Use this text", session.action(pick(self._use_text)), "wb-primary")
         self._paste = row(self._text, self._kind, use)
         self.widget = stack(self._head, self._file, self._paste, self._body)
         self._drawn: object = None
+
+    @property
+    def _is_open(self) -> bool:
+        return self._session.screen == "sources" or not self._session.state.steps
+
+    def _while_open(self, act: Callable[..., None]) -> Callable[..., None]:
+        """So that a double click picks once."""
+        return lambda *arguments: act(*arguments) if self._is_open else None
 
     def _choose_way(self, way: str) -> None:
         self._way, self._drawn = way, None
@@ -189,8 +201,7 @@ class Sources:
             self._read(path)
 
     def draw(self) -> None:
-        empty = not self._session.state.steps
-        visible = empty or self._session.screen == "sources"
+        empty, visible = not self._session.state.steps, self._is_open
         drawn, self._drawn = self._drawn, (visible, empty, self._way, self._folder)
         if not visible or drawn == self._drawn:
             return
@@ -225,7 +236,6 @@ class Sources:
             button(("folder", os.path.join(folder, os.pardir)), icon("up"), " Parent folder"),
             button(("file", folder), "Read all of this folder") if folder != "." else "",
             element("button", "Upload…", css="wb-button", type="button", data_upload=True),
-            element("input", type="file", hidden=True, aria_label="File to upload"),
         )
         yield div("wb-tiles wb-limited wb-files", *map(_entry, paths))
         if len(paths) == inputs.MAX_LISTED:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -30,9 +30,11 @@ _FILTERS = ("Pipe.filter", "Pipe.drop_missing", "Pipe.sample")
 
 
 class PreviewTab:
-    def __init__(self, session: Session, on_added: Callable[[], None]) -> None:
-        self._session, self._on_added = session, on_added
-        self._panel = session.panel(pick=self._pick, suggest=self._suggest, census=self._count_all)
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._panel = session.panel(
+            pick=self._pick, suggest=session.on_step(self._suggest), census=self._count_all
+        )
         self._content, self._working = stack(self._panel), session.panel()
         self.widget = stack(self._content, self._working)
         self._picked: tuple[Sample, Column] | None = None
@@ -49,17 +51,18 @@ class PreviewTab:
         sample = session.previews.sample(link)
         return (link, sample) if link and sample is not None else None
 
-    def _pick(self, index: int) -> None:
+    def _pick(self, expression: str) -> None:
         if shown := self._shown():
-            picked = shown[1], shown[1].columns[index]
+            named = (column for column in shown[1].columns if column.expression == expression)
+            picked = next(((shown[1], column) for column in named), None)
             self._picked = None if picked == self._picked else picked
 
-    def _suggest(self, title: str) -> None:
-        if self._picked:
-            sample, column = self._picked
-            self._session.state.add(*suggestions(column, sample.profile(column))[title])
-            self._session.show_step()
-            self._on_added()
+    def _suggest(self, _index: int, title: str) -> None:
+        picked, self._picked = self._picked, None
+        offers = suggestions(picked[1], picked[0].profile(picked[1])) if picked else {}
+        if title in offers:
+            self._session.state.add(*offers[title])
+            self._session.show_step(focus=True)
 
     def _count_all(self) -> None:
         if not (shown := self._shown()):
@@ -140,7 +143,7 @@ class PreviewTab:
                 div("", div("wb-caps", "After"), self._table(link, sample, before)),
             )
         if self._picked and self._picked[0] is sample:
-            yield _offers(self._picked[1], sample.profile(self._picked[1]))
+            yield _offers(link.step, self._picked[1], sample.profile(self._picked[1]))
         elif sample and link.gives_pipe:
             yield div("wb-soft", "Pick a column's heading to filter, count or sort by it.")
 
@@ -153,14 +156,18 @@ class PreviewTab:
             return _groups(sample, ROWS, "After")
         picked = self._picked[1] if self._picked and self._picked[0] is sample else None
 
-        def header(index: int, column: Column) -> Html:
+        def header(_index: int, column: Column) -> Html:
             found = sample.profile(column)
             if self._census and self._census.sample is sample:
                 found = replace(found, missing=self._census.missing.get(column, found.missing))
             if not pickable:
                 return div("", described(column, found), title=found.summary)
-            look = {"title": found.summary, "aria_pressed": column == picked or "false"}
-            return button(("pick", index), described(column, found), css="wb-plain", **look)
+            look: dict[str, Any] = {
+                "title": found.summary,
+                "aria_pressed": column == picked or "false",
+            }
+            pick = "pick", column.expression
+            return button(pick, described(column, found), css="wb-plain", **look)
 
         old = set(before.columns) if before else set()
         new = [c for c in sample.columns if c not in old] if old & set(sample.columns) else []
@@ -237,7 +244,8 @@ def _how_read(link: Link) -> Html:
     return div("", div("wb-read", *whole), typed if columns else "", aria_label="How it is read")
 
 
-def _offers(column: Column, found: Profile) -> Html:
-    chips = (button(("suggest", t), t, css="wb-chip") for t in suggestions(column, found))
+def _offers(step: Step, column: Column, found: Profile) -> Html:
+    titles = suggestions(column, found)
+    chips = (button(("suggest", step.identity, title), title, css="wb-chip") for title in titles)
     about = div("", span("wb-name", column.name), " ", span("wb-soft", found.summary))
     return div("wb-notice", about, div("wb-line", *chips), role="group", aria_label="Next step")

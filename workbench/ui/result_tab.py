@@ -19,7 +19,7 @@ from workbench.ui import inputs
 from workbench.ui.columns import Column, Sheet
 from workbench.ui.panel import button, div, element, span
 from workbench.ui.runner import Outcome
-from workbench.ui.session import Message, Session, worded
+from workbench.ui.session import Session, worded
 from workbench.ui.slow import Slow
 from workbench.ui.tables import sheet
 from workbench.ui.widgets import control, push_button, row, show_if, stack
@@ -46,6 +46,8 @@ class ResultTab:
         self._session = session
         self._outcome: Outcome | None = None
         self._page, self._view = 0, "Table"
+        self._order: tuple[Column, bool] | None = None
+        """The sort that was last asked for, which may be still under way."""
         self._sorting, self._saving = session.lane(), session.lane()
         self._head = session.panel(
             view=self._set_view, skew=lambda: setattr(session, "tab", "Skew")
@@ -54,12 +56,12 @@ class ResultTab:
         self._chart = Slow(session)
         self._across = control(widgets.Dropdown, "Labels", "wb-inline")
         self._up = control(widgets.Dropdown, "Values", "wb-inline")
-        self._filling = self._writing = False
+        self._filling = False
+        self._unsaved: list[tuple[Outcome, Path, str]] = []
         for axis in (self._across, self._up):
             axis.observe(lambda _change: None if self._filling else session.redraw(), "value")
         self._axes = row(self._across, self._up)
         self._name = control(widgets.Text, "Save as", "wb-typed wb-short", value="result")
-        # A button for each format: a click can reach the kernel before a dropdown's new value.
         saves = [
             push_button(kind, session.action(partial(self._save, ending)))
             for kind, ending in _FORMATS.items()
@@ -70,7 +72,7 @@ class ResultTab:
 
     def draw(self, outcome: Outcome) -> None:
         if outcome is not self._outcome:
-            self._outcome, self._page = outcome, 0
+            self._outcome, self._page, self._order = outcome, 0, outcome.sheet.sorted_by
             self._saved.show()
             self._offer_axes()
         self._head.show(div("wb-stack wb-column", *self._heading(outcome)))
@@ -138,11 +140,12 @@ class ResultTab:
         start, last = self._page * PAGE, (len(held) - 1) // PAGE
         rows = held.rows(start, start + PAGE)
 
-        def header(index: int, column: Column) -> Html:
+        def header(_index: int, column: Column) -> Html:
             by, descending = held.sorted_by or (None, False)
             arrow = (" ↓" if descending else " ↑") * (by == column)
             name = span("wb-name", column.name, arrow)
-            return button(("sort", index), name, css="wb-plain", title=f"Sort by {column.name}")
+            sort = "sort", column.expression
+            return button(sort, name, css="wb-plain", title=f"Sort by {column.name}")
 
         yield sheet(held.columns, rows, header, label="Result")
         if last:
@@ -160,14 +163,17 @@ class ResultTab:
         turns = {"First": 0, "Previous": self._page - 1, "Next": self._page + 1, "Last": last}
         self._page = max(0, min(turns[name], last))
 
-    def _sort(self, index: int) -> None:
+    def _sort(self, expression: str) -> None:
         assert self._outcome
         held = self._outcome.sheet
-        column = held.columns[index]
+        column = next((each for each in held.columns if each.expression == expression), None)
+        if column is None:
+            return
+        descending = self._order == (column, False)
+        self._order, self._page = (column, descending), 0
 
         def sort(_cancel: threading.Event) -> None:
-            held.sort(column, descending=held.sorted_by == (column, False))
-            self._page = 0
+            held.sort(column, descending=descending)
             self._session.redraw()
 
         self._sorting.start(sort)
@@ -177,16 +183,18 @@ class ResultTab:
         name = self._name.value.strip()
         if not name:
             raise UsageError("Give the file a name.")
-        if self._writing:
-            self._session.message = Message("The last file is still being saved.")
-            return
         self._saved.show(span("wb-soft", "Saving…"))
         path = Path(name.removesuffix(ending) + ending).expanduser()
-        self._writing = True
-        self._saving.start(partial(self._write, self._outcome, path, ending))
+        self._unsaved.append((self._outcome, path, ending))
+        self._saving.start(self._write_all)
 
-    def _write(self, outcome: Outcome, wanted: Path, ending: str, _cancel: threading.Event) -> None:
+    def _write_all(self, _cancel: threading.Event) -> None:
+        while self._unsaved:
+            self._write(*self._unsaved.pop(0))
+
+    def _write(self, outcome: Outcome, wanted: Path, ending: str) -> None:
         """Save the records as they are shown. A file that exists is never replaced."""
+        self._sorting.wait()
         try:
             path = inputs.free_path(wanted)
             if ending == ".html":
@@ -200,7 +208,6 @@ class ResultTab:
         except Exception as error:
             said = div("wb-notice wb-error", worded(error), role="alert")
         with self._session.lock:
-            self._writing = False
             self._saved.show(said)
 
 

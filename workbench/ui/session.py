@@ -45,6 +45,8 @@ class Session:
         self.screen: Screen = "step"
         self.tab = "Preview"
         self.message: Message | None = None
+        self.wants_focus = False
+        """Set it to put the cursor in the first box of the screen."""
         self.views: list[Callable[[], None]] = []
         self.lock = threading.RLock()
 
@@ -80,14 +82,27 @@ class Session:
     def panel(self, **actions: Callable[..., object]) -> Panel:
         return Panel({name: self.action(act) for name, act in actions.items()})
 
-    def show(self, screen: Screen) -> None:
-        self.screen, self.tab = screen, "Preview"
+    def on_step(self, act: Callable[..., object]) -> Callable[..., None]:
+        """`act(index, ...)` as an action that takes a step's identity, and selects that step.
 
-    def show_step(self, index: int | None = None) -> None:
+        It does nothing if the step has gone, as after the first half of a double click on Remove.
+        """
+
+        def acting(identity: int, *arguments: Any) -> None:
+            if (index := self.state.index(identity)) is not None:
+                self.state.select(index)
+                act(index, *arguments)
+
+        return acting
+
+    def show(self, screen: Screen, *, focus: bool = False) -> None:
+        self.screen, self.tab, self.wants_focus = screen, "Preview", focus
+
+    def show_step(self, index: int | None = None, *, focus: bool = False) -> None:
         """Turn to a step's form and its preview."""
         if index is not None:
             self.state.select(index)
-        self.screen, self.tab = "step", "Preview"
+        self.show("step", focus=focus)
 
     @property
     def problem(self) -> Problem | None:
@@ -120,6 +135,8 @@ class Session:
             self.screen = "step"
             if self.tab in ("Preview", "Code"):
                 self.tab = "Result"
+        else:
+            self.message = Message("Choose some data to start from, then run.")
 
     def cancel(self) -> None:
         if self.runner.progress is not None:

@@ -45,7 +45,7 @@ class _OneShuffle:
 
     def _shuffle(self, outcome: Outcome) -> Shuffle | None:
         shuffles = outcome.run.shuffles
-        if outcome is not self._outcome:
+        if outcome is not self._outcome or self._index >= len(shuffles):
             self._outcome = outcome
             self._choose(next((i for i, s in enumerate(shuffles) if s.skew.cause), 0))
         return shuffles[self._index] if shuffles else None
@@ -91,7 +91,7 @@ class SkewTab(_OneShuffle):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._extra: str | None = None
-        self._offered: list[Remedy] = []
+        self._offered: tuple[Outcome | None, dict[str, Remedy]] = None, {}
         self._loads = session.panel(shuffle=self._choose, reducer=self._pick)
         self._advice = Slow(session, session.panel(remedy=self._apply))
         self._change = Slow(session)
@@ -107,13 +107,12 @@ class SkewTab(_OneShuffle):
     def _show_extra(self, name: str) -> None:
         self._extra = None if name == self._extra else name
 
-    def _apply(self, index: int) -> None:
+    def _apply(self, change: str) -> None:
         """Put the remedy in the chain and run it. Steps that are switched off stay."""
-        session, outcome = self._session, self._outcome
-        if outcome is None or session.runner.current(session.state.built) is not outcome:
-            return
-        session.state.adopt(steps_of(self._offered[index].pipe))
-        session.run(before=outcome.run)
+        session, (outcome, offered) = self._session, self._offered
+        if outcome and outcome is session.runner.current(session.state.built) and change in offered:
+            session.state.adopt(steps_of(offered[change].pipe))
+            session.run(before=outcome.run)
 
     def draw(self, outcome: Outcome) -> None:
         shuffle, run, before = self._shuffle(outcome), outcome.run, outcome.before
@@ -159,7 +158,7 @@ class SkewTab(_OneShuffle):
             for i in sorted(busiest)
         )
         yield div("wb-loads", *bars, role="group", aria_label="Load of each reducer")
-        if self._reducer is None:
+        if self._reducer is None or self._reducer >= len(loads):
             yield div("wb-soft", "Pick a reducer to list its keys.")
         else:
             yield _keys(self._reducer, loads[self._reducer])
@@ -170,18 +169,18 @@ class SkewTab(_OneShuffle):
         advice = outcome.run.advise()
         offered = [remedy for remedy in advice if remedy.shuffle == index]
         if not cancel.is_set():
-            self._offered = offered
+            self._offered = outcome, {remedy.change: remedy for remedy in offered}
         rows = (
             div(
                 "wb-remedy",
-                button(("remedy", place), "Apply", aria_label=f"Apply: {remedy.title}"),
+                button(("remedy", remedy.change), "Apply", aria_label=f"Apply: {remedy.title}"),
                 div(
                     "",
                     div("", span("wb-name", remedy.title), " ", html.code(remedy.change)),
                     div("wb-soft", remedy.sentence),
                 ),
             )
-            for place, remedy in enumerate(offered)
+            for remedy in offered
         )
         title = div("wb-caps", "What would help" if offered else "No change of setting would help")
         return html.join([title, *rows, *map(html.note, advice.notes)])

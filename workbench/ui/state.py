@@ -38,6 +38,9 @@ class State:
     def step(self) -> Step:
         return self.steps[self.selected]
 
+    def index(self, identity: int) -> int | None:
+        return next((i for i, step in enumerate(self.steps) if step.identity == identity), None)
+
     def select(self, index: int) -> None:
         self.selected, self._gesture = min(index, len(self.steps) - 1), None
 
@@ -156,4 +159,4 @@ def _as_typed(old: Step, new: Step) -> Step:
     """`new`, with the arguments that were typed as code still in those words."""
     tunable = ("partitions", "partitioner", "combine", "strategy", "other")
     typed = {k: v for k, v in old.arguments.items() if isinstance(v, Code) and k not in tunable}
-    return replace(new, arguments={**new.arguments, **typed})
+    return replace(new, arguments={**new.arguments, **typed}, identity=old.identity)

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import count
 from typing import Any, TypeAlias
 
 from workbench.errors import UsageError
@@ -30,6 +31,8 @@ class Step:
     """The `@names` of a step that was opened, with the values that they had."""
     made: Any = None
     """What an opened step gave, until it is edited."""
+    identity: int = field(default_factory=count(1).__next__)
+    """Stays through edits and moves, so that a click on a page that is behind finds its step."""
 
     @property
     def function(self) -> Callable[..., Any]:

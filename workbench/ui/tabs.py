@@ -12,7 +12,7 @@ from workbench.ui.preview_tab import PreviewTab
 from workbench.ui.result_tab import ResultTab
 from workbench.ui.session import Session
 from workbench.ui.shuffle_tabs import ShuffleTab, SkewTab
-from workbench.ui.widgets import show_only, stack
+from workbench.ui.widgets import classed, show_only, stack
 from workbench.views.html import Html
 
 _AFTER_A_RUN = {
@@ -24,13 +24,11 @@ _AFTER_A_RUN = {
 
 
 class Tabs:
-    def __init__(
-        self, session: Session, screens: Sequence[Any], on_added: Callable[[], None]
-    ) -> None:
+    def __init__(self, session: Session, screens: Sequence[Any]) -> None:
         """`screens` are the widgets that the Preview tab has above its records."""
         self._session = session
         self._makers: dict[str, Callable[[Session], Any]] = {
-            "Preview": lambda session: PreviewTab(session, on_added),
+            "Preview": PreviewTab,
             "Result": ResultTab,
             "Shuffle": ShuffleTab,
             "Skew": SkewTab,
@@ -64,15 +62,15 @@ class Tabs:
         else:
             self._notice.show(self._state_of_run(name, outdated) if measured else "")
         ready = outcome is not None or not measured
-        if ready and name not in self._pages:
-            self._pages[name] = self._makers[name](session)
-            self._page.children += (self._pages[name].widget,)
-        self._show(name if ready and session.screen == "step" else None)
-        for other, page in self._pages.items():
-            faded = outdated and other in _AFTER_A_RUN
-            (page.widget.add_class if faded else page.widget.remove_class)("wb-faded")
         if ready:
+            if name not in self._pages:
+                self._pages[name] = self._makers[name](session)
+                self._page.children += (classed(self._pages[name].widget, "wb-hidden"),)
             self._pages[name].draw(*[outcome] * measured)
+        for other, each in self._pages.items():
+            faded = outdated and other in _AFTER_A_RUN
+            (each.widget.add_class if faded else each.widget.remove_class)("wb-faded")
+        self._show(name if ready and session.screen == "step" else None)
 
     def _show(self, name: str | None) -> None:
         show_only({other: page.widget for other, page in self._pages.items()}, name)

@@ -13,7 +13,7 @@ from workbench.plan.arguments import partition_count
 from workbench.ui.panel import button, div, span
 from workbench.ui.session import Session
 from workbench.ui.spelling import spelled
-from workbench.ui.widgets import classed, control, push_button, row, show_if
+from workbench.ui.widgets import classed, control, push_button, row, show_only
 from workbench.views.html import Html
 
 
@@ -21,13 +21,11 @@ class Toolbar:
     def __init__(self, session: Session) -> None:
         self._session = session
         state, action = session.state, session.action
-        self._undo = push_button("Undo", action(state.undo), "wb-undo", tooltip="Ctrl+Z")
-        self._redo = push_button("Redo", action(state.redo), "wb-redo", tooltip="Ctrl+Shift+Z")
-        self._clear = push_button("Clear", action(lambda: state.open(())), tooltip="Start again")
+        self._history = session.panel(undo=state.undo, redo=state.redo, clear=self._clear)
         self._run = push_button(
             "Run", action(session.run), "wb-run wb-primary", tooltip="Ctrl+Enter"
         )
-        self._cancel = push_button("Cancel", action(session.cancel))
+        self._cancel = push_button("Cancel", action(session.cancel), "wb-run")
         self._partitions, self._reducers = (
             control(widgets.Text, label, "wb-inline") for label in ("Partitions", "Reducers")
         )
@@ -39,12 +37,16 @@ class Toolbar:
         brand = classed(widgets.HTML("Workbench"), "wb-brand")
         self.widget = row(
             brand,
-            *(self._undo, self._redo, self._clear),
+            self._history,
             *(self._partitions, self._reducers),
             *(self._run, self._cancel),
             css="wb-toolbar",
         )
         self.status = classed(session.panel(dismiss=lambda: None), "wb-status")
+
+    def _clear(self) -> None:
+        if self._session.state.steps:
+            self._session.state.open(())
 
     def _targets(self, box: Any) -> list[int]:
         """The source, or every step that shuffles."""
@@ -63,15 +65,19 @@ class Toolbar:
         if text and not text.isdecimal():
             raise UsageError(f"{box.description} takes a whole number, or nothing for automatic.")
         count = partition_count(int(text)) if text else None
-        self._session.state.set_partitions(self._targets(box), count)
+        if targets := self._targets(box):
+            self._session.state.set_partitions(targets, count)
 
     def draw(self) -> None:
         session = self._session
         state, running = session.state, session.runner.progress is not None
-        self._undo.disabled, self._redo.disabled = not state.can_undo, not state.can_redo
-        self._run.disabled = self._clear.disabled = not state.steps
-        show_if(self._run, not running)
-        show_if(self._cancel, running)
+        history = (
+            button(("undo",), "Undo", title="Ctrl+Z", disabled=not state.can_undo),
+            button(("redo",), "Redo", title="Ctrl+Shift+Z", disabled=not state.can_redo),
+            button(("clear",), "Clear", title="Start again", disabled=not state.steps),
+        )
+        self._history.show(div("wb-line", *history))
+        show_only({"run": self._run, "cancel": self._cancel}, "cancel" if running else "run")
         if self._drawn is not state.built:
             self._drawn, self._drawing = state.built, True
             for box in (self._partitions, self._reducers):

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import ipywidgets as widgets
+
+_AT = "wb-at-"
 
 
 def classed(widget: Any, css: str) -> Any:
@@ -13,8 +17,62 @@ def classed(widget: Any, css: str) -> Any:
     return widget
 
 
+class _Reported:
+    """A control whose values come through the `Inbox`."""
+
+    def set_state(self, _late: object) -> None:
+        """ipywidgets' own report of a value, which may be older than what has been done since."""
+
+    def take(self, value: object) -> None:
+        name = "index" if isinstance(self, widgets.Dropdown) else "value"
+        widgets.Widget.set_state(self, {name: value})
+
+
+@cache
+def _reported(kind: type) -> type:
+    return type(kind.__name__, (_Reported, kind), {})
+
+
 def control(kind: Any, label: str, css: str = "", **options: Any) -> Any:
-    return kind(description=label, _dom_classes=("wb-control", *css.split()), **options)
+    """With the class `wb-on-enter`, a box's text applies on Enter or on leaving it."""
+    classes = ("wb-control", *css.split(), _address(label))
+    return _reported(kind)(description=label, _dom_classes=classes, **options)
+
+
+def checkbox(label: str, checked: bool) -> Any:
+    return _reported(widgets.Checkbox)(checked, description=label, indent=False)
+
+
+def on_enter(box: Any, act: Callable[[], None]) -> None:
+    classed(box, "wb-submits").on_enter = act
+
+
+def _address(label: str, step: int = 0, entry: str = "") -> str:
+    return _AT + re.sub(r"\W+", "-", f"{step} {entry} {label}")
+
+
+def place(widget: Any, step: int, entry: str) -> None:
+    """Give a control the address of its place in the form of the step with this identity."""
+    others = (name for name in widget._dom_classes if not name.startswith(_AT))
+    widget._dom_classes = (*others, _address(widget.description, step, entry))
+
+
+def address_of(widget: Any) -> str | None:
+    return next((name for name in widget._dom_classes if name.startswith(_AT)), None)
+
+
+def step_at(address: str) -> int:
+    """The identity of the step whose form has this address; 0 if it is in none."""
+    return int(address.removeprefix(_AT).partition("-")[0])
+
+
+def controls_in(widget: Any, shown: bool = False) -> Iterator[Any]:
+    if shown and "wb-hidden" in widget._dom_classes:
+        return
+    if isinstance(widget, _Reported):
+        yield widget
+    for child in getattr(widget, "children", ()):
+        yield from controls_in(child, shown)
 
 
 def push_button(label: str, act: Callable[[], None], css: str = "", **options: Any) -> Any:
