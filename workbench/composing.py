@@ -28,6 +28,7 @@ from workbench.plan.functions import (
     TupleOf,
     walk,
 )
+from workbench.plan.helpers import FieldOrCall
 from workbench.plan.nodes import Aggregate, Join, Map, Node, Read, upstream
 from workbench.plan.records import field_names, field_of
 from workbench.plan.source import Misfit, Source
@@ -174,7 +175,7 @@ class Grouping:
 
     def needs_fields(self, function: Function) -> bool:
         """Whether a function of a group's values names fields that only their records may have."""
-        parts = list(walk(function))
+        parts = list(walk(function.second if isinstance(function, FieldOrCall) else function))
         names = {part.name for part in parts if isinstance(part, Field) and part.default is None}
         others = names - {"key", "value", self.value_name}
         return self.whole is not None and RECORD not in parts and bool(others)

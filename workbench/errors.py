@@ -17,6 +17,12 @@ _brief.maxdict = _brief.maxlist = _brief.maxtuple = _brief.maxset = 24
 _brief.maxstring = _brief.maxother = 120
 _brief.maxlevel = 3
 _OFTEN_CALLED = ("len", "int", "float", "str", "abs", "sum", "min", "max", "sorted", "words")
+_HINTS = {
+    **{name: f"To call the function, write {name}(_)." for name in _OFTEN_CALLED},
+    **dict.fromkeys(("true", "false", "null"), "Python writes True, False and None."),
+    "agg": "An aggregator goes outside the quotes, as in assign(mean=agg.mean('x')).",
+    "datetime": "In an expression, datetime is the module, as in datetime.datetime.now().",
+}
 
 
 def brief(value: object) -> str:
@@ -84,12 +90,14 @@ class UnknownFieldError(WorkbenchError):
             message += f" Did you mean {self.suggestion!r}?"
         elif called := re.match(r"(\w+)\(.*\)", str(name)):
             message += f" To call a function of yours, write @{called[1]}."
-        elif name in _OFTEN_CALLED:
-            message += f" To call the function, write {name}(_)."
+        elif name in _HINTS:
+            message += f" {_HINTS[name]}"
         elif self.choices and str(name).isidentifier():
-            message += f" For a variable of yours, write @{name}."
+            message += f" For a variable of yours, write @{name}; for text, {name!r}."
         if self.choices:
             message += f" The fields are {', '.join(map(str, self.choices[:40]))}."
+        elif "." in str(name):
+            message += f" If it is a method, call it: {name}()."
         else:
             message += " Write _ for the record itself, or @name for a variable of yours."
         super().__init__(message)

@@ -19,6 +19,7 @@ from workbench.plan.aggregator import Fold
 from workbench.plan.arguments import takes, whole_number
 from workbench.plan.expression import as_function
 from workbench.plan.functions import KEY, RECORD, Field, Function, outer_value, walk
+from workbench.plan.helpers import CALLED_ON
 from workbench.plan.nodes import FlatMap, Iterate, Node
 from workbench.plan.records import is_pair
 from workbench.plan.reshaping import items_of
@@ -105,10 +106,11 @@ class _OnGroup(Function):
             result = self.function(key, values)
         if result is None or hasattr(result, "__next__"):
             return result
-        records = result if type(result) is list else [result]
-        if self.reads_key and all(_starts_with(one, key) for one in records):
-            return records
-        return [(key, result)]
+        if not self.reads_key:
+            return [(key, result)]
+        if type(result) is list and all(isinstance(one, tuple | dict) for one in result):
+            return result
+        return [result if _starts_with(result, key) else (key, result)]
 
 
 def _starts_with(record: Any, key: Any) -> bool:
@@ -154,6 +156,10 @@ class _Combined(Fold):
 
 
 def _on_group(name: str, given: Any) -> Function:
+    if given in (sum, len, min, max, sorted):
+        given = f"{given.__name__}(values)"
+    elif isinstance(given, str) and given in CALLED_ON:
+        given = f"{given}(values)"
     if callable(given):
         takes(given, 2, f"{name}(key, values)")
         return _OnGroup(given, _reads_first_argument(given))
@@ -175,7 +181,8 @@ def map_reduce(
     """Hadoop's form: `mapper(record)` yields pairs, and `reducer(key, values)` yields records.
 
     What a reducer or combiner returns, in place of yielding, is the key's one value, even a list.
-    Only a tuple that starts with `key`, or a list of such, is taken as records; `None` is none.
+    But one that uses `key` may return records: a list of tuples or dicts, or `(key, ...)`.
+    `None` is no records.
     Each reducer sees its keys in order, and holds one key's values in memory.
 
     >>> wb.map_reduce(["b a b"], "[(w, 1) for w in _.split()]", "sum(values)").collect()

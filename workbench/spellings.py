@@ -56,7 +56,30 @@ _OURS_FOR_SOURCES = {
     "read_excel": "readxlsx",
     "read_csv": "readtsv readtable",
 }
-_TABLES = {"Pipe": _OURS, "Grouped": _OURS_FOR_GROUPS, "workbench": _OURS_FOR_SOURCES}
+_OURS_FOR_AGGREGATORS = {
+    "mean": "avg average",
+    "count": "size len",
+    "std": "stddev stdev",
+    "var": "variance",
+    "quantile": "percentile",
+    "approx_quantile": "percentileapprox",
+    "correlation": "corr",
+    "count_distinct": "nunique",
+    "approx_distinct": "approxcountdistinct hll",
+    "frequencies": "valuecounts mode",
+    "to_list": "list collectlist arrayagg",
+    "to_set": "set unique distinct collectset",
+    "concat": "join stringagg",
+    "min_by": "argmin idxmin",
+    "max_by": "argmax idxmax",
+    "top_k": "top nlargest",
+}
+_TABLES = {
+    "Pipe": _OURS,
+    "Grouped": _OURS_FOR_GROUPS,
+    "workbench": _OURS_FOR_SOURCES,
+    "agg": _OURS_FOR_AGGREGATORS,
+}
 
 
 def refuse(owner: str, names: Iterable[str], name: str, otherwise: str = "") -> NoReturn:

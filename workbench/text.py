@@ -9,10 +9,11 @@ from functools import cache
 
 from workbench.missing import is_missing
 
-_ASCII_WORD = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*")
+_OUTER_APOSTROPHE = re.compile(r"'(?:(?![a-z0-9])|(?<![a-z0-9]'))")
 _ASCII_SEPARATORS = bytes(
     ord(c.lower()) if c.isalnum() or c == "'" else 32 for c in map(chr, range(256))
 )
+_INNER_SPACE = re.compile(r"(?<=\d)\s+(?=\d)")
 _NUMBER = re.compile(r"(?:\d{1,3}(?:,\d{3})+|\d+)(\.\d*)?([eE][-+]?\d+)?|(\.\d+)([eE][-+]?\d+)?")
 
 
@@ -30,10 +31,17 @@ def words(text: str | None) -> list[str]:
     >>> words("Don’t call me—Ishmael, Ahab!")
     ["don't", 'call', 'me', 'ishmael', 'ahab']
     """
-    if not isinstance(text, str):
-        if is_missing(text):
-            return []
-        raise TypeError(f"words needs text, not {type(text).__name__}")
+    if isinstance(text, str):
+        return _spaced(text).split()
+    if each_words := getattr(type(text), "each_words", None):  # the engine's column of texts
+        return each_words(text, _spaced)  # type: ignore[no-any-return]
+    if is_missing(text):
+        return []
+    raise TypeError(f"words needs text, not {type(text).__name__}")
+
+
+def _spaced(text: str) -> str:
+    """The words of a text, with only spaces between them."""
     if not text.isascii():
         # Most English that is not ASCII has only these, and the table is quicker than a pattern.
         text = (
@@ -44,11 +52,9 @@ def words(text: str | None) -> list[str]:
             .replace("‘", " ")
         )
         if not text.isascii():
-            return _find_words()(unicodedata.normalize("NFC", text.lower()))
+            return " ".join(_find_words()(unicodedata.normalize("NFC", text.lower())))
     spaced = text.encode().translate(_ASCII_SEPARATORS).decode()
-    if "'" in spaced and ("' " in (padded := f" {spaced} ") or " '" in padded or "''" in padded):
-        return _ASCII_WORD.findall(spaced)
-    return spaced.split()
+    return _OUTER_APOSTROPHE.sub(" ", spaced) if "'" in spaced else spaced
 
 
 def number(text: str | float | None) -> int | float | None:
@@ -59,7 +65,9 @@ def number(text: str | float | None) -> int | float | None:
     """
     if not isinstance(text, str):
         return None if is_missing(text) else text
-    bare = "".join(c for c in text if not c.isspace() and unicodedata.category(c) != "Sc")
+    spaced = "".join(" " if unicodedata.category(c) == "Sc" else c for c in text)
+    # Spaces between digits may only set off thousands, and never beside commas.
+    bare = "".join(_INNER_SPACE.sub(";" if "," in text else ",", spaced).split())
     if not bare:
         return None
     if bare[0] + bare[-1] == "()":

@@ -30,3 +30,12 @@ def json_file(tmp_path):
         return wb.read_json(tmp_path / name, **options)
 
     return write
+
+
+@pytest.fixture(params=["known fields", "unknown fields"])
+def of(request):
+    def source(*records):
+        pipe = wb.from_records(records, partitions=2)
+        return pipe if request.param == "known fields" else pipe.map(lambda record: record)
+
+    return source

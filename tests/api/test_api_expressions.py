@@ -34,15 +34,6 @@ class Span(namedtuple("Span", "start stop")):
         return self.stop - self.start
 
 
-@pytest.fixture(params=["known fields", "unknown fields"])
-def of(request):
-    def source(*records):
-        pipe = wb.from_records(records, partitions=2)
-        return pipe if request.param == "known fields" else pipe.map(lambda record: record)
-
-    return source
-
-
 @pytest.mark.parametrize(
     ("record", "text", "expected"),
     [
@@ -83,6 +74,7 @@ def of(request):
         ({"n": "1", "type": "i"}, "{'i': int, 'f': float}[type](n)", 1),
         (Named("a"), "name + _.name", "aa"),
         (Span(1, 3), "length", 2),
+        ({"size_µm": 2}, "[size_µm * µ for µ in [3]]", [6]),
         ({"code": "1 / 0"}, "code", "1 / 0"),
     ],
 )
@@ -107,6 +99,11 @@ def test_text_that_is_exactly_a_name_is_that_field(run, of, name):
 def test_any_known_name_is_that_field(run, name):
     pipe = wb.from_records([{name: 7, "a": 1}])
     assert run(pipe.select(name).rename({name: "x"})) == [{"x": 7}]
+
+
+def test_a_heading_with_dots(run):
+    iris = wb.from_records([{"Sepal.Length": 5.5, "picked.on": NOON}])
+    assert run(iris.map("Sepal.Length > 5, picked.on.year")) == [(True, 2020)]
 
 
 def test_a_json_name_that_reads_as_a_subtraction(run, json_file):
@@ -226,6 +223,8 @@ def test_a_filter_that_leaves_only_records_without_the_field(run, json_file):
     ("text", "message"),
     [
         ("x = 1", "write =="),
+        ("x > 1 && x < 3", "Write and"),
+        ("x == true", "True, False"),
         ("x >", "not a Python expression"),
         ("", "not a Python expression"),
         ("x) + (x", "not a Python expression"),
@@ -265,10 +264,10 @@ def test_the_quick_ways_to_words_agree_with_the_pattern(text):
 
 
 def test_number():
-    texts = ["1,234", "-$5.50", "€ 7", "(1,000)", "12.5%", "1e3", " ", None, 3]
+    texts = ["1,234", "-$5.50", "€ 7", "(1,000)", "12.5%", "1e3", " ", None, 3, "1 234.5 €"]
     assert repr(list(map(wb.number, texts))) == repr(
-        [1234, -5.5, 7, -1000, 0.125, 1000.0, None, None, 3]
+        [1234, -5.5, 7, -1000, 0.125, 1000.0, None, None, 3, 1234.5]
     )
-    for text in "1,5", "1.234,50", "0,123", "abc", "1-2", "()", "-":
+    for text in "1,5", "1.234,50", "0,123", "abc", "1-2", "()", "-", "5 5", "1 234,567", "1$2":
         with pytest.raises(ValueError, match="not a number"):
             wb.number(text)

@@ -1,5 +1,8 @@
 """Aggregators, for `aggregate` and `assign`. Each takes the function or expression first."""
 
+from typing import TYPE_CHECKING, NoReturn
+
+from workbench import spellings
 from workbench.agg.approximate import (
     approx_distinct,
     approx_quantile,
@@ -66,3 +69,8 @@ __all__ = [
     "top_k",
     "var",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> NoReturn:
+        spellings.refuse("agg", __all__, name)

@@ -27,8 +27,7 @@ class FloatSum:
     __array_ufunc__ = None  # so that a numpy array plus this is left to __radd__
 
     @staticmethod
-    def of(numbers: Sequence[float]) -> FloatSum:
-        units, infinite = 0, 0.0
+    def of(numbers: Sequence[float], units: int = 0, infinite: float = 0.0) -> FloatSum:
         for number in numbers:
             try:
                 top, bottom = number.as_integer_ratio()

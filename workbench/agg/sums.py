@@ -47,6 +47,8 @@ class Sum(Builtin):
         return 0
 
     def add(self, state: Any, value: Any) -> Any:
+        if type(value) is float and type(state) is FloatSum and value == value:
+            return FloatSum.of((value,), state.units, state.infinite)
         return _plus(state, _as_total(value))
 
     def merge(self, left: Any, right: Any) -> Any:

@@ -6,6 +6,7 @@ in the builder all come from that function's signature and docstring, and from i
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
 import sys
@@ -121,11 +122,12 @@ def _short(value: Any, paths: bool = False, depth: int = 4) -> str:
     return brief(value) if isinstance(value, str | int | float | range | None) else "..."
 
 
-def _user_frame() -> FrameType:
-    frame = sys._getframe(1)
+def user_frame() -> tuple[FrameType, int]:
+    """The nearest frame outside the package, and the caller's `stacklevel` for a warning there."""
+    frame, level = sys._getframe(1), 1
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
-        frame = frame.f_back
-    return frame
+        frame, level = frame.f_back, level + 1
+    return frame, level
 
 
 @contextmanager
@@ -142,7 +144,7 @@ def capture(name: str) -> Any:
     """The caller's variable `name`, noted on the call being built."""
     scope = _variables.get()
     if scope is None:
-        frame = _user_frame()
+        frame, _ = user_frame()
         scopes = [frame.f_locals]
         while frame.f_back and frame.f_code.co_name.endswith(("comp>", "<genexpr>")):
             frame = frame.f_back
@@ -173,7 +175,7 @@ def step(owner: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
             ):
                 return function(*args, **kwargs)
             receiver: Any = args[0] if owner in ("Pipe", "Grouped") else None
-            frame = _user_frame()
+            frame, _ = user_frame()
             call = Call(
                 recorded,
                 owner,
@@ -190,6 +192,10 @@ def step(owner: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
                 if error.step is None:
                     _blame(error, call)
                 raise
+            except TypeError as error:
+                if error.__traceback__ and error.__traceback__.tb_next:
+                    raise
+                raise _misuse(call, error) from None  # the arguments do not fit the signature
             finally:
                 _building.reset(token)
             object.__setattr__(result, "call", call)
@@ -199,6 +205,17 @@ def step(owner: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
         return recorded
 
     return declare
+
+
+def _misuse(call: Call, error: TypeError) -> UsageError:
+    parameters = list(inspect.signature(call.function).parameters.values())
+    bare = [one.replace(annotation=one.empty) for one in parameters[call.receiver is not None :]]
+    problem = str(error).partition("() ")[2].partition(". Did you")[0]
+    if "positional argument" in problem and "given" in problem:
+        problem = "got too many arguments without a name"
+    refusal = UsageError(f"{problem}. The form is {call.name}{inspect.Signature(bare)}.")
+    _blame(refusal, call)
+    return refusal
 
 
 def _blame(error: WorkbenchError, call: Call) -> None:

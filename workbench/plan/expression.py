@@ -6,6 +6,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
 from numbers import Real
@@ -30,11 +31,14 @@ from workbench.plan.functions import (
     Then,
     TupleOf,
 )
+from workbench.plan.helpers import CALLED_ON, FieldOrCall, helper
 from workbench.plan.records import HALVES
-from workbench.plan.syntax import Parsed, helper, namespace, parse
+from workbench.plan.syntax import Parsed, Reference, namespace, own_member, parse
 
 # What a column heading can look like: "dep delay", "price ($)", "2016-01". No comparison or quote.
 _HEADING = re.compile(r"(?:[^<>=\"`@()\[\]{}]|\([^()]*\)|\[[^\[\]]*\])+(?<![-+*/,\s])")
+_CAPTURE_ALONE = re.compile(r"@([\w.]+)")
+_FUNCTION_ALONE = re.compile(r"(?![ab_]\b)@?[^\W\d][\w.]*")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)")
 
 
@@ -151,6 +155,23 @@ def _looks_like_a_name(text: str) -> bool:
     return bool(_HEADING.fullmatch(text)) and not re.search(r"(?<!\w)_(?!\w)|^lambda\b.*:", text)
 
 
+def _is_a_function(text: str, fields: Fields) -> bool:
+    """Whether text such as `str.lower` names a function, and no path into a field."""
+    name, *path = text.split(".")
+    is_free = name in ("str", "math", "json") or fields == ()
+    is_path = bool(path) and name not in (fields or ())
+    return is_free and is_path and callable(helper(name, tuple(path)))
+
+
+def _argument(reference: Reference, fields: Fields) -> Function:
+    name, path, soft = reference
+    if name is not None:
+        return Field(name, path, helper(name, path) if soft else None)
+    if path and fields:
+        Field(path[0]).given(fields)  # refuses a misspelt one now
+    return Then(DictOf({"_": RECORD}), Field("_", path, known=True)) if path else RECORD
+
+
 def as_function(given: object, fields: Fields = None) -> Function:
     """The function that a step's argument stands for. `None` is the record itself."""
     if given is None:
@@ -171,6 +192,10 @@ def as_function(given: object, fields: Fields = None) -> Function:
         raise UsageError(f"Expected a function or an expression string, not {brief(given)}.{hint}")
     if given in (fields or ()) and given != "_" and not _NUMBER.fullmatch(given):
         return Field(given, known=True)
+    if given in CALLED_ON:
+        return FieldOrCall.named(given).given(fields)
+    if _is_a_function(given, fields):
+        return as_function(f"{given}(_)", fields)
     try:
         parsed = parse(given)
         captured = _captures(parsed)
@@ -178,14 +203,11 @@ def as_function(given: object, fields: Fields = None) -> Function:
         if given in (fields or ()) or (fields is None and _looks_like_a_name(given)):
             return Field(given).given(fields)
         raise
-    if callable(own := captured.get(parsed.code[1:-1])):  # "@f" alone means f(_)
-        return as_function(own)
-    for name in parsed.members if fields else ():
-        Field(name).given(fields)
-    arguments = tuple(
-        RECORD if name is None else Field(name, path, helper(name, path) if soft else None)
-        for name, path, soft in parsed.parameters.values()
-    )
+    if alone := _CAPTURE_ALONE.fullmatch(given.strip()):  # "@f" alone means f(_)
+        with suppress(AttributeError):  # the run reports it
+            if callable(own := reduce(own_member, alone[1].split(".")[1:], *captured.values())):
+                return as_function(own)
+    arguments = tuple(_argument(one, fields) for one in parsed.parameters.values())
     if given.isidentifier() and arguments:
         return (arguments[0] if given == "_" else Field(given)).given(fields)
     return Expression(
@@ -195,7 +217,8 @@ def as_function(given: object, fields: Fields = None) -> Function:
         arguments,
         captured,
         parsed.inlinable,
-        may_be_name=RECORD not in arguments and bool(_HEADING.fullmatch(given)),
+        may_be_name=all(isinstance(one, Field) for one in arguments)
+        and bool(_HEADING.fullmatch(given)),
     ).given(fields)
 
 
@@ -211,6 +234,8 @@ def on_value(function: Function, alias: str | None = None) -> Function:
         case Field(name=name, path=path) if name in halves:
             half = halves[name]
             return replace(function, name=list(HALVES)[half]) if path else Half(half)
+        case FieldOrCall(second=Field(name=name)) if name == alias:
+            return VALUE
         case TupleOf(parts=parts):
             return TupleOf(tuple(on_value(part, alias) for part in parts))
         case Expression(text=text) if text == alias:
@@ -227,13 +252,15 @@ class Reducer:
     """A function of two values: the user's own, or an expression over `a` and `b`."""
 
     def __init__(self, given: Callable[[Any, Any], Any] | str) -> None:
+        if given is sum or (isinstance(given, str) and given == "sum"):
+            raise UsageError("A reducer takes two values at a time, and sum a list. Write 'a + b'.")
+        if isinstance(given, str) and _FUNCTION_ALONE.fullmatch(given):
+            given = f"{given}(a, b)"
         self.given = given
         if isinstance(given, str):
             parsed = parse(given, bound=("a", "b"))
             for name, _, _ in parsed.parameters.values():
                 raise UsageError(f"A reducer's arguments are a and b; {name or '_'} is unknown.")
-            if re.fullmatch(r"@?[^\W\d][\w.]*", given) and given.split(".")[0] not in ("a", "b"):
-                raise UsageError(f"Call it on the two values: {given}(a, b).")
             self._code, self._captured = parsed.code, _captures(parsed)
             self._inlinable = parsed.inlinable
         elif isinstance(given, Fold):

@@ -102,6 +102,8 @@ class Field(Function):
         return value
 
     def __call__(self, record: Any) -> Any:
+        if type(record) is dict and not self.path:
+            return record.get(self.name, self.default)
         value = self.find(record)
         return self.default if value is ABSENT else value
 
@@ -113,6 +115,9 @@ class Field(Function):
         for name in fields:
             if str(name) == self.name:  # a DataFrame's columns may be numbers, such as years
                 return replace(self, name=name, known=True, default=None)
+        for depth in range(len(self.path), 0, -1):  # a heading such as Sepal.Length
+            if (dotted := ".".join((self.name, *self.path[:depth]))) in fields:
+                return Field(dotted, self.path[depth:], known=True)
         if self.default is None:
             raise UnknownFieldError(self.name, fields)
         return Constant(self.default)

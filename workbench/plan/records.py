@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from types import BuiltinMethodType
 from typing import Any, Final
 
 from workbench.errors import UsageError
@@ -52,10 +53,12 @@ def _is_property(kind: type, name: Any) -> bool:
 
 
 def member_of(value: Any, name: str) -> Any:
-    """The next part of a path such as `user.name`: a key or any attribute; else `ABSENT`."""
+    """The next part of a path such as `user.name`: a key or an attribute; else `ABSENT`."""
     if isinstance(value, Mapping):
         return value.get(name, ABSENT)
-    return ABSENT if value is None or value is ABSENT else getattr(value, name, ABSENT)
+    found = ABSENT if value is None or value is ABSENT else getattr(value, name, ABSENT)
+    # Where most records hold a dict and one holds text, `user.title` is not str.title.
+    return ABSENT if type(found) is BuiltinMethodType and found.__self__ is value else found
 
 
 def as_dict(record: Any) -> dict[Any, Any]:

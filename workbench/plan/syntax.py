@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ast
-import builtins
-import importlib
 import keyword
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,14 +13,19 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from workbench.errors import UsageError, brief
+from workbench.plan.helpers import (
+    HELPERS,
+    MODULES,
+    function_places,
+    helper,
+    helper_places,
+    rooted_path,
+)
 from workbench.plan.records import ABSENT, member_of
-from workbench.text import number, words
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 100
 
-_MODULES = ("math", "re", "json", "datetime", "itertools", "statistics")
-_HELPERS = {"words": words, "number": number, "Counter": Counter}
 _TOKEN = re.compile(
     r"""(?P<string>'''(?:\\.|.)*?'''|\"\"\"(?:\\.|.)*?\"\"\"|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
     r"|(?P<comment>\#[^\n]*)|`(?P<quoted>[^`]*)`|@(?P<captured>[^\W\d]\w*)|\w+|\S",
@@ -29,9 +33,11 @@ _TOKEN = re.compile(
 )
 _F_PREFIX = re.compile(r"\b(f|fr|rf)$", re.IGNORECASE)
 _BRACES = re.compile(r"\{\{|\{[^{}]*\}")
-_TAKE_A_FUNCTION_FIRST = {"map", "filter", "starmap", "filterfalse", "takewhile", "dropwhile"}
-_TAKE_A_FUNCTION_SECOND = {"isinstance", "issubclass", "accumulate", "groupby"}
-_CHOICES = (ast.Tuple, ast.List, ast.Set, ast.Dict, ast.Subscript, ast.IfExp, ast.BinOp)
+_HINTS = {
+    r"[^=!<>:]=[^=]": "To compare, write ==.",
+    r"&&|\|\||!(?!=)|\b(AND|OR|NOT)\b": "Write and, or and not, as in Python.",
+    r"": "Put a field's name in `backticks` if it has spaces or signs.",
+}
 
 
 class Reference(NamedTuple):
@@ -49,20 +55,6 @@ class Parsed:
     captures: Mapping[str, str]
     """The caller's variable behind each alias in `code`."""
     inlinable: bool
-    members: tuple[str, ...]
-    """The names read as `_.name`."""
-
-
-def helper(name: str, path: tuple[str, ...] = ()) -> Any:
-    """The builtin or helper of that name, or `None`."""
-    value: Any
-    if name in _MODULES:
-        value = importlib.import_module(name)
-    else:
-        value = _HELPERS.get(name) or getattr(builtins, name, None)
-    for attribute in path:
-        value = getattr(value, attribute, None)
-    return value
 
 
 def _reach(value: Any, name: str) -> Any:
@@ -72,10 +64,15 @@ def _reach(value: Any, name: str) -> Any:
     return getattr(value, name)
 
 
+def own_member(value: Any, name: str) -> Any:
+    """`@value.name`: a key or an attribute. One that is not there is a mistake, and not data."""
+    return value[name] if isinstance(value, Mapping) and name in value else getattr(value, name)
+
+
 def namespace(source: str) -> dict[str, Any]:
     """The globals that compiled expressions run in."""
-    modules = {name: helper(name) for name in _MODULES if name in source}
-    return {**_HELPERS, **modules, "_reach": _reach}
+    modules = {name: helper(name) for name in MODULES if name in source}
+    return {**HELPERS, **modules, "_reach": _reach, "_own": own_member}
 
 
 @lru_cache(maxsize=1024)
@@ -91,20 +88,18 @@ def parse(text: str, bound: tuple[str, ...] = ()) -> Parsed:
         compile(tree, "<expression>", "eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else str(error)
-        hint = " To compare, write ==." if re.search(r"[^=!<>:]=[^=]", text) else ""
-        raise UsageError(
-            f"{brief(text)} is not a Python expression: {reason}.{hint} "
-            "Put a field's name in `backticks` if it has spaces or signs."
-        ) from None
+        hints = " ".join(hint for sign, hint in _HINTS.items() if re.search(sign, text))
+        reason = reason if reason.endswith("?") else f"{reason}."
+        raise UsageError(f"{brief(text)} is not a Python expression: {reason} {hints}") from None
     if isinstance(tree.body, ast.Lambda):
         raise UsageError("Write the expression without lambda, or the lambda without quotes.")
     nodes = list(ast.walk(tree))
     assigned = {node.target.id for node in nodes if isinstance(node, ast.NamedExpr)}
-    resolver = _Resolver({*bound, *assigned, *captures}, quoted, has_fields=not bound)
+    resolver = _Resolver(tree, {*bound, *assigned, *captures}, quoted, has_fields=not bound)
     code = f"({ast.unparse(resolver.visit(tree))})"
     parameters = {alias: reference for reference, alias in resolver.aliases.items()}
     closes = any(isinstance(node, ast.Lambda | ast.GeneratorExp | ast.NamedExpr) for node in nodes)
-    return Parsed(code, parameters, captures, not closes, tuple(resolver.members))
+    return Parsed(code, parameters, captures, not closes)
 
 
 def _check_depth(tree: ast.AST) -> None:
@@ -117,7 +112,7 @@ def _check_depth(tree: ast.AST) -> None:
 
 def _replace_extensions(text: str) -> tuple[str, dict[str, str], dict[str, str]]:
     """Turn `quoted names` and @variables into identifiers."""
-    quoted: dict[str, str] = {}
+    aliases: dict[str, str] = {}
     captures: dict[str, str] = {}
     after_operand = False
 
@@ -132,9 +127,9 @@ def _replace_extensions(text: str) -> tuple[str, dict[str, str], dict[str, str]]
         prefix = token.string[max(0, token.start() - 3) : token.start()]
         if token["string"] and _F_PREFIX.search(prefix):
             result = _BRACES.sub(within_braces, result)
-        elif token["quoted"] is not None:
-            result = f"_quoted{len(quoted)}"
-            quoted[result] = token["quoted"]
+        elif token["quoted"] is not None or _is_respelt(result):
+            name = result if token["quoted"] is None else token["quoted"]
+            result = aliases.setdefault(name, f"_quoted{len(aliases)}")
         elif token["captured"] and not after_operand:  # after one, @ multiplies matrices
             result = f"_at_{token['captured']}"
             captures[result] = token["captured"]
@@ -142,104 +137,73 @@ def _replace_extensions(text: str) -> tuple[str, dict[str, str], dict[str, str]]
         after_operand = (last.isalnum() or last in "_)]}'\"") and not keyword.iskeyword(result)
         return result
 
-    return _TOKEN.sub(substitute, text), quoted, captures
+    source = _TOKEN.sub(substitute, text)
+    return source, {alias: name for name, alias in aliases.items()}, captures
 
 
-def _rooted_path(node: ast.expr) -> tuple[ast.expr, tuple[str, ...]]:
-    path: tuple[str, ...] = ()
-    while isinstance(node, ast.Attribute):
-        path, node = (node.attr, *path), node.value
-    return node, path
+def _is_respelt(token: str) -> bool:
+    """Whether Python would read the name as another, as it does the µ of `size_µm`."""
+    return token.isidentifier() and not unicodedata.is_normalized("NFKC", token)
+
+
+def _is_a_method(name: str) -> bool:
+    return any(hasattr(kind, name) for kind in (Counter, str, list, set, int, re.Pattern))
 
 
 class _Resolver(ast.NodeTransformer):
     """Replaces each reference to the record or a field by a parameter."""
 
-    def __init__(self, bound: set[str], quoted: Mapping[str, str], has_fields: bool) -> None:
+    def __init__(
+        self, tree: ast.AST, bound: set[str], quoted: Mapping[str, str], has_fields: bool
+    ) -> None:
         self.bound, self.quoted, self.has_fields = bound, quoted, has_fields
+        self.soft, self.functions = helper_places(tree), function_places(tree)
         self.aliases: dict[Reference, str] = {}
-        self.members: list[str] = []
-        self.soft: set[ast.AST] = set()
 
     def _parameter(self, reference: Reference) -> ast.expr:
         return ast.Name(self.aliases.setdefault(reference, f"_p{len(self.aliases)}"), ast.Load())
 
-    def _expect_helper(self, node: ast.AST) -> None:
-        """Mark a place where `len` or `int` is likelier the builtin than a field one lacks."""
-        self.soft.add(node)
-        if isinstance(node, _CHOICES):
-            for child in ast.iter_child_nodes(node):
-                if child not in (getattr(node, "test", None), getattr(node, "slice", None)):
-                    self._expect_helper(child)
-
     def _reference(self, node: ast.Name | ast.Attribute) -> ast.expr | None:
-        root, path = _rooted_path(node)
-        if not isinstance(root, ast.Name) or root.id in self.bound:
+        name, path = rooted_path(node)
+        if not name or name in self.bound:
             return None
         path = tuple(self.quoted.get(part, part) for part in path)
-        if root.id == "_":
-            self.members += path[:1]
-            return None if path else self._parameter(Reference(None))
-        if root.id in self.quoted:
-            return self._parameter(Reference(self.quoted[root.id], path))
-        is_helper = helper(root.id, path) is not None
-        if is_helper and not self.has_fields:
+        if name == "_":
+            return self._parameter(Reference(None, path))
+        if not self.has_fields and helper(name, path) is not None:
             return node
-        soft = is_helper and (bool(path) or node in self.soft or root.id == "Ellipsis")
-        return self._parameter(Reference(root.id, path, soft))
+        return self._parameter(Reference(self.quoted.get(name, name), path, node in self.soft))
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return self._reference(node) or node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        if node in self.functions and node not in self.soft and _is_a_method(node.attr):
+            node.value = self.visit(node.value)  # a method, as in key=scores.get
+            return node
         name = ast.Constant(self.quoted.get(node.attr, node.attr))
+        reach = "_own" if rooted_path(node)[0].startswith("_at_") else "_reach"
         return self._reference(node) or ast.Call(
-            ast.Name("_reach", ast.Load()), [self.visit(node.value), name], []
+            ast.Name(reach, ast.Load()), [self.visit(node.value), name], []
         )
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         callee = node.func
-        name = getattr(callee, "id", None) or getattr(callee, "attr", None)
-        if name in _TAKE_A_FUNCTION_FIRST | _TAKE_A_FUNCTION_SECOND:
-            position = int(name in _TAKE_A_FUNCTION_SECOND)
-            for argument in node.args[position : position + 1]:
-                self._expect_helper(argument)
-        for option in node.keywords:
-            if option.arg in ("key", "func", "default", "parse_float", "parse_int"):
-                self._expect_helper(option.value)
-        if name in ("date", "time") and ast.unparse(node) == f"datetime.{name}()":
-            assert isinstance(callee, ast.Attribute)  # a method of a field named datetime
-            self._expect_helper(callee.value)
-            callee.value = self.visit(callee.value)
-            return node
-        node.func = self._callee(callee)
+        name, path = rooted_path(callee)
+        is_free = bool(name) and name not in self.bound
+        is_helper = is_free and helper(name, path) is not None
+        if is_free and not is_helper and not path:
+            name = self.quoted.get(name, name)
+            raise UsageError(f"{name}() is not a known function. For your own, write @{name}.")
+        of_a_field = name == "datetime" and len(path) == 1 and not (node.args or node.keywords)
+        if isinstance(callee, ast.Attribute):
+            if of_a_field or not (is_helper and name in MODULES):
+                callee.value = self.visit(callee.value)
+        elif not is_helper:
+            node.func = self.visit(callee)
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(option) for option in node.keywords]
         return node
-
-    def _callee(self, callee: ast.expr) -> ast.expr:
-        root, path = _rooted_path(callee)
-        if isinstance(root, ast.Name) and root.id not in self.bound:
-            if helper(root.id, path) is not None and (not path or root.id in _MODULES):
-                return callee
-            if not path:
-                name = self.quoted.get(root.id, root.id)
-                raise UsageError(f"{name}() is not a known function. For your own, write @{name}.")
-            if helper(root.id, path) is not None and isinstance(callee, ast.Attribute):
-                self._expect_helper(callee.value)
-        if isinstance(callee, ast.Attribute):
-            callee.value = self.visit(callee.value)
-            return callee
-        self._expect_helper(callee)
-        resolved: ast.expr = self.visit(callee)
-        return resolved
-
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        sides = [node.left, *node.comparators]
-        if any(isinstance(s, ast.Call) and getattr(s.func, "id", "") == "type" for s in sides):
-            for side in sides:
-                self._expect_helper(side)
-        return self.generic_visit(node)
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
         node.args, outer = self.visit(node.args), self.bound
@@ -252,9 +216,6 @@ class _Resolver(ast.NodeTransformer):
         outer = self.bound
         for loop in node.generators:
             targets = {name.id for name in ast.walk(loop.target) if isinstance(name, ast.Name)}
-            calls = (call for call in ast.walk(node) if isinstance(call, ast.Call))
-            if any(getattr(call.func, "id", None) in targets for call in calls):
-                self._expect_helper(loop.iter)
             loop.iter = self.visit(loop.iter)
             self.bound = self.bound | targets
             loop.ifs = [self.visit(condition) for condition in loop.ifs]
