@@ -1,4 +1,4 @@
-"""Nothing that a person does is lost, overtaken or overwritten while the kernel has yet to answer."""
+"""Nothing that a person does is lost, overtaken or overwritten when the kernel answers late."""
 
 import pytest
 from playwright.sync_api import expect
@@ -91,7 +91,8 @@ def test_a_click_means_the_step_that_was_under_it(lab, builder):
 
 
 def test_lists_and_chips_keep_their_order(lab):
-    builder = lab.builder(f"{ROWS}.group_by('a').aggregate(n=agg.sum('a'))")
+    builder = lab.builder(f"{ROWS}.group_by('a').aggregate(n=agg.sum('a')).sort_by('a')")
+    builder.select("Aggregate")
     builder.expect_column("After", 1, [2, 2])
     with lab.unanswered():
         builder.box("Aggregator").select_option("min")

@@ -53,6 +53,18 @@ ON_ROWS = {
     "Union": ({"With": "names"}, lambda p: p.union(NAMES)),
     "Repartition": ({"How many": "2"}, lambda p: p.repartition(2)),
     "Map partitions": ({"Expression": "_[:1]"}, lambda p: p.map_partitions("_[:1]")),
+    "MapReduce": (
+        {
+            "Mapper": "[(tag, score) for tag in tags]",
+            "Reducer": "sum(values)",
+            "Combiner": "sum(values)",
+        },
+        lambda p: wb.map_reduce(p, "[(tag, score) for tag in tags]", "sum(values)"),
+    ),
+    "Iterate": (
+        {"Each round": 'lambda rows: rows.assign(score="score * 2")', "Times": "2"},
+        lambda p: p.assign(score="score * 4"),
+    ),
     "Cache": ({}, lambda p: p.cache()),
 }
 ON_PAIRS = {
@@ -89,9 +101,29 @@ CASES = [
 ]
 
 
-def test_the_cases_cover_every_step():
-    steps = [name for name in STEPS if name.startswith(("Pipe.", "Grouped."))]
-    assert {catalog.form_of(name).title for name in steps} == {case[0] for case in CASES}
+def test_every_step_of_the_api_is_offered_and_has_a_case():
+    steps = [form for forms in catalog.sections().values() for form in forms]
+    assert {form.title for form in steps} == {case[0] for case in CASES}
+    offered = {form.name for form in (*steps, *catalog.datasets(), *catalog.aggregators())}
+    sources = {*catalog.READERS, *catalog.IN_MEMORY, "wb.read", "wb.from_bag"}
+    assert offered | sources == set(STEPS)
+
+
+def test_a_variable_can_be_read_as_chunks(open_builder):
+    user = open_builder(parts=[[1, 2], [], [3]])
+    for label in ("Variable", "parts", "Chunks of records"):
+        user.press(label)
+    assert user.builder.pipe.chunks() == [[1, 2], [], [3]]
+
+
+def test_the_steps_before_a_whole_job_can_be_edited(open_builder):
+    doubled = wb.iterate(state=wb.from_records([1, 2]).map("_ + 1"), step=lambda p: p, times=1)
+    user = open_builder(wb.map_reduce(doubled, "[(0, _)]", "sum(values)"))
+    assert user.methods == ["from_records", "map", "iterate", "map_reduce"]
+    user.press("Map")
+    user.fill("Expression", "_ + 10")
+    assert user.collect() == [(0, 23)]
+    assert open_builder(wb.map_reduce("aa", "[(_, 1)]", "sum(values)")).collect() == [("a", 2)]
 
 
 @pytest.mark.parametrize(("title", "start", "entries", "make"), CASES, ids=[c[0] for c in CASES])

@@ -14,7 +14,8 @@ from workbench.plan.codegen import sources
 from workbench.plan.codegen.script import Script, call_of
 
 
-def _written(call: Call) -> tuple[Script, str]:
+def written(call: Call) -> tuple[Script, str]:
+    """What the chain that ends in `call` needs, and the statement that names it `pipe`."""
     script = Script()
     assignment = script.assignment("pipe", call)
     # Only writing finds every use of a chain, since a function may read one.
@@ -45,8 +46,11 @@ def _joined(blocks: list[str]) -> str:
 
 def to_code(call: Call) -> str:
     """Python that builds the chain that ends in `call`, as `pipe`, in an empty namespace."""
-    script, assignment = _written(call)
-    text = _joined([*script.preamble(), assignment])
+    return whole_text(*written(call))
+
+
+def whole_text(script: Script, ending: str) -> str:
+    text = _joined([*script.preamble(), ending])
     if text not in sources.generated:
         sources.generated.append(text)
     return text
@@ -54,7 +58,7 @@ def to_code(call: Call) -> str:
 
 def unwritable_values(call: Call) -> dict[str, Any]:
     """The inputs that `to_code` cannot write out, by the names that its code uses for them."""
-    return _written(call)[0].unwritable
+    return written(call)[0].unwritable
 
 
 def unwritable(call: Call) -> list[str]:
@@ -74,6 +78,10 @@ def value_code(value: Any) -> str:
 
 def load_code(text: str, variables: Mapping[str, Any] | None = None) -> Any:
     """Run Python code, with `variables` defined, and give the chain that it calls `pipe`."""
+    return chain_in(run_code(text, variables))
+
+
+def run_code(text: str, variables: Mapping[str, Any] | None = None) -> dict[str, Any]:
     file = f"<chain {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}>"
     text = text.replace("\r\n", "\n")
     # Tracebacks and `to_code` find the source of its functions here.
@@ -90,6 +98,10 @@ def load_code(text: str, variables: Mapping[str, Any] | None = None) -> Any:
         ) from error
     except Exception as error:
         raise UsageError(f"The code failed with {type(error).__name__}: {error}") from error
+    return namespace
+
+
+def chain_in(namespace: Mapping[str, Any]) -> Any:
     if call_of(namespace.get("pipe")) is None or not hasattr(namespace["pipe"], "node"):
         raise UsageError("The code must give its chain the name pipe: pipe = wb.read_csv(...)")
     return namespace["pipe"]

@@ -15,7 +15,7 @@ from workbench.pipe import Pipe
 from workbench.plan import calls
 from workbench.plan.nodes import Read
 from workbench.ui.catalog import form_of
-from workbench.ui.steps import Code, Step, Steps
+from workbench.ui.steps import Code, Step, Steps, input_of
 
 
 class Unfinished(UsageError):
@@ -103,7 +103,7 @@ def _stale(link: Link, variables: Mapping[str, Any], fresh: bool) -> bool:
 
 def _link(step: Step, before: Link | None, variables: Mapping[str, Any], reuse: bool) -> Link:
     receiver = before.result if before else None
-    if reuse and step.made is not None and step.made.call.receiver is receiver:
+    if reuse and step.made is not None and input_of(step.made.call) is receiver:
         return Link(step, before, step.made)
     if step.takes_groups and isinstance(receiver, Pipe):
         raise UsageError("This step works on groups. Put a Group by before it.")

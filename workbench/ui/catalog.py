@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, TypeAlias, get_args, get_origin
 
-import workbench.datasets  # noqa: F401  (declares its steps, and the readers')
+import workbench.datasets  # declares its steps, and the readers'
+import workbench.flows  # noqa: F401
 from workbench.plan.calls import STEPS
-from workbench.ui.steps import parameters_of
+from workbench.ui.steps import is_source, parameters_of
 
 Kind: TypeAlias = Literal[
     "expression", "reduction", "field", "aggregator", "computed", "chain", "path", "renames",
@@ -64,6 +65,10 @@ SECTIONS: Mapping[str, Mapping[str, str]] = {
         "Grouped.assign": "Add group fields",
         "Grouped.sorted_by": "Sort within groups",
     },
+    "Whole jobs": {
+        "wb.map_reduce": "MapReduce",
+        "wb.iterate": "Iterate",
+    },
     "Partitions": {
         "Pipe.repartition": "Repartition",
         "Pipe.map_partitions": "Map partitions",
@@ -77,6 +82,7 @@ READERS: Mapping[str, str] = {
     "wb.read_parquet": "Parquet",
     "wb.read_excel": "Excel",
 }
+IN_MEMORY: Mapping[str, str] = {"wb.from_records": "Records", "wb.from_chunks": "Chunks of records"}
 _TITLES = {name: title for section in SECTIONS.values() for name, title in section.items()}
 _TITLES |= {name: f"{title} file" for name, title in READERS.items()}
 _TITLES["wb.datasets.moby_dick"] = "Moby Dick"
@@ -95,6 +101,7 @@ _LABELS = {
     "mapping": "Rename",
     "regex": "Pattern",
     "q": "Quantile",
+    "wb.iterate.step": "Each round",
 }
 _ADVANCED = {"partitioner", "combine", "on_error", "strategy", "suffix", "zero", "partitions"}
 _PLAIN_FOR_SOURCES = {"path", "unit", "sheet", "n", "skew", "seed", "records", "chunks", "bag"}
@@ -103,8 +110,8 @@ _KINDS: Mapping[str, Kind] = {
     r"\bFold\b": "aggregator",
     r"^Mapping\[(FieldName|str), (FieldName|str)\]": "renames",
     r"^Pipe\b": "chain",
-    r"\b(Reduction|Binary)\b": "reduction",
-    r"\b(Fn|Given)\b": "expression",
+    r"\b(Reduction|Binary)\b|^Callable\[\[Any, list.*\| str": "reduction",
+    r"\b(Fn|Given)\b|^Callable.*\| str": "expression",
     r"\bFieldName\b": "field",
     r"\bPaths\b": "path",
     r"^str\b(?! \| int)": "text",
@@ -189,9 +196,8 @@ def _entry(step: str, parameter: inspect.Parameter) -> Entry:
     listed = kind in ("field", "expression") and re.search(r"Sequence|Iterable", annotation)
     default = None if parameter.default is parameter.empty else parameter.default
     label = _LABELS.get(f"{step}.{name}") or _LABELS.get(name) or _words(name)
-    is_source = step.startswith("wb.")
     required = parameter.default is parameter.empty and not starred and not named
-    advanced = name in _ADVANCED or (is_source and name not in _PLAIN_FOR_SOURCES)
+    advanced = name in _ADVANCED or (is_source(step) and name not in _PLAIN_FOR_SOURCES)
     return Entry(
         name,
         "Name" if named else label,
@@ -219,7 +225,8 @@ def _choices(annotation: str, module: Mapping[str, Any]) -> tuple[Any, ...]:
 def sections() -> dict[str, list[Form]]:
     """Every step that can follow a source."""
     listed = {title: [n for n in names if n in STEPS] for title, names in SECTIONS.items()}
-    listed["More"] = [n for n in STEPS if n.startswith(("Pipe.", "Grouped.")) and n not in _TITLES]
+    others = (n for n in STEPS if not (n in _TITLES or is_source(n) or n.startswith("agg.")))
+    listed["More"] = list(others)
     return {title: list(map(form_of, names)) for title, names in listed.items() if names}
 
 

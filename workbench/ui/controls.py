@@ -26,9 +26,15 @@ _BY_NAME = {
     "bins": "[0, 10, 100]",
     "zero": "lambda: 0",
     "q": "0.9",
+    "mapper": "[(word, 1) for word in words(_)]",
+    "reducer": "sum(values)",
+    "combiner": "optional: sum(values)",
+    "step": 'lambda chain: chain.map("_ * 2")',
+    "until": "optional: lambda chain: chain.count() < 10",
     "regex": r"(?P<name>\w+)=(?P<count>\d+)",
     **dict.fromkeys(("delimiter", "skip", "encoding", "sheet", "partitions"), "automatic"),
 }
+_WIDTHS = {"step": "wb-wide", "until": "wb-grow", "combiner": "wb-wide", "partitioner": "wb-grow"}
 _HINTS = {
     "expression": "a field, or Python over fields; _ is the record",
     "reduction": "a + b",
@@ -89,10 +95,11 @@ class Box(Control):
         self._escapes = entry.kind == "text" and entry.name != "regex"
         hint = _HINTS.get(entry.kind, "") if entry.required else "" if css else "optional"
         hint = _BY_NAME.get(entry.name, hint)
+        width = _WIDTHS.get(entry.name, "wb-wide" if _is_wide(entry) else "wb-short")
         self.widget = control(
             widgets.Combobox,
             entry.label,
-            f"wb-typed {css or ('wb-wide' if _is_wide(entry) else 'wb-short')}",
+            f"wb-typed {css or width}",
             value=self._shown,
             placeholder=hint if entry.default in (None, ()) else str(entry.default),
             options=_PARTITIONERS if entry.name == "partitioner" else (),

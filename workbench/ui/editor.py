@@ -124,7 +124,10 @@ class Editor:
         """Read the file another way, or make something else of each group."""
         state = self._session.state
         if state.step.is_source:
-            kept = {k: v for k, v in state.step.arguments.items() if k in parameters_of(name)}
+            given, (first, *options) = state.step.arguments, parameters_of(name)
+            kept = {option: given[option] for option in options if option in given}
+            if (data := given.get(next(iter(state.step.parameters)))) is not None:
+                kept[first] = data
             state.put(0, Step(name, kept, identity=state.step.identity))
         elif (same := self._ending()) is not None and state.steps[same].name == name:
             state.select(same)
@@ -185,8 +188,10 @@ class Editor:
             button(("sources",), "Change source") if step.is_source else "",
         )
         yield div("wb-help", *_with_code(form.help))
-        if step.name in catalog.READERS:
+        if step.name in (*catalog.READERS, "wb.read"):
             yield self._alternatives("Read as", dict(catalog.READERS), step.name)
+        elif step.name in catalog.IN_MEMORY:
+            yield self._alternatives("It holds", dict(catalog.IN_MEMORY), step.name)
 
     def _alternatives(self, label: str, titles: dict[str, str], current: str) -> Html:
         swap = "swap", self._session.state.step.identity

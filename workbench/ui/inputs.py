@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import workbench
 from workbench.diagnose.wording import counted
 from workbench.errors import ReadError, UsageError
 from workbench.pipe import Pipe
-from workbench.plan.code import load_code
 from workbench.readers import reader_for
 from workbench.ui import catalog
+from workbench.ui.saving import opened
 from workbench.ui.steps import Code, Steps, make, steps_of
 
 UPLOADS = "uploads"
@@ -73,13 +71,7 @@ GALLERY = (
 
 
 def from_recipe(recipe: Recipe) -> Steps:
-    return from_code(f"import workbench as wb\nfrom workbench import agg\npipe = {recipe.code}", {})
-
-
-def from_code(text: str, variables: Mapping[str, Any]) -> Steps:
-    if not re.search(r"^pipe\s*[=:]", text, re.MULTILINE):
-        raise UsageError("That is not a saved chain, so it was not run. It has no line pipe = …")
-    return steps_of(load_code(text, {"wb": workbench, "agg": workbench.agg, **variables}))
+    return opened(f"pipe = {recipe.code}", {})
 
 
 def from_file(path: str) -> Steps:

@@ -14,14 +14,13 @@ from workbench.diagnose.wording import listed
 from workbench.engine.options import Options
 from workbench.errors import UsageError
 from workbench.pipe import Pipe
-from workbench.ui import inputs
 from workbench.ui.building import Built, evaluated
 from workbench.ui.panel import button, div, element, span
 from workbench.ui.preview import SAMPLE
 from workbench.ui.runner import Outcome
+from workbench.ui.saving import Saved, opened, saved
 from workbench.ui.session import Session, worded
 from workbench.ui.slow import Slow
-from workbench.ui.spelling import needs, script
 from workbench.ui.steps import Code
 from workbench.ui.widgets import control, push_button, replace_children, row, stack
 from workbench.views import html
@@ -137,22 +136,23 @@ class CodeTab:
         self._written: dict[Path, str] = {}
         """What was last saved to each file. Anything else is replaced only on request."""
 
-    def _text(self) -> str:
-        return script(self._session.state.steps, self._session.state.built)
+    def _saved(self) -> Saved:
+        state = self._session.state
+        return saved(state.steps, state.built, state.variables)
 
     def draw(self) -> None:
         drawn, self._drawn = self._drawn, self._session.state.built
         if drawn is self._drawn:
             return
         copy = element("button", "Copy", css="wb-button wb-copy", type="button", data_copy="pre")
-        lacking = needs(self._drawn)
+        text, lacking = self._saved()
         caution = (
             f"{listed(lacking, 10)} cannot be written out. Define "
             f"{'them' if len(lacking) > 1 else 'it'} before running or opening this code."
         )
         self._code.show(
             div("wb-notice wb-caution", caution) if lacking else "",
-            div("wb-listing", highlighted(self._text()), copy),
+            div("wb-listing", highlighted(text), copy),
         )
 
     def _path(self) -> Path:
@@ -161,7 +161,7 @@ class CodeTab:
         return Path(name.removesuffix(".py") + ".py").expanduser()
 
     def _save(self, replace: bool = False) -> None:
-        path, text = self._path(), self._text()
+        path, text = self._path(), self._saved().text
         ours = self._written.get(path.resolve(), text).encode()
         if path.exists() and not replace and path.read_bytes() != ours:
             ask = (
@@ -178,7 +178,7 @@ class CodeTab:
     def _open(self) -> None:
         path, state = self._path(), self._session.state
         text = path.read_bytes().decode()
-        state.open(inputs.from_code(text, state.variables))
+        state.open(opened(text, state.variables))
         self._said.show(div("", html.badge("opened", "good"), str(path), role="status"))
 
 

@@ -11,8 +11,9 @@ import ipywidgets as widgets
 from workbench.ui import catalog, inputs
 from workbench.ui.catalog import Form
 from workbench.ui.panel import button, div, element, icon, span
+from workbench.ui.saving import opened
 from workbench.ui.session import Session
-from workbench.ui.steps import Step, Steps, make
+from workbench.ui.steps import Step, Steps
 from workbench.ui.tables import byte_size
 from workbench.ui.widgets import control, on_enter, push_button, row, show_if, stack
 from workbench.views import html
@@ -34,8 +35,15 @@ _ALSO_CALLED = {
     "Pipe.unpivot": "melt",
     "Pipe.join": "lookup",
     "Pipe.union": "concat",
+    "wb.iterate": "loop repeat converge",
+    "wb.map_reduce": "mapreduce mapper reducer combiner",
 }
-_STARTS = {"Pipe.limit": (10,), "Grouped.limit": (3,), "Pipe.sample": (0.1,)}
+_STARTS: dict[str, dict[str, object]] = {
+    "Pipe.limit": {"n": 10},
+    "Grouped.limit": {"n": 3},
+    "Pipe.sample": {"fraction": 0.1},
+    "wb.iterate": {"times": 3},
+}
 
 
 def _tile(action: tuple[object, ...], title: object, words: str) -> Html:
@@ -94,7 +102,7 @@ class Palette:
     def _add(self, name: str) -> None:
         if not self._is_open:  # the second half of a double click
             return
-        step = make(name, *_STARTS.get(name, ()))
+        step = Step(name, _STARTS.get(name, {}))
         counted = step.gives_groups and not step.takes_groups
         self._session.state.add(step, *[Step("Grouped.count")] * counted)
         self._session.show_step(focus=True)
@@ -174,13 +182,13 @@ class Sources:
     def _read(self, path: str) -> None:
         if path.endswith(".py"):
             text = Path(path).read_text(encoding="utf-8")
-            self._open(inputs.from_code(text, self._session.state.variables))
+            self._open(opened(text, self._session.state.variables))
         elif path:
             self._use(inputs.from_file(path))
 
     def _use_text(self) -> None:
         if self._kind.value == "py":
-            self._open(inputs.from_code(self._text.value, self._session.state.variables))
+            self._open(opened(self._text.value, self._session.state.variables))
         else:
             self._use(inputs.from_text(self._text.value, self._kind.value))
 

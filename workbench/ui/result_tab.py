@@ -36,9 +36,16 @@ _FORMATS = {
     "JSON Lines": ".jsonl",
     "Parquet": ".parquet",
     "CSV": ".csv",
+    "Text": ".txt",
     "Report": ".html",
 }
-_WRITERS = {".xlsx": "excel", ".jsonl": "json", ".parquet": "parquet", ".csv": "csv"}
+_WRITERS = {
+    ".xlsx": "excel",
+    ".jsonl": "json",
+    ".parquet": "parquet",
+    ".csv": "csv",
+    ".txt": "text",
+}
 
 
 class ResultTab:

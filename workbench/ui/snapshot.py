@@ -7,8 +7,8 @@ from typing import Any
 
 from workbench.ui.building import Built
 from workbench.ui.runner import Outcome
+from workbench.ui.saving import saved
 from workbench.ui.session import Session
-from workbench.ui.spelling import script
 from workbench.ui.steps import Steps
 from workbench.views import html
 
@@ -58,7 +58,7 @@ class Snapshot:
 
         def update(cancel: threading.Event) -> None:
             if not cancel.wait(SETTLE_SECONDS):
-                code = script(steps, built) if steps else ""
+                code = saved(steps, built, self._session.state.variables).text if steps else ""
                 if len(code) > MAX_CODE and built.longest:
                     code = repr(built.longest.result)
                 bundle = self._bundle(code, outcome)

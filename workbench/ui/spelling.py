@@ -1,16 +1,15 @@
-"""Arguments as the text of a form, and steps as code."""
+"""Arguments as the text of a form, and of a step's card."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sized
+from collections.abc import Sized
 from typing import Any
 
 from workbench.diagnose.wording import clip
 from workbench.errors import UsageError
 from workbench.pipe import Pipe
-from workbench.plan.code import step_code, to_code, unwritable, value_code
-from workbench.ui.building import Built
-from workbench.ui.steps import Code, Step, Steps
+from workbench.plan.code import step_code, value_code
+from workbench.ui.steps import Code, Step
 
 MAX_SPELLED = 40
 """A form names longer data, which only the Code tab writes out."""
@@ -50,24 +49,3 @@ def gist(step: Step) -> str:
     except UsageError:
         return "…"
     return clip(", ".join([*map(short, args), *(f"{k}={short(v)}" for k, v in kwargs.items())]), 90)
-
-
-def script(steps: Steps, built: Built) -> str:
-    """The chain as Python. Steps that are off, or not reached, stay as comments."""
-    link = built.longest
-    reached = max((i for i, other in built.links.items() if other is link), default=-1)
-    left_out: Mapping[int, Step] = {
-        i: step for i, step in enumerate(steps) if i > reached or not step.enabled
-    }
-    lines = [to_code(link.result.call).rstrip()] if link else []
-    if left_out:
-        lines.append("\n# Left out, because they are switched off or the chain stops before them:")
-    for index, step in left_out.items():
-        code = f"{step.name if step.is_source else '.' + step.method}({arguments_code(step)})"
-        lines += [f"#   {line}" for line in f"step {index}: {code}".splitlines()]
-    return "\n".join(lines).lstrip() + "\n"
-
-
-def needs(built: Built) -> list[str]:
-    """The inputs that the script cannot hold."""
-    return unwritable(built.longest.result.call) if built.longest else []

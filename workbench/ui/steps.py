@@ -11,6 +11,10 @@ from typing import Any, TypeAlias
 
 from workbench.errors import UsageError
 from workbench.plan.calls import STEPS, Call
+from workbench.plan.codegen.script import call_of
+
+FLOWS = ("wb.iterate", "wb.map_reduce")
+"""Functions whose first argument is a chain. In the builder they follow it, as methods do."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Step:
 
     @property
     def is_source(self) -> bool:
-        return self.name.startswith("wb.")
+        return is_source(self.name)
 
     @property
     def takes_groups(self) -> bool:
@@ -95,10 +99,16 @@ class Step:
 Steps: TypeAlias = tuple[Step, ...]
 
 
+def is_source(name: str) -> bool:
+    return name.startswith("wb.") and name not in FLOWS
+
+
 @cache
 def parameters_of(name: str) -> Mapping[str, inspect.Parameter]:
-    parameters = inspect.signature(STEPS[name]).parameters
-    return {key: parameter for key, parameter in parameters.items() if key != "self"}
+    """Without the one that takes the chain so far."""
+    parameters = list(inspect.signature(STEPS[name]).parameters.items())
+    follows = name.startswith(("Pipe.", "Grouped.", *FLOWS))
+    return dict(parameters[follows:])
 
 
 def make(name: str, /, *args: Any, **kwargs: Any) -> Step:
@@ -115,19 +125,39 @@ def make(name: str, /, *args: Any, **kwargs: Any) -> Step:
     return Step(name, bound)
 
 
-def steps_of(pipe: Any) -> Steps:
+def input_of(call: Call) -> Any:
+    """What a call follows; `None` for a source."""
+    if f"{call.owner}.{call.name}" not in FLOWS:
+        return call.receiver
+    return call.args[0] if call.args else call.kwargs[_first_parameter(call)]
+
+
+def _first_parameter(call: Call) -> str:
+    return next(iter(inspect.signature(call.function).parameters))
+
+
+def steps_of(made: Any) -> Steps:
     """The steps of a chain, each remembering what it gave."""
-    calls = pipe.call.chain()
-    return tuple(map(_opened, calls, [*(call.receiver for call in calls[1:]), pipe]))
+    steps = []
+    while call := call_of(made):
+        steps.append(_opened(call, made))
+        made = input_of(call)
+    if made is not None:  # map_reduce takes plain records too
+        steps.append(make("wb.from_records", made))
+    return tuple(reversed(steps))
 
 
 def _opened(call: Call, made: Any) -> Step:
     def argument(value: Any) -> Any:
-        inner = inspect.getattr_static(value, "call", None)
-        return _opened(inner, value) if isinstance(inner, Call) and inner.owner == "agg" else value
+        inner = call_of(value)
+        return _opened(inner, value) if inner and inner.owner == "agg" else value
 
+    name, args = f"{call.owner}.{call.name}", call.args
     kwargs = {key: argument(value) for key, value in call.kwargs.items()}
-    step = make(f"{call.owner}.{call.name}", *map(argument, call.args), **kwargs)
+    if name in FLOWS:
+        args = args[1:]
+        kwargs.pop(_first_parameter(call), None)
+    step = make(name, *map(argument, args), **kwargs)
     return replace(step, captured=call.captured, made=made)
 
 

@@ -1,0 +1,104 @@
+"""A saved chain opens as it was left: with its steps that are off, broken or half filled in."""
+
+import pytest
+
+import workbench as wb
+from workbench import agg
+from workbench.plan.code import load_code
+from workbench.ui.spelling import gist
+
+ROWS = [{"k": "a", "x": 1}, {"k": "a", "x": 4}, {"k": "b", "x": 9}]
+
+
+def reopened(user, open_builder):
+    """In a builder that has none of the notebook's variables."""
+    user.press("Code")
+    user.press("Save chain")
+    again = open_builder()
+    again.press("File")
+    again.press("chain.py")
+    assert again.session.message is None
+    return again
+
+
+def outline(user):
+    return [(step.name, step.enabled, gist(step)) for step in user.state.steps]
+
+
+def switch(user, index):
+    user.session.action(user.state.toggle)(index)
+    user.wait()
+
+
+def doubled(row):
+    return {**row, "x": 2 * row["x"]}
+
+
+def test_steps_that_are_off_come_back_with_all_that_they_need(open_builder, tmp_path):
+    least = 3  # noqa: F841
+    names = wb.from_records([{"k": "a", "name": "Ada"}]).filter("name")
+    pipe = (
+        wb.from_records(ROWS)
+        .map(doubled)
+        .filter("x > @least")
+        .join(names, "k")
+        .group_by("name", partitions=2)
+        .aggregate(**{"the top": agg.max(lambda row: row["x"] + 1), "n": agg.count()})
+    )
+    user = open_builder(pipe, least=100, factor=10)
+    user.add("Map", {"Expression": "lambda row: row['the top'] * factor + least"})
+    assert user.collect() == [190]
+    for index in (6, 4, 3, 2, 1):
+        switch(user, index)
+    again = reopened(user, open_builder)
+    assert load_code((tmp_path / "chain.py").read_text()).collect() == again.collect() == ROWS
+    assert again.methods == user.methods
+    (tmp_path / "chain.py").unlink()
+    again = reopened(again, open_builder)
+    for index in (1, 2, 3, 4, 6):
+        switch(again, index)
+    assert again.collect() == [190]
+
+
+@pytest.mark.parametrize(
+    ("title", "entries"),
+    [
+        ("Filter", {}),
+        ("Filter", {"Condition": "x > '\u2028"}),
+        ("Map", {"Expression": "lambda row: (row  # it's"}),
+        ("Sample", {"Fraction": "0, 2"}),
+        ("Join", {"On": "k"}),
+        ("Iterate", {}),
+        ("Aggregate all", {"Aggregator": "quantile", "Of": "x"}),
+        ("Add fields", {"Name": "y", "Expression": "1", "Name 2": "y", "Expression 2": "2"}),
+    ],
+)
+def test_a_broken_step_and_those_after_it_come_back(open_builder, title, entries):
+    user = open_builder(wb.from_records(ROWS).sort_by("k", "x", descending=[True, False]).limit(2))
+    user.press("From records")
+    user.press("Insert a step after this")
+    user.press(title)
+    for label, value in entries.items():
+        user.fill(label, value)
+    again = reopened(user, open_builder)
+    assert outline(again) == outline(user) and again.session.problem.at == 1
+    switch(again, 1)
+    assert again.collect() == [ROWS[2], ROWS[0]]
+
+
+def test_a_chain_whose_source_is_broken_comes_back(open_builder):
+    user = open_builder(wb.datasets.fleet(5).limit(2))
+    user.press("Fleet")
+    user.fill("Events", "many")
+    assert outline(reopened(user, open_builder)) == outline(user)
+
+
+def test_a_comment_that_was_spoiled_is_named(open_builder, tmp_path):
+    user = open_builder(wb.from_records(ROWS).limit(2))
+    user.press("Switch off")
+    user.press("Code")
+    user.press("Save chain")
+    file = tmp_path / "chain.py"
+    file.write_text(file.read_text().replace("limit(2)", "limt(2)"))
+    user.press("Open chain")
+    assert "The comment on step 1 is not a step" in user.text and len(user.methods) == 2
