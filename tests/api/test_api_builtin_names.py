@@ -71,6 +71,9 @@ def test_a_builtin_is_no_stand_in_for_a_field_that_no_record_has(run, of, text):
         ({"id": 2}, "dict(key=id)", {"key": 2}, {"key": None}),
         ({"min": 2}, "max([], default=min)", 2, None),
         ({"type": 2}, "@repr(type)", "2", "None"),
+        ({"len": 2}, "@repr(len)", "2", "None"),
+        ({"int": 2}, "'{}'.format(int)", "2", "None"),
+        ({"int": 2}, "@repr(int or 0)", "2", "0"),
         ({"other": {"title": 2}}, "other.title", 2, None),
     ],
 )

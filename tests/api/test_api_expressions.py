@@ -63,6 +63,7 @@ class Span(namedtuple("Span", "start stop")):
         ({"t": '{"a": 1}'}, "json.loads(t).a, re.findall('a', t)", (1, ["a"])),
         ({"y": 2020}, "datetime.date(y, 1, 2).day", 2),
         ({"datetime": NOON}, "(datetime.hour, datetime.date())", (12, NOON.date())),
+        ({"datetime": NOON}, "datetime + datetime.timedelta()", NOON),
         ({"x": [1, 3]}, "statistics.mean(itertools.chain(x))", 2),
         ({"user": {"name": "a", "items": 2}}, "user.name.upper() * user.items", "AA"),
         ({"users": [{"name": "a"}]}, "[u.name for u in users]", ["a"]),

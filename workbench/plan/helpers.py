@@ -26,11 +26,11 @@ HELPERS = {"words": words, "number": number, "Counter": Counter}
 
 _SELDOM_FIELDS = {
     *("int", "float", "complex", "bool", "str", "list", "tuple", "dict", "frozenset", "Counter"),
-    *("len", "abs", "repr", "sorted", "ord", "chr", "math", "re", "json", "itertools"),
+    *("abs", "repr", "sorted", "ord", "chr", "math", "re", "json", "itertools"),
 }
 _FUNCTION_AT = {
     **dict.fromkeys(("map", "filter", "starmap", "filterfalse", "takewhile", "dropwhile"), 0),
-    **dict.fromkeys(("reduce", "partial", "defaultdict"), 0),
+    **dict.fromkeys(("apply", "reduce", "partial", "defaultdict"), 0),
     **dict.fromkeys(("isinstance", "issubclass", "accumulate", "groupby"), 1),
 }
 _TAKE_A_KEY = {"sorted", "sort", "min", "max", "nlargest", "nsmallest", *_FUNCTION_AT}
@@ -124,7 +124,8 @@ def _needing_a_function(node: ast.AST) -> Iterator[ast.AST]:
 def _allowing_a_function(node: ast.AST) -> Iterator[ast.AST]:
     match node:
         case ast.Call(func=callee) if rooted_path(callee)[0] not in _TAKE_DATA:
-            yield from (*node.args, *(option.value for option in node.keywords))
+            if getattr(callee, "attr", "") != "format":
+                yield from (*node.args, *(option.value for option in node.keywords))
         case ast.Dict(keys=keys):
             yield from filter(None, keys)
         case ast.NamedExpr(value=value):
@@ -149,7 +150,7 @@ def _choices(node: ast.AST) -> Iterator[ast.AST]:
     match node:
         case ast.Tuple(elts=parts) | ast.List(elts=parts) | ast.Set(elts=parts):
             pass
-        case ast.Dict(values=parts) | ast.BoolOp(values=parts):
+        case ast.Dict(values=parts):
             pass
         case ast.IfExp(body=one, orelse=other) | ast.BinOp(one, ast.BitOr(), other):
             parts = [one, other]

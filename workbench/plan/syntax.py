@@ -33,6 +33,7 @@ _TOKEN = re.compile(
 )
 _F_PREFIX = re.compile(r"\b(f|fr|rf)$", re.IGNORECASE)
 _BRACES = re.compile(r"\{\{|\{[^{}]*\}")
+_METHODS_AND_TYPES = ("datetime.date()", "datetime.time()")
 _HINTS = {
     r"[^=!<>:]=[^=]": "To compare, write ==.",
     r"&&|\|\||!(?!=)|\b(AND|OR|NOT)\b": "Write and, or and not, as in Python.",
@@ -195,7 +196,7 @@ class _Resolver(ast.NodeTransformer):
         if is_free and not is_helper and not path:
             name = self.quoted.get(name, name)
             raise UsageError(f"{name}() is not a known function. For your own, write @{name}.")
-        of_a_field = name == "datetime" and len(path) == 1 and not (node.args or node.keywords)
+        of_a_field = name == "datetime" and ast.unparse(node) in _METHODS_AND_TYPES
         if isinstance(callee, ast.Attribute):
             if of_a_field or not (is_helper and name in MODULES):
                 callee.value = self.visit(callee.value)
