@@ -15,6 +15,7 @@ from workbench.batch import Values, compaction, concat, factorizing
 from workbench.batch.arrow import ArrowValues, strings
 from workbench.batch.keying import group, hashes
 from workbench.engine import tracing
+from workbench.engine.simplicity import is_simple
 from workbench.engine.sorting import sorted_order
 from workbench.keys import canonical, key_hash
 from workbench.plan.ordering import sort_key
@@ -101,12 +102,12 @@ def test_splitting_a_batch_at_once(texts):
 
 def test_only_functions_without_effects_are_called_once():
     calls, limit, table = [], 3, defaultdict(list)
-    assert tracing.is_simple(lambda r: r["a"] > limit)
-    assert tracing.is_simple(operator.itemgetter("a"))
-    assert not tracing.is_simple(lambda r: calls.append(r))
-    assert not tracing.is_simple(lambda r: table[r])
-    assert not tracing.is_simple(lambda r: r is None)
-    assert not tracing.is_simple(lambda r: type(r) == "x")  # noqa: E721
+    assert is_simple(lambda r: r["a"] > limit)
+    assert is_simple(operator.itemgetter("a"))
+    assert not is_simple(lambda r: calls.append(r))
+    assert not is_simple(lambda r: table[r])
+    assert not is_simple(lambda r: r is None)
+    assert not is_simple(lambda r: type(r) == "x")  # noqa: E721
 
 
 def test_a_field_named_like_a_text_method_is_a_field():

@@ -3,7 +3,9 @@ import importlib
 import os
 import sys
 import threading
+from dataclasses import make_dataclass
 from random import Random, random
+from typing import NamedTuple
 
 import pytest
 from numpy.random import rand
@@ -147,3 +149,18 @@ def test_a_modules_own_random_generator_is_not_copied_to_each_task():
     seeded = Random(1)
     draws = wb.from_records(range(4)).map(lambda _: (random(), rand(), seeded.random())).collect()
     assert [len(set(column)) for column in zip(*draws, strict=True)] == [4, 4, 1]
+
+
+def test_records_with_slots_come_back_as_their_class():
+    class Point:
+        __slots__ = ("x",)
+
+        def __init__(self, x):
+            self.x = x
+
+    class Pair(NamedTuple):
+        x: int
+
+    for kind in (Point, Pair, make_dataclass("Slotted", ["x"], slots=True, frozen=True)):
+        records = wb.from_records([1, 2]).map(kind).collect()
+        assert [(type(record), record.x) for record in records] == [(kind, 1), (kind, 2)]

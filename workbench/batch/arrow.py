@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from workbench.batch.factorizing import encode_words, text_words
+from workbench.batch.factorizing import crc32_each, encode_words, text_words
 from workbench.batch.layouts import Batch, Indices, Mask, Numbers
 
 # Buffers are wrapped by hand throughout: pyarrow's own numpy conversions import pandas.
 _DTYPES = {pa.int64(): np.int64, pa.float64(): np.float64, pa.int32(): np.int32}
 _SAMPLE = 4096
+_OTHER_SPACES = [c for c in map(chr, range(0x3001)) if c.isspace() and not c.encode().isspace()]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -68,14 +69,15 @@ def from_texts(texts: list[str]) -> Batch | None:
 
 def split_text(text: str) -> Batch | None:
     """`text.split()`, where Arrow's white space is Python's."""
-    text = text.strip()
-    if (
-        not text.isascii()
-        or not 0 < len(text) < 1 << 31
-        or any(c in text for c in "\x1c\x1d\x1e\x1f")
-    ):
+    if any(space in text for space in _OTHER_SPACES):
         return None
-    whole = _string_array(np.array([0, len(text)], np.int32), text.encode())
+    try:
+        data = text.encode().strip()
+    except UnicodeEncodeError:
+        return None
+    if not 0 < len(data) < 1 << 31:
+        return None
+    whole = _string_array(np.array([0, len(data)], np.int32), data)
     return ArrowValues(pc.ascii_split_whitespace(whole).values)
 
 
@@ -168,8 +170,15 @@ class ArrowValues(Batch):
         """`key_hash` of each record, if they are all texts."""
         if self.array.type != pa.string() or self.array.null_count:
             return None
+        if len(self.array) >= _SAMPLE and (hashed := crc32_each(*self._texts())) is not None:
+            return hashed
         encoded = self.array.view(pa.binary()).to_pylist()
         return np.fromiter(map(crc32, encoded), np.int64, len(encoded))
+
+    def equals_text(self, text: str) -> Mask | None:
+        if self.array.type != pa.string() or not len(self.array):
+            return None
+        return unpack(pc.is_in(self.array, strings([text])))
 
     def numbers(self) -> NDArray[Any] | None:
         plain = from_arrow(self.array)
@@ -190,9 +199,13 @@ class ArrowValues(Batch):
         # must repeat less.
         if len(array[:_SAMPLE].unique()) < _SAMPLE * (0.4 if len(array) < 1 << 20 else 0.8):
             return None
-        _, offsets, data = array.buffers()
-        bounds = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset)
-        return text_words(bounds - bounds[0], data[int(bounds[0]) :])
+        return text_words(*self._texts())
+
+    def _texts(self) -> tuple[NDArray[np.int32], Any]:
+        """The offsets of an array of strings, from 0, and its bytes."""
+        _, offsets, data = self.array.buffers()
+        bounds = np.frombuffer(offsets, np.int32, len(self.array) + 1, 4 * self.array.offset)
+        return bounds - bounds[0], data[int(bounds[0]) :]
 
     def encoded(self) -> tuple[Batch, Indices] | None:
         # Only where Arrow's equality is Python's: not for floats, with their NaNs and -0.0.

@@ -35,6 +35,8 @@ def compact(batch: Batch, others: int = 0) -> Batch:
 
 
 def _transposed(batch: Values) -> Batch:
+    if batch.kind not in (None, tuple, dict):
+        return batch
     rows = batch.values
     if type(rows[0]) is tuple and len(rows[0]) <= 64:
         return Tuples.transposed(batch)

@@ -66,12 +66,19 @@ class Batch(ABC):
 
 
 class Values(Batch):
-    """Any records, as a list."""
+    """Any records, as a list. `kind` is the exact type of them all, once that is known."""
 
-    __slots__ = ("values",)
+    __slots__ = ("kind", "values")
 
-    def __init__(self, values: list[Any]) -> None:
-        self.values = values
+    def __init__(self, values: list[Any], kind: type | None = None) -> None:
+        self.values, self.kind = values, kind
+
+    @staticmethod
+    def of(batch: Batch) -> Values:
+        return batch if isinstance(batch, Values) else Values(batch.rows())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Values, (self.values,)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -82,19 +89,18 @@ class Values(Batch):
     def take(self, indices: Indices) -> Batch:
         if len(indices) < 2:
             return Values([self.values[index] for index in indices])
-        return Values(list(itemgetter(*indices.tolist())(self.values)))
+        return Values(list(itemgetter(*indices.tolist())(self.values)), self.kind)
 
     def keep(self, mask: Mask) -> Batch:
-        return Values(list(compress(self.values, mask.tobytes())))
+        return Values(list(compress(self.values, mask.tobytes())), self.kind)
 
     def slice(self, start: int, stop: int) -> Batch:
-        return Values(self.values[start:stop])
+        return Values(self.values[start:stop], self.kind)
 
     def all_of_type(self, kind: type) -> bool:
-        values = self.values
-        return not values or (
-            type(values[0]) is kind and countOf(map(type, values), kind) == len(values)
-        )
+        if self.kind is None and len(self) and type(self.values[0]) is kind:
+            self.kind = kind if countOf(map(type, self.values), kind) == len(self) else None
+        return self.kind is kind or not len(self)
 
     def numbers(self) -> NDArray[Any] | None:
         for kind, code, dtype in ((int, "q", np.int64), (float, "d", np.float64)):
@@ -107,7 +113,7 @@ class Values(Batch):
         return None
 
     def missing(self) -> Mask | None:
-        kinds = set(map(type, self.values))
+        kinds = {self.kind} if self.kind else set(map(type, self.values))
         if not any(map(can_be_missing, kinds)):
             return None
         if kinds <= {type(None), float, int, str, bool}:

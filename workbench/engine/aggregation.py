@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import nlargest
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from workbench.batch import Batch, Groups, Tuples, Values, concat
 from workbench.batch.compaction import compact
 from workbench.batch.keying import group
 from workbench.batch.sizes import slices, weight
+from workbench.engine import folding
 from workbench.engine.measurements import MAX_CULPRITS
 from workbench.engine.parcels import (
     Gathered,
@@ -25,14 +27,14 @@ from workbench.engine.parcels import (
     Router,
     Sent,
     buckets,
+    check_keys,
     deal,
     post,
     vague,
 )
 from workbench.engine.sorting import sorted_order
 from workbench.engine.task import Head, Sink, Step, Task
-from workbench.engine.vectorized import Evaluator, record_error
-from workbench.keys import canonical
+from workbench.engine.vectorized import Evaluator
 from workbench.plan.aggregator import Fold
 from workbench.plan.functions import RECORD, Constant, Function
 from workbench.plan.reshaping import Frozen
@@ -57,7 +59,7 @@ def _by_group(
         except Exception as error:
             record, failure = (keys.row(code), own.slice(0, 25).rows()), error
             break
-    raise vague(step, record, failure)
+    raise vague(step, record, failure, ". That is a key, with its values or its partial results.")
 
 
 def _merge(step: Step, aggregator: Fold, parcels: Sequence[Parcel]) -> tuple[Parcel, Groups]:
@@ -80,32 +82,47 @@ class Combiner(Sink):
     router: Router
 
     def drain(self, chunks: Iterator[Chunk], task: Task) -> Sent:
-        gathered = Gathered(self.key_step, task, self.key or Constant(None))
-        evaluate, sent = Evaluator(self.step, task), Sent()
-        partial: list[Parcel] = []
-        replayed: dict[Any, Any] = {}
-        for chunk in chunks:
+        sent, evaluate = Sent(), Evaluator(self.step, task)
+
+        def valued(chunk: Chunk) -> tuple[Chunk, Batch]:
             if isinstance(self.key, Frozen):  # packed once, as both the key and the value
-                chunk = Chunk(compact(chunk.batch, gathered.records), chunk.origin)
-            values = evaluate(self.value, chunk)
-            keys = gathered.add(chunk, values)
-            sent.records_in += len(values)
+                chunk = Chunk(compact(chunk.batch, sent.records_in), chunk.origin)
+            sent.records_in += len(chunk.batch)
+            return chunk, evaluate(self.value, chunk)
+
+        arriving = map(valued, chunks)
+        if first := next(arriving, None):
+            singly = self.combine and folding.suits(self.aggregator, first[1])
+            (self._fold if singly else self._gather)(chain([first], arriving), task, sent)
+        return sent
+
+    def _states(self) -> folding.States:
+        return folding.States(self.step, self.key_step, self.aggregator, self.value)
+
+    def _fold(self, arriving: Iterator[tuple[Chunk, Batch]], task: Task, sent: Sent) -> None:
+        states, evaluate = self._states(), Evaluator(self.key_step, task)
+        for chunk, values in arriving:
+            keys = evaluate(self.key or Constant(None), chunk)
             if task.spec.careful:
-                self._add_singly(replayed, keys, values, chunk)
+                check_keys(self.key_step, keys, chunk)
+            states.add(keys, values, chunk)
+            if states.weight() > task.spec.budget // 2:
+                self._send(states.take(), None, task, sent)
+        if states:
+            self._send(states.take(), None, task, sent)
+
+    def _gather(self, arriving: Iterator[tuple[Chunk, Batch]], task: Task, sent: Sent) -> None:
+        gathered = Gathered(self.key_step, task, self.key or Constant(None))
+        partial: list[Parcel] = []
+        replayed = self._states()
+        for chunk, values in arriving:
+            keys = gathered.add(chunk, values)
+            if task.spec.careful:
+                replayed = replayed if self.aggregator.combines else self._states()
+                replayed.add(keys, values, chunk)
             if gathered.is_full():
                 partial = self._flush(gathered, partial, task, sent, last=False)
         self._flush(gathered, partial, task, sent, last=True)
-        return sent
-
-    def _add_singly(self, states: dict[Any, Any], keys: Batch, values: Batch, chunk: Chunk) -> None:
-        aggregator = self.aggregator
-        for index, (key, value) in enumerate(zip(keys.rows(), values.rows(), strict=True)):
-            key = canonical(key)
-            try:
-                state = states[key] if key in states and aggregator.combines else aggregator.zero()
-                states[key] = aggregator.add(state, value)
-            except Exception as error:
-                raise record_error(self.step, chunk, index, error, self.value) from error
 
     def _flush(
         self, gathered: Gathered, partial: list[Parcel], task: Task, sent: Sent, last: bool

@@ -19,6 +19,7 @@ from workbench.engine.job import Job
 from workbench.engine.measurements import Measurements
 from workbench.engine.operators import Prober
 from workbench.engine.options import Options
+from workbench.engine.parcels import is_vague
 from workbench.engine.pruning import Needs
 from workbench.engine.result import Result
 from workbench.engine.runner import Restart, Runner
@@ -30,7 +31,7 @@ from workbench.errors import (
     WorkbenchError,
 )
 from workbench.plan import nodes as n
-from workbench.plan.calls import PACKAGE
+from workbench.plan.calls import user_frame
 from workbench.plan.functions import RECORD
 from workbench.plan.source import Misfit
 
@@ -79,13 +80,14 @@ def _attempt(
     options: Options,
     jobs: list[Job],
     careful: bool = False,
+    unsplit: bool = False,
 ) -> T:
     """Run `body` until no source asks for a restart. The last job is left in `jobs`."""
     chosen = settings.current()
     while True:
         with _backend(options, chosen) as backend, contextlib.suppress(Restart):
             runner = Runner(backend, options, _budget(chosen.memory_limit), careful)
-            jobs[:] = [Job(ends, runner, chosen)]
+            jobs[:] = [Job(ends, runner, chosen, unsplit)]
             try:
                 return body(jobs[0])
             except BaseException:
@@ -117,12 +119,11 @@ def _execute(
 
 
 def _warn(measured: Measurements) -> None:
-    depth, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
-        depth, frame = depth + 1, frame.f_back
     count = measured.trapped_count
     records = "1 record was" if count == 1 else f"{count:,} records were"
-    warnings.warn(f"{records} trapped; run().trapped lists them.", TrappedWarning, stacklevel=depth)
+    warnings.warn(
+        f"{records} trapped; run().trapped lists them.", TrappedWarning, stacklevel=user_frame()[1]
+    )
 
 
 def _types_widen(job: Job, options: Options) -> bool:
@@ -151,11 +152,18 @@ def _better_error(
             _check_names(job, names, failed.other_names, options, early=True)
         except UnknownFieldError as unknown:
             return unknown
-    if job.pruned or getattr(error, "vague", False):
+    again = replace(options, lose_worker=None)
+    if job.pruned or is_vague(error):
         try:
-            _attempt(ends, body, replace(options, lose_worker=None), [], careful=True)
+            _attempt(ends, body, again, [], careful=True)
         except RecordError as exact:
-            return exact
+            error = exact
+    if is_vague(error):  # a value may clash only with those of another partition
+        with contextlib.suppress(ResourceError):
+            try:
+                _attempt(ends, body, again, [], careful=True, unsplit=True)
+            except RecordError as exact:
+                return exact if exact.step == error.step and not is_vague(exact) else error
     return error
 
 

@@ -35,8 +35,12 @@ _PER_RECORD: dict[type, Callable[..., operators.PerRecord]] = {
 
 
 class Job:
-    def __init__(self, ends: Mapping[n.Node, Needs], runner: Runner, settings: Settings) -> None:
+    def __init__(
+        self, ends: Mapping[n.Node, Needs], runner: Runner, settings: Settings, unsplit: bool
+    ) -> None:
         self.runner, self.settings = runner, settings
+        self.unsplit = unsplit
+        """Whether each source is read as one partition, to find the record behind an error."""
         self.flows: dict[n.Node, Flow] = {}
         self.needs: dict[n.Node, Needs] = {}
         self.consumers: dict[n.Node, list[n.Node | None]] = {}
@@ -174,7 +178,7 @@ class Job:
 
     def _read(self, node: n.Read) -> Flow:
         source, step, fields = node.source, self.runner.step(node), self.needs.get(node)
-        count = node.partitions or source.default_partitions()
+        count = 1 if self.unsplit else node.partitions or source.default_partitions()
         if isinstance(source, Stored):
             return [loading(step, *window) for window in source.windows]
         if isinstance(source, BagSource):

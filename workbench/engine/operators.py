@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 from itertools import islice
-from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,7 @@ from workbench.batch.layouts import Mask
 from workbench.batch.sizes import SLICE
 from workbench.engine.chunks import Expanded, Picked, kept, sliced
 from workbench.engine.task import Operator, Relearn, Step, Task
-from workbench.engine.tracing import Words
+from workbench.engine.tracing import Flattened, flattened
 from workbench.engine.vectorized import Evaluator, merged, record_error
 from workbench.plan.functions import Field, Function, Python, Then, TupleOf
 from workbench.plan.reshaping import Kind, converted, items_of, kind_of
@@ -94,21 +92,19 @@ class FlatMapper(PerRecord):
                 size = max(1, min(8 * size, SLICE, 2 * SLICE * len(chunk.batch) // max(1, given)))
 
     def _flatten(self, evaluate: Evaluator, chunk: Chunk, task: Task) -> Iterator[Chunk]:
-        # A trapped record must give nothing, so its generator is run to the end first.
-        function = Then(self.function, Python(_listed)) if self.trap else self.function
-        given = evaluate(function, chunk)
-        if isinstance(given, Words):
-            yield Chunk(given.flattened(), chunk.origin and Expanded(chunk.origin, given))
-            return
-        results = given.rows()
-        if evaluate.failures:
-            alive = self._survivors(evaluate, chunk, task)
-            results = [result if ok else () for result, ok in zip(results, alive, strict=True)]
-        if set(map(type, results)) <= {list, tuple}:
-            origin = chunk.origin and Expanded(chunk.origin, Values(results))
-            yield Chunk(Values(reduce(iadd, results, [])), origin)
-        else:
-            yield from self._stream(results, chunk)
+        flat = evaluate.unrolled(self.function, chunk)
+        if flat is None:
+            # A trapped record must give nothing, so its generator is run to the end first.
+            function = Then(self.function, Python(_listed)) if self.trap else self.function
+            lists = evaluate(function, chunk)
+            if evaluate.failures:
+                alive = zip(lists.rows(), self._survivors(evaluate, chunk, task), strict=True)
+                lists = Values([result if ok else () for result, ok in alive])
+            if (records := flattened(lists)) is None:
+                yield from self._stream(lists.rows(), chunk)
+                return
+            flat = Flattened(records, lists)
+        yield Chunk(flat.records, chunk.origin and Expanded(chunk.origin, flat.lists))
 
     def _stream(self, results: list[Any], chunk: Chunk) -> Iterator[Chunk]:
         records: list[Any] = []

@@ -96,12 +96,16 @@ def check_keys(step: Step, keys: Batch, chunk: Chunk) -> None:
             raise record_error(step, chunk, index, error) from error
 
 
-def vague(step: Step, record: Any, cause: BaseException) -> RecordError:
+def vague(step: Step, record: Any, cause: BaseException, hint: str = "") -> RecordError:
     """An error that a careful run can pin to a record, its file and its line."""
-    error = RecordError(step.label, record, cause)
+    error = RecordError(step.label, record, cause, hint=hint)
     error.position = step.position
     error.__dict__["vague"] = True
     return error
+
+
+def is_vague(error: RecordError) -> bool:
+    return "vague" in error.__dict__
 
 
 @dataclass

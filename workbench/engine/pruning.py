@@ -8,10 +8,11 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import TypeAlias
 
-from workbench.engine.tracing import is_simple
+from workbench.engine.simplicity import is_simple
 from workbench.plan import functions as f
 from workbench.plan import nodes as n
 from workbench.plan.expression import Expression
+from workbench.plan.helpers import Called
 
 Needs: TypeAlias = frozenset[str] | None
 """Field names, or `None` for the whole record."""
@@ -76,7 +77,7 @@ def _python_reads(function: FunctionType) -> Needs:
 def reads(function: f.Function, wanted: Needs = None) -> Needs:
     """What `function` needs of a record, if `wanted` is needed of its result."""
     match function:
-        case f.Record():
+        case f.Record() | Called():
             return wanted
         case f.Constant():
             return frozenset()

@@ -20,6 +20,7 @@ import sysconfig
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from enum import EnumType
 from operator import attrgetter
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, ClassVar, cast
@@ -118,6 +119,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return NotImplemented
         if isinstance(value, BaseException):
             return self.reduce_exception(value)
+        if str(getattr(value, "__module__", "")).startswith("workbench.") and _is_defined_here(
+            value
+        ):
+            return NotImplemented  # most of a task is these, and cloudpickle is slow to decide
         return self.reduce_code(value)
 
     def reduce_exception(self, error: BaseException) -> Any:
@@ -142,6 +147,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return reduced
         make, arguments, state, _, _, set_state = reduced
         state[0].pop("__slotnames__", None)  # pickle adds it on first use, which is no change
+        if (slots := vars(value).get("__slots__")) and not isinstance(value, EnumType):
+            arguments[3]["__slots__"] = slots  # cloudpickle would give the copy a dict
         self.sending(value)
         return make, arguments, (set_state, state), None, None, _update_copy
 

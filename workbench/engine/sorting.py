@@ -72,9 +72,12 @@ class RunSorter(Sink):
         held: list[Batch] = []
         records = heaviness = 0
         for chunk in chunks:
-            chunk = Chunk(compact(chunk.batch), chunk.origin)
-            held.append(compact(Tuples(*(evaluate(key, chunk) for key in self.keys), chunk.batch)))
-            records, heaviness = records + len(chunk.batch), heaviness + weight(held[-1])
+            records += len(chunk.batch)
+            if self.top is None:  # packed once, as both the keys and the records
+                chunk = Chunk(compact(chunk.batch), chunk.origin)
+            items = Tuples(*(compact(evaluate(key, chunk)) for key in self.keys), chunk.batch)
+            held.append(compact(self._contenders(items)))
+            heaviness += weight(held[-1])
             if self.top is not None and sum(map(len, held)) > 2 * self.top + 4096:
                 held = [self._run(held)]
                 heaviness = weight(held[0])
@@ -84,6 +87,16 @@ class RunSorter(Sink):
         if held:
             fences.append(self._write(self._run(held), task))
         return Runs(records, fences)
+
+    def _contenders(self, items: Tuples) -> Batch:
+        """Without those that the first key alone puts outside the top."""
+        first = items.parts[0]
+        array = first.numbers() if self.top and len(items) > 4 * self.top else None
+        if self.top is None or array is None or first.missing() is not None:
+            return items
+        place = -self.top if self.descending[0] else self.top - 1
+        last = np.partition(array, place)[place]
+        return items.take(np.flatnonzero(array >= last if self.descending[0] else array <= last))
 
     def _run(self, held: list[Batch]) -> Batch:
         items = concat(held)

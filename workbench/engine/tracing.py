@@ -1,94 +1,36 @@
 """Calling a simple function once for a whole batch, with columns in place of its arguments.
 
-A function is simple if its bytecode only subscripts, compares, does arithmetic and builds tuples
-and dicts. It then has no effects, so when anything goes wrong the batch is just redone record by
+Such a function has no effects, so when anything goes wrong the batch is just redone record by
 record, which also finds the record at fault.
 """
 
 from __future__ import annotations
 
-import dis
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from contextvars import Context, ContextVar
+from functools import reduce
 from itertools import repeat
-from types import CodeType, FunctionType
-from typing import Any, NoReturn
+from types import GeneratorType
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
-from workbench.plan.functions import outer_value
+from workbench.batch.texts import TextLines, Words
+from workbench.engine.simplicity import ATOMS, TEXT_METHODS, simple_form
 
 LEAST_RECORDS = 256
 """Below this many, a loop is as quick."""
 
-_ATOMS = (str, int, float, bool, type(None))
-_METHODS = {"get", "lower", "upper", "strip", "split", "startswith", "endswith"}
-_OPERATIONS = frozenset(
-    [
-        "RESUME",
-        "NOP",
-        "COPY_FREE_VARS",
-        "LOAD_CONST",
-        "LOAD_SMALL_INT",
-        "LOAD_DEREF",
-        "LOAD_GLOBAL",
-        "BINARY_SUBSCR",
-        "BINARY_OP",
-        "COMPARE_OP",
-        "UNARY_NEGATIVE",
-        "BUILD_TUPLE",
-        "BUILD_MAP",
-        "BUILD_CONST_KEY_MAP",
-        "PRECALL",
-        "CALL",
-        "LOAD_METHOD",
-        "LOAD_ATTR",
-        "RETURN_VALUE",
-        "RETURN_CONST",
-    ]
-)
 _EXACT = 1 << 53
-
-
-@lru_cache(maxsize=1024)
-def _outer_names(code: CodeType) -> tuple[str, ...] | None:
-    """The variables that simple code reads from outside, or `None` if it is not simple."""
-    steps = list(dis.get_instructions(code))
-    for step in steps:
-        if step.opname not in _OPERATIONS and not step.opname.startswith("LOAD_FAST"):
-            return None
-        # An attribute that is not called may be a record's own field, such as `split`.
-        is_called = step.opname == "LOAD_METHOD" or "self" in step.argrepr.removeprefix(
-            str(step.argval)
-        )
-        if step.opname in ("LOAD_METHOD", "LOAD_ATTR") and not (
-            is_called and step.argval in _METHODS
-        ):
-            return None
-    return tuple(step.argval for step in steps if step.opname in ("LOAD_DEREF", "LOAD_GLOBAL"))
-
-
-def _simple_form(function: Any) -> Callable[..., Any] | None:
-    if getattr(function, "__objclass__", None) is str and function.__name__ in _METHODS:
-        return operator.methodcaller(function.__name__)
-    if type(function) is operator.itemgetter:
-        return function
-    if type(function) is not FunctionType or (names := _outer_names(function.__code__)) is None:
-        return None
-    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-    outer = (*defaults, *(outer_value(function, name) for name in names))
-    return function if all(type(value) in _ATOMS for value in outer) else None
-
-
-def is_simple(function: Any) -> bool:
-    return _simple_form(function) is not None
+_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
+_looped_over: ContextVar[Batch] = ContextVar("looped_over")
 
 
 def traced(function: Any, arguments: Sequence[Batch], count: int) -> Batch | None:
     """`function` of each of `count` records' arguments, or `None` where a loop must do it."""
-    if count < LEAST_RECORDS or (simple := _simple_form(function)) is None:
+    if count < LEAST_RECORDS or (simple := simple_form(function)) is None:
         return None
     try:
         return _batch(simple(*map(_Column, arguments)), count)
@@ -96,37 +38,50 @@ def traced(function: Any, arguments: Sequence[Batch], count: int) -> Batch | Non
         return None
 
 
-class Words(Values):
-    """`text.split()` of each text, worked out only if the lists themselves are wanted."""
+class Flattened(NamedTuple):
+    records: Batch
+    lists: Batch
+    """For each input, a list as long as its share of the records."""
 
-    __slots__ = ("texts",)
 
-    def __init__(self, texts: list[str]) -> None:
-        self.texts = texts
+def unrolled(function: Any, arguments: Sequence[Batch], count: int) -> Flattened | None:
+    """All that a function with a loop gives, from one turn with a column of all the items."""
+    if count < LEAST_RECORDS or (simple := simple_form(function, loops=True)) is None:
+        return None
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "values":
-            raise AttributeError(name)
-        self.values = list(map(str.split, self.texts))
-        return self.values
+    def turn() -> Flattened:
+        given = simple(*map(_Column, arguments))
+        (item,) = given if type(given) in (list, GeneratorType) else []
+        return Flattened(_batch(item, _length(item)), _looped_over.get())
 
-    def __len__(self) -> int:
-        return len(self.texts)
+    try:
+        return Context().run(turn)
+    except Exception:
+        return None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Values, (self.values,)
 
-    def flattened(self) -> Batch:
-        from workbench.batch.arrow import split_text
+def flattened(lists: Batch) -> Batch | None:
+    """The items of records that are all lists or tuples."""
+    if isinstance(lists, Words):
+        return lists.flattened()
+    rows = lists.rows()
+    return (
+        Values(reduce(operator.iadd, rows, [])) if set(map(type, rows)) <= {list, tuple} else None
+    )
 
-        text = " ".join(self.texts)
-        return split_text(text) or Values(text.split())
+
+def _length(result: Any) -> int:
+    """Raises for a result with no column in it."""
+    if type(result) is _Column:
+        return len(result.batch)
+    parts = result.values() if type(result) is dict else result
+    return _length(next(part for part in parts if type(part) not in ATOMS))
 
 
 def _batch(result: Any, count: int) -> Batch:
     if type(result) is _Column:
         return result.batch
-    if type(result) in _ATOMS:
+    if type(result) in ATOMS:
         return Repeated(result, count)
     if type(result) is tuple and result:
         return Tuples(*(_batch(part, count) for part in result))
@@ -138,7 +93,7 @@ def _batch(result: Any, count: int) -> Batch:
 def _items(operand: Any) -> Iterator[Any] | list[Any]:
     if type(operand) is _Column:
         return operand.batch.rows()
-    if type(operand) in _ATOMS:
+    if type(operand) in ATOMS:
         return repeat(operand)
     raise TypeError("not a column")
 
@@ -176,24 +131,46 @@ def _numpy(operation: Any, left: Any, right: Any) -> _Column:
         return _Column(Numbers(operation(a, b)))
 
 
+def _compared(operation: Any, column: _Column, other: Any) -> _Column:
+    """A comparison with one value, where the results are sure to be bools."""
+    batch = column.batch
+    if type(other) is str and operation in _COMPARISONS[:2] and hasattr(batch, "equals_text"):
+        equal = batch.equals_text(other)
+        if equal is not None:
+            return _Column(Numbers(equal if operation is operator.eq else ~equal))
+    if type(other) in ATOMS and isinstance(batch, Values) and batch.kind in ATOMS:
+        flags = bytes(map(operation, batch.values, repeat(other)))
+        return _Column(Numbers(np.frombuffer(flags, np.bool_)))
+    return _each(operation, column, other)
+
+
 def _binary(operation: Any, reflected: bool = False) -> Callable[[_Column, Any], _Column]:
     def apply(self: _Column, other: Any) -> _Column:
         operands = (other, self) if reflected else (self, other)
         try:
             return _numpy(operation, *operands)
         except (TypeError, ArithmeticError):
+            if operation in _COMPARISONS:
+                return _compared(operation, self, other)
             return _each(operation, *operands)
 
     return apply
 
 
+def _texts(batch: Batch) -> Values:
+    texts = Values.of(batch)
+    if not texts.all_of_type(str):
+        raise TypeError("not text")
+    return texts
+
+
 def _text_method(name: str) -> Callable[..., _Column]:
     def apply(self: _Column, *arguments: Any) -> _Column:
-        texts = Values(self.batch.rows())
-        if not texts.all_of_type(str):
-            raise TypeError("not text")
+        texts = _texts(self.batch)
         if name == "split" and not arguments:
-            return _Column(Words(texts.values))
+            return _Column(Words(texts))
+        if name in ("lower", "upper") and isinstance(texts, TextLines) and texts.data.isascii():
+            return _Column(TextLines(getattr(texts.data, name)(*arguments), texts.ends))
         return _each(getattr(str, name), _Column(texts), *arguments)
 
     return apply
@@ -212,7 +189,7 @@ class _Column:
             return _Column(self.batch.columns[key])
         if isinstance(self.batch, Tuples) and type(key) is int:
             return _Column(self.batch.parts[key])
-        rows = Values(self.batch.rows())
+        rows = Values.of(self.batch)
         if not any(map(rows.all_of_type, (dict, tuple, list, str))):
             raise TypeError("its subscript may have effects, as a defaultdict's has")
         return _each(operator.getitem, _Column(rows), key)
@@ -220,7 +197,7 @@ class _Column:
     def get(self, key: Any, default: Any = None) -> _Column:
         if isinstance(self.batch, Columns) and type(key) is str and key in self.batch.columns:
             return self[key]
-        if not Values(self.batch.rows()).all_of_type(dict):
+        if not Values.of(self.batch).all_of_type(dict):
             raise TypeError("not dicts")
         return _each(dict.get, self, key, default)
 
@@ -229,10 +206,21 @@ class _Column:
             return _Column(Numbers(-self.batch.array))
         return _each(operator.neg, self)
 
+    def __iter__(self) -> Iterator[_Column]:
+        items = flattened(self.batch)
+        if not items or _looped_over.get(None) is not None:
+            raise TypeError("not the one loop, over lists")
+        _looped_over.set(self.batch)
+        return iter([_Column(items)])
+
+    def each_words(self, spaced: Callable[[str], str]) -> _Column:
+        """For `words`."""
+        return _Column(Words(_texts(self.batch), spaced))
+
     def _refuse(self, *_: Any) -> NoReturn:
         raise TypeError("a column is not one value")
 
-    __bool__ = __iter__ = __repr__ = __str__ = __format__ = __hash__ = _refuse
+    __bool__ = __repr__ = __str__ = __format__ = __hash__ = _refuse
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod"):
@@ -240,5 +228,5 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod"):
     setattr(_Column, f"__r{_name}__", _binary(getattr(operator, _name), reflected=True))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     setattr(_Column, f"__{_name}__", _binary(getattr(operator, _name)))
-for _name in _METHODS - {"get"}:
+for _name in TEXT_METHODS:
     setattr(_Column, _name, _text_method(_name))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import repeat
 from operator import attrgetter, contains
@@ -10,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
+from workbench.engine.simplicity import simple_form
 from workbench.engine.task import Step, Task
-from workbench.engine.tracing import traced
+from workbench.engine.tracing import Flattened, traced, unrolled
 from workbench.errors import RecordError
 from workbench.keys import Container
 from workbench.missing import is_missing
 from workbench.plan import functions as f
 from workbench.plan.expression import Expression
+from workbench.plan.helpers import Called
 from workbench.plan.records import ABSENT, HALVES, as_dict, field_names, field_of, member_of
 from workbench.plan.reshaping import Frozen
 from workbench.plan.source import Chunk
@@ -67,9 +70,21 @@ class Evaluator:
             error = record_error(self.step, chunk, failure.index, failure.cause, function)
         raise error
 
+    def unrolled(self, function: f.Function, chunk: Chunk) -> Flattened | None:
+        """What a `flat_map` function gives, if it is a simple loop."""
+        batch = chunk.batch
+        if isinstance(function, f.Python):
+            return unrolled(function.function, [batch], len(batch))
+        if isinstance(function, Expression) and simple_form(function._function, loops=True):
+            arguments = [self(argument, chunk) for argument in function.arguments]
+            return unrolled(function._function, arguments, len(batch))
+        return None
+
     def _evaluate(self, function: f.Function, batch: Batch) -> Batch:
         match function:
             case f.Record():
+                return batch
+            case Called() if isinstance(batch, Columns):
                 return batch
             case f.Constant(value=value):
                 return Repeated(value, len(batch))
@@ -79,8 +94,8 @@ class Evaluator:
                 return self._field(function, batch)
             case Expression():
                 return self._expression(function, batch)
-            case f.Half(index=index) if parts := _halves(batch):
-                return parts[index]
+            case f.Half(index=index) if (half := _half(batch, index)) is not None:
+                return half
             case f.Part(index=index, width=width):
                 return Tuples.parts_of(batch, width)[index]
             case f.Then(first=first, second=second):
@@ -142,7 +157,7 @@ class Evaluator:
         if function.base is None:
             return added
         base = self._evaluate(function.base, batch)
-        if not isinstance(base, Columns) and not Values(base.rows()).all_of_type(dict):
+        if not isinstance(base, Columns) and not Values.of(base).all_of_type(dict):
             base = self._loop(_call_each(as_dict), base.rows())
             base = Values([row or {} for row in base.rows()]) if self.failures else base
         return merged(base, added) if computed else base
@@ -211,28 +226,23 @@ class _Names:
         return any(field_of(row, name) is not ABSENT for row in rows)
 
 
-class _LazyHalves:
-    def __init__(self, rows: list[Any]) -> None:
-        self.rows = rows
-
-    def __getitem__(self, index: int) -> Batch:
-        return Values([b for _, b in self.rows] if index else [a for a, _ in self.rows])
-
-
-def _halves(batch: Batch) -> _LazyHalves | tuple[Batch, ...] | None:
+def _half(batch: Batch, index: int) -> Batch | None:
+    """The keys or the values, if the records are all plain pairs."""
     if isinstance(batch, Tuples):
-        return batch.parts if len(batch.parts) == 2 else None
+        return batch.parts[index] if len(batch.parts) == 2 else None
     if isinstance(batch, Values) and batch.all_of_type(tuple):
-        return _LazyHalves(batch.values) if set(map(len, batch.values)) == {2} else None
+        with contextlib.suppress(ValueError):
+            rows = batch.values
+            return Values([b for _, b in rows] if index else [a for a, _ in rows])
     return None
 
 
 def _column(batch: Batch, name: str, default: Any) -> Batch:
     if isinstance(batch, Columns):
         return batch.columns[name] if name in batch.columns else Repeated(default, len(batch))
-    if name in HALVES and (halves := _halves(batch)):
-        return halves[HALVES[name]]
-    rows = Values(batch.rows())
+    if name in HALVES and (half := _half(batch, HALVES[name])) is not None:
+        return half
+    rows = Values.of(batch)
     kind = type(rows.values[0]) if len(rows) else dict
     if kind is dict:
         try:
@@ -261,5 +271,5 @@ def _frozen(batch: Batch) -> Batch | None:
     if isinstance(batch, Numbers | Repeated):
         return batch
     if isinstance(batch, Values):
-        return batch if set(map(type, batch.values)) <= _ATOMS else None
+        return batch if batch.kind in _ATOMS or set(map(type, batch.values)) <= _ATOMS else None
     return batch if batch.slice(0, 0).encoded() else None

@@ -6,6 +6,7 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from workbench.batch import Batch, Columns, Values
+from workbench.batch import Batch, Columns, Numbers, Values
 from workbench.errors import ReadError
 from workbench.io import encodings, lines
 from workbench.io.files import Paths
@@ -29,6 +30,8 @@ _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^][{}"]++')
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DIGITS = bytes(code in b"0123456789" for code in range(256))
 _ANY = msgspec.json.Decoder()
+_CHECKED: dict[type, Any] = {str: str, int: int}
+"""The types that the decoder checks at no cost. Told to expect a float, it would convert an int."""
 _FAILURES = (ValueError, msgspec.DecodeError, RecursionError)
 
 
@@ -136,16 +139,37 @@ def _projected(block: Block, fields: frozenset[str]) -> Batch | None:
     """The named fields as columns, if every record has just those that the first one has."""
     try:
         first = _ANY.decode(block.data[: block.ends[0]])
-        if not isinstance(first, dict):
-            return None
-        present = tuple(name for name in first if name in fields)
-        records = _decoder(present, fields).decode_lines(block.data)
     except _FAILURES:
         return None
-    columns: dict[str, Batch] = {
-        name: Values(_slot_reader(index)(records)) for index, name in enumerate(present)
-    }
+    if not isinstance(first, dict):
+        return None
+    names = [name for name in first if name in fields]
+    guessed = tuple((name, _CHECKED.get(type(first[name]))) for name in names)
+    for present in dict.fromkeys([guessed, tuple((name, None) for name in names)]):
+        with suppress(*_FAILURES):
+            records = _decoder(present, fields).decode_lines(block.data)
+            break
+    else:
+        return None
+    columns: dict[str, Batch] = {}
+    for index, (name, kind) in enumerate(present):
+        values = _slot_reader(index)(records)
+        floats = _floats(values) if type(first[name]) is float else None
+        columns[name] = floats or Values(values, kind)
     return Columns(columns, len(records))
+
+
+def _floats(values: list[Any]) -> Batch | None:
+    """Decoded values as an array, if all are floats. MessagePack checks and packs in one pass."""
+    header = 1 if len(values) < 16 else 3 if len(values) < 1 << 16 else 5
+    try:
+        packed = msgspec.msgpack.encode(values)
+    except OverflowError:
+        return None
+    if len(packed) != header + 9 * len(values):
+        return None
+    cells = np.frombuffer(packed, [("mark", "u1"), ("value", ">f8")], offset=header)
+    return Numbers(cells["value"].astype(np.float64)) if (cells["mark"] == 0xCB).all() else None
 
 
 @lru_cache
@@ -160,10 +184,14 @@ class _Absent:
 
 
 @lru_cache(maxsize=64)
-def _decoder(present: tuple[str, ...], fields: frozenset[str]) -> msgspec.json.Decoder[Any]:
-    names = {f"f{index}": name for index, name in enumerate([*present, *fields - set(present)])}
+def _decoder(
+    present: tuple[tuple[str, type | None], ...], fields: frozenset[str]
+) -> msgspec.json.Decoder[Any]:
+    kinds = dict(present)
+    names = {f"f{index}": name for index, name in enumerate([*kinds, *fields - set(kinds)])}
     members: list[Any] = [
-        (slot, Any) if name in present else (slot, _Absent, None) for slot, name in names.items()
+        (slot, kinds[name] or Any) if name in kinds else (slot, _Absent, None)
+        for slot, name in names.items()
     ]
     return msgspec.json.Decoder(msgspec.defstruct("Record", members, rename=names, gc=False))
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Values
+from workbench.batch.texts import TextLines
 from workbench.io import encodings, lines
 from workbench.io.files import Paths
 from workbench.io.lines import Lines, Piece
@@ -46,9 +47,9 @@ class TextReader:
         if self.unit == "line":
             for block in lines.blocks(lines.aligned(piece), _BLOCK):
                 if block.sound:
-                    texts = _with_line_feeds(block.data).decode().split("\n")
-                    texts.pop()
-                    yield self._chunk(texts, block.origin)
+                    data = _with_line_feeds(block.data)
+                    ends = block.ends if data is block.data else lines.line_ends(data)
+                    yield self._chunk(TextLines(data, ends), block.origin)
                 else:
                     yield from self._decoded(piece, block.data.splitlines(), block.origin, reject)
         else:
@@ -63,7 +64,7 @@ class TextReader:
         start = 0
         for stop in [*bad, len(records)]:
             if start < stop:
-                texts = list(map(bytes.decode, records[start:stop]))
+                texts = Values(list(map(bytes.decode, records[start:stop])), str)
                 yield self._chunk(texts, origin.at(offsets[start:stop]))
             if stop < len(records):
                 lines.doubt_encoding(piece)
@@ -71,15 +72,15 @@ class TextReader:
                 reject(text, lines.undecodable(piece), origin.locate(stop))
             start = stop + 1
 
-    def _chunk(self, texts: list[str], origin: Lines) -> Chunk:
+    def _chunk(self, texts: Batch, origin: Lines) -> Chunk:
         if not self.with_origin:
-            return Chunk(Values(texts), origin)
+            return Chunk(texts, origin)
         offsets = np.arange(len(texts)) if origin.offsets is None else np.asarray(origin.offsets)
         first = origin.after(0).locate(0).line
         columns: dict[str, Batch] = {
             "file": Values([origin.file.name] * len(texts)),
             "line": Numbers(offsets.astype(np.int64) + (first or 0)),
-            "text": Values(texts),
+            "text": texts,
         }
         return Chunk(Columns(columns, len(texts)), origin)
 

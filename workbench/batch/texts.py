@@ -1,0 +1,72 @@
+"""Lines and their words, cut out of a text only if they are wanted one by one."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from workbench.batch.layouts import Batch, Indices, Values
+
+
+class _Lazy(Values):
+    __slots__ = ()
+
+    @abstractmethod
+    def _made(self) -> list[Any]: ...
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "values":
+            raise AttributeError(name)
+        self.values = self._made()
+        return self.values
+
+
+class TextLines(_Lazy):
+    """The lines of valid UTF-8, each of which has a line feed just before its offset in `ends`."""
+
+    __slots__ = ("data", "ends")
+
+    def __init__(self, data: bytes, ends: Indices) -> None:
+        self.data, self.ends, self.kind = data, ends, str
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def _made(self) -> list[Any]:
+        lines = self.data.decode().split("\n")
+        lines.pop()
+        return lines
+
+    def slice(self, start: int, stop: int) -> Batch:
+        ends = self.ends[start:stop]
+        if not len(ends):
+            return Values([])
+        first = int(self.ends[start - 1]) if start else 0
+        return TextLines(self.data[first : ends[-1]], ends - first)
+
+
+class Words(_Lazy):
+    """`spaced(text).split()` of each text. `spaced` must treat each word on its own."""
+
+    __slots__ = ("spaced", "texts")
+
+    def __init__(self, texts: Values, spaced: Callable[[str], str] = str) -> None:
+        self.texts, self.spaced, self.kind = texts, spaced, list
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def _made(self) -> list[Any]:
+        return list(map(str.split, map(self.spaced, self.texts.values)))
+
+    def flattened(self) -> Batch:
+        from workbench.batch.arrow import split_text
+
+        texts = self.texts
+        text = texts.data.decode() if isinstance(texts, TextLines) else " ".join(texts.values)
+        if text.isascii() or self.spaced is str:
+            text = self.spaced(text)
+        else:  # one accent should not put all the lines on its slow path
+            text = " ".join(map(self.spaced, texts.values))
+        return split_text(text) or Values(text.split(), str)
