@@ -165,7 +165,7 @@ _ENDINGS: dict[Callable[..., Pipe[Any]], tuple[str, ...]] = {
     read_text: (".txt", ".text", ".log", ".md"),
     read_csv: (".csv", ".tsv", ".tab", ".psv"),
     read_json: (".json", ".jsonl", ".ndjson"),
-    read_parquet: (".parquet", ".pq"),
+    read_parquet: (".parquet", ".parq", ".pq"),
     read_excel: (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
 }
 

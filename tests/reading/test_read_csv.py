@@ -37,6 +37,7 @@ SAVED = {
     "group names": "Who,What,\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n") + '"","",""\n',
+    "many empty rows first": "\n,,\n" * 20_000 + CLEAN,
     "padded names": CLEAN.replace("name,size", " name , size"),
     "spaces after commas": CLEAN.replace("Bob", '"Bob"').replace(",", ", "),
     "spaces except before quotes": CLEAN.replace(",", ", ").replace(" 20.0", '"20.0"'),
@@ -275,6 +276,20 @@ def test_a_changed_file_is_judged_anew(save, scan):
 def test_a_very_long_cell_in_the_first_record(save, scan):
     cell = "word, " * 40_000
     assert scan(read_csv(save(f'a;b\n1;"{cell}"\n'))).records == [{"a": 1, "b": cell}]
+
+
+@pytest.mark.parametrize("before", [0, 600])
+def test_quotes_escaped_as_spark_writes_them(before, save, scan):
+    cells = ['say "hi"', '{"a":"b","c":[1,2]}', 'a\\b "c" d', '"x" y']
+    escaped = (cell.replace("\\", "\\\\").replace('"', '\\"') for cell in cells)
+    text = "n,x,m\n" + '1,"C:\\",2\n' * before + "".join(f'1,"{cell}",2\n' for cell in escaped)
+    records = scan(read_csv(save(text))).records
+    assert records == [{"n": 1, "x": x, "m": 2} for x in ["C:\\"] * before + cells]
+
+
+def test_too_many_columns_are_refused(save):
+    with pytest.raises(ReadError, match="limit of 100,000 columns"):
+        read_csv(save("a," * 100_000 + "a\n"))
 
 
 def test_an_endless_quote_is_refused(save, scan, monkeypatch):

@@ -135,6 +135,11 @@ def test_file_urls_may_be_escaped(save):
         wb.read(url).write_csv(url, overwrite=True)
 
 
+def test_a_cached_url_has_its_files_ending(save):
+    url = Path(save(gzip.compress(b"a,b\n1,2\n"), "a.csv.gz")).resolve().as_uri()
+    assert wb.read(f"simplecache::{url}").collect() == [{"a": 1, "b": 2}]
+
+
 def test_an_archive_read_through_a_url_is_an_input(save):
     wb.from_records([{"a": 1}]).write_csv("a.csv.zip")
     with pytest.raises(wb.WorkbenchError, match="is an input"):

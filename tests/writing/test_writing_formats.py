@@ -1,8 +1,10 @@
 import csv
 import json
 import math
+import subprocess
+import sys
 from collections import namedtuple
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
 import numpy as np
@@ -243,3 +245,50 @@ def test_a_numpy_time_is_text_in_json(tmp_path):
 def test_bytes_are_not_written_as_their_repr(tmp_path):
     with pytest.raises(wb.WorkbenchError, match="cannot hold bytes"):
         wb.from_records([b"ab"]).write_csv(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("ending", ["csv.gzip", "csv.zstd", "parq"])
+def test_rarer_endings_read_back(ending, tmp_path):
+    pipe, path = wb.from_records(ROWS), tmp_path / f"out.{ending}"
+    (pipe.write_parquet if ending == "parq" else pipe.write_csv)(path)
+    assert wb.read(path).collect() == ROWS
+
+
+USUAL = {
+    "text": "é",
+    "n": -(2**63),
+    "x": -0.0,
+    "ok": False,
+    "day": date(1, 1, 1),
+    "at": datetime(1970, 1, 1),
+    "zoned": datetime(1960, 1, 2, 3, 4, 5, 6, timezone(timedelta(hours=2))),
+    "nested": {"sizes": [1.5, None, 2], "tags": [[], None, ["a"]]},
+}
+WITHOUT_PANDAS = f"""
+import datetime, pathlib, sys
+from workbench.batch import Values
+from workbench.io.output.parquet import Parquet
+records = [{USUAL!r}, {{}}]
+Parquet(None, False).draft(iter([Values(records)]), pathlib.Path(sys.argv[1]))
+print("pandas" in sys.modules)
+"""
+
+
+def test_a_worker_writes_parquet_of_the_usual_types_without_pandas(tmp_path):
+    command = [sys.executable, "-c", WITHOUT_PANDAS, tmp_path]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "False\n"
+    assert pq.read_table(tmp_path / "0").to_pylist() == [USUAL, dict.fromkeys(USUAL)]
+
+
+def test_parquet_is_refused_past_the_nesting_that_reads_back(tmp_path):
+    def nested(depth):
+        return wb.from_records([{"v": json.loads("[" * depth + "1" + "]" * depth)}])
+
+    assert wb.read(nested(48).write_parquet(tmp_path / "a.parquet")).take(1) == nested(48).take(1)
+    with pytest.raises(wb.WorkbenchError, match="limit of 48 levels"):
+        nested(49).write_parquet(tmp_path / "b.parquet")
+
+
+def test_the_end_of_time_stays_a_date_in_a_spreadsheet(tmp_path):
+    path = wb.from_records([datetime.max]).write_excel(tmp_path / "a.xlsx")
+    assert wb.read(path).collect() == [{"value": datetime.max.replace(microsecond=999_000)}]

@@ -71,6 +71,11 @@ def test_a_folder_of_other_things_is_never_replaced(path):
     assert files() == before
 
 
+def test_nor_is_the_current_folder():
+    with pytest.raises(WriteError, match="current folder"):
+        wb.from_records([2]).write_text(".", overwrite=True)
+
+
 def test_a_file_that_appears_during_the_run_is_kept():
     with pytest.raises(WriteError, match="already exists"):
         wb.from_records(["theirs"]).map(Path("out.txt").resolve().write_text).write_text("out.txt")

@@ -20,7 +20,15 @@ from workbench.errors import ReadError, UsageError, brief, nearest
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_COMPRESSIONS = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd")
+CODECS = {
+    ".gz": "gzip",
+    ".gzip": "gzip",
+    ".bz2": "bz2",
+    ".xz": "xz",
+    ".zst": "zstd",
+    ".zstd": "zstd",
+}
+
 _EXPANSION = 4  # a guess, which only sizes partitions
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
 _LOCAL_URL = re.compile(r"^(?:file|local)://(?:localhost(?=/))?")
@@ -47,7 +55,7 @@ class File(NamedTuple):
     @property
     def compression(self) -> str | None:
         ending = os.path.splitext(self._base)[1]
-        return ending if ending in _COMPRESSIONS else None
+        return ending if ending in CODECS else None
 
     @property
     def ending(self) -> str:
@@ -56,8 +64,9 @@ class File(NamedTuple):
 
     @property
     def _base(self) -> str:
-        # In a chain like zip://a.csv::s3://b.zip, the first link is the file.
-        return (self.member or self.name.partition("::")[0]).lower()
+        # In a chain like zip://a.csv::s3://b.zip, the first link with a path is the file.
+        links = (link for link in self.name.split("::") if "://" in link)
+        return (self.member or next(links, self.name)).lower()
 
     @property
     def plain(self) -> bool:
@@ -79,7 +88,7 @@ class File(NamedTuple):
                     archive = stack.enter_context(zipfile.ZipFile(stream))
                     stream = stack.enter_context(_open_member(archive, self))
                 if self.compression and self.size:
-                    stream = stack.enter_context(_decompress(stream, self.compression))
+                    stream = stack.enter_context(decompressed(stream, self.compression))
                 yield stream
         except FileNotFoundError as error:
             raise ReadError(
@@ -117,13 +126,12 @@ def _open_member(archive: zipfile.ZipFile, file: File) -> IO[bytes]:
         raise ReadError(f"{file.name} cannot be read: {error}") from error
 
 
-def _decompress(stream: IO[bytes], compression: str) -> Any:
+def decompressed(stream: IO[bytes], compression: str) -> Any:
     if compression == ".xz":
         return lzma.open(stream)
     import pyarrow as pa  # unlike `zstandard`, it notices a file that was cut short
 
-    codec = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2"}.get(compression, "zstd")
-    return pa.CompressedInputStream(stream, codec)
+    return pa.CompressedInputStream(stream, CODECS[compression])
 
 
 def _file_system(url: str) -> tuple[Any, str]:

@@ -25,11 +25,16 @@ class Dialect:
 
     @cached_property
     def _cell(self) -> re.Pattern[bytes]:
-        """A quoted cell: its quoted part, the closing quote if it has one, and what follows."""
+        """A quoted cell: its quoted part, the closing quote if it has one, and what follows.
+
+        If it is whole only with \\" for a quote inside, as Spark writes it, it is `escaped`.
+        """
         d, q = re.escape(self.delimiter), re.escape(self.quote or "")
         before = rf"(?<![^{d}\r\n]) *+{q}" if self.padded else rf"{q}(?<![^{d}\r\n]{q})"
-        cell = rf"{before}([^{q}]*+(?:{q}{q}[^{q}]*+)*+)({q}?)([^{d}\r\n]*+)"
-        return re.compile(cell.encode() if q else b"(?!)()()()")
+        doubled, end = rf"[^{q}]*+(?:{q}{q}[^{q}]*+)*+", rf"{q}(?![^{d}\r\n])"
+        escaped = rf"(?!{doubled}{end})(?P<escaped>(?:[^{q}\\\r\n]++|\\.)++){end}"
+        cell = rf"{before}(?:{escaped}|(?P<text>{doubled})(?P<closer>{q}?)(?P<rest>[^{d}\r\n]*+))"
+        return re.compile(cell.encode() if q else b"(?!)")
 
     @cached_property
     def blank(self) -> re.Pattern[bytes]:
@@ -57,9 +62,9 @@ class Dialect:
         regular = bool(self._edges.take(opens).all() and self._edges.take(closes).all())
         if not regular:
             cells = list(self._cell.finditer(data))
-            spans = [(cell.start(), cell.end(1) if cell[2] else len(data)) for cell in cells]
+            spans = [(c.start(), len(data) if c["closer"] == b"" else c.end() - 1) for c in cells]
             marks = np.array(spans, np.intp).ravel()
-            regular = not self.padded and not any(cell[3] for cell in cells)
+            regular = not self.padded and all(cell["rest"] == b"" for cell in cells)
         inside = np.searchsorted(marks, ends) & 1
         return (np.flatnonzero(inside == 0) if inside.any() else None), regular
 
@@ -86,7 +91,7 @@ class Dialect:
         delimiter, bare = self.delimiter.encode(), record
         if self.has_quotes(record):
             record = self._cell.sub(self._requoted, record)
-            bare = self._cell.sub(lambda cell: b"x" if cell[1] else b"  ", record)
+            bare = self._cell.sub(lambda cell: b"x" if cell["text"] != b"" else b"  ", record)
         count = bare.count(delimiter) + 1
         if count <= width:
             return record + delimiter * (width - count)
@@ -100,9 +105,12 @@ class Dialect:
 
     def _requoted(self, cell: re.Match[bytes]) -> bytes:
         quote = (self.quote or "").encode()
-        if not cell[3].strip():
-            return quote + cell[1] + quote
-        if b"\n" in cell[1] or b"\r" in cell[1]:
+        if cell["escaped"]:
+            parts = cell["escaped"].split(b"\\\\")
+            return quote + b"\\".join(p.replace(b"\\" + quote, quote * 2) for p in parts) + quote
+        if not cell["rest"].strip():
+            return quote + cell["text"] + quote
+        if b"\n" in cell["text"] or b"\r" in cell["text"]:
             raise ValueError(UNCLOSED)
         return quote + cell[0].replace(quote, quote * 2) + quote  # "Weird" Al: quotes are text
 

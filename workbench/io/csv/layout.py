@@ -21,6 +21,7 @@ from workbench.io.tables.header import ROWS_JUDGED, Naming, Start, extent, is_su
 from workbench.io.tables.readings import kind_of
 
 DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
+MAX_COLUMNS = 100_000
 
 _ROWS_SAMPLED = 500
 _LONGEST_CELL = 100_000  # what the csv module takes without a change to its global limit
@@ -79,9 +80,14 @@ def head_lines(piece: Piece, skip: int) -> tuple[list[bytes], bool]:
     for data, _, _ in lines.whole_lines(lines.utf8_parts(piece, HEAD), Lines(piece.file, 0, 0)):
         found += data.splitlines(keepends=True)
         size += len(data)
-        if size >= HEAD and len(found) > skip + 2 and any(map(bytes.strip, found[skip:])):
+        if size >= HEAD and (skip := max(skip, _first_filled(found, skip))) < len(found) - 2:
             return found, False
     return found, True
+
+
+def _first_filled(raw: Sequence[bytes], start: int) -> int:
+    filled = (index for index in range(start, len(raw)) if raw[index].strip(b" \t\r\n,;|"))
+    return next(filled, len(raw))
 
 
 @lru_cache(maxsize=32)
@@ -90,11 +96,16 @@ def sniff(piece: Piece, delimiter: str | None, quote: str | None, naming: Naming
         raise ReadError(f"{piece.file.name} is not delimited text. wb.read picks the right reader.")
     skip = naming.skip or 0
     raw, whole = head_lines(piece, skip)
-    text = [line.decode(errors="replace") for line in raw]
-    declared = _DECLARATION.fullmatch(text[0]) if text and not skip else None
+    declared = _DECLARATION.fullmatch(raw[0].decode(errors="replace")) if raw and not skip else None
     if declared:
         delimiter, skip = delimiter or declared[1], 1
-    text = text[skip:]
+    if skip < len(raw):
+        skip = _first_filled(raw, skip)
+    text = [line.decode(errors="replace") for line in raw[skip:]]
+    if any(
+        line.count(mark) >= MAX_COLUMNS for line in text[:1] for mark in delimiter or DELIMITERS
+    ):
+        raise ReadError(f"{piece.file.name} has more than the limit of {MAX_COLUMNS:,} columns.")
     delimiter = delimiter or _delimiter(text, quote, naming, piece.file.ending)
     dialect = Dialect(delimiter, quote, _is_padded(text, delimiter, quote))
     if naming.header is None and _has_quoted_names(text, dialect):

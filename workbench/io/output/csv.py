@@ -12,19 +12,21 @@ import numpy as np
 
 from workbench.batch import Batch, Columns, Indices, Values
 from workbench.errors import UsageError, brief
-from workbench.io.output.format import Draft, is_absent
+from workbench.io.files import CODECS, decompressed
+from workbench.io.output.format import Draft
 from workbench.io.output.json import to_json
 from workbench.io.output.lines import Lines, blocks, encoded
 from workbench.io.output.table import columns_of, known_names, require_columns, united
 from workbench.io.tables import notes
 from workbench.io.tables.readings import kind_of
+from workbench.missing import is_missing
 from workbench.plan.functions import Fields
 
 _DELIMITERS = re.compile(r"[,;|\t]")
 
 
 def cell_text(value: Any) -> str:
-    if is_absent(value):
+    if is_missing(value):
         return ""
     if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
         return to_json(value)
@@ -161,7 +163,8 @@ class Csv(Lines):
 
         names = draft.layout
         block = draft.largest_block + len(self.header(names)) + (1 << 16)
-        with self.unpacked(draft.path) as source:
+        with draft.path.open("rb") as file:
+            source = decompressed(file, self.compression) if self.compression in CODECS else file
             for table in csv.open_csv(
                 source,
                 csv.ReadOptions(

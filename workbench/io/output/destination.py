@@ -11,10 +11,8 @@ from itertools import combinations
 from pathlib import Path
 
 from workbench.errors import ResourceError, UsageError, WriteError, brief
-from workbench.io.files import local_path, without_scheme
+from workbench.io.files import CODECS, local_path, without_scheme
 from workbench.plan.nodes import Iterate, Node, Read, upstream
-
-COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
 _ENDING = re.compile(r"\.[a-z][a-z0-9]*")
 _PART = re.compile(r"part-\d{5}(-checkpoint)?\.(txt|csv|jsonl|parquet|xlsx)")
@@ -35,7 +33,7 @@ class Destination:
         self.overwrite = overwrite
         name = Path(self.given.name.lower())
         self.is_folder = text.endswith(("/", os.sep)) or not _ENDING.fullmatch(name.suffix)
-        compressed = not self.is_folder and name.suffix in COMPRESSIONS
+        compressed = not self.is_folder and name.suffix in (*CODECS, ".zip")
         self.compression = name.suffix if compressed else ""
         self.ending = "" if self.is_folder else Path(name.stem if compressed else name).suffix
 
@@ -55,6 +53,8 @@ class Destination:
                         f"{self} is a folder that holds other things, such as {other!r}, so it "
                         "is never replaced. Name a file or a new folder inside it."
                     )
+                if self.path.samefile(os.curdir):
+                    raise WriteError(f"{self} is the current folder. Name a new one inside it.")
             elif not self.path.is_file():
                 raise WriteError(f"{self} is neither a file nor a folder.")
         if not self.overwrite:

@@ -16,14 +16,16 @@ from workbench.batch import Batch
 from workbench.errors import WriteError, brief
 from workbench.io import stamp
 from workbench.io.output.csv import cell_text
-from workbench.io.output.format import Draft, Format, is_absent
+from workbench.io.output.format import Draft, Format
 from workbench.io.output.lines import blocks
 from workbench.io.output.table import columns_of, known_names, require_columns, united
+from workbench.missing import is_missing
 from workbench.plan.functions import Fields
 
 MAX_RECORDS = 1_048_575
 MAX_TEXT = 32_767
 
+_LAST_MOMENT = datetime.max.replace(microsecond=999_000)  # any later would be rounded past the end
 _FORMATS = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
 
 
@@ -38,7 +40,7 @@ def _cell(value: Any) -> Any:
     """The value if a cell can hold it, else its text."""
     if isinstance(value, np.number | np.bool_):
         value = value.item()
-    if is_absent(value):
+    if is_missing(value):
         return None
     if isinstance(value, Decimal) and Decimal(f"{value:.15g}") == value:
         value = float(value)
@@ -48,14 +50,15 @@ def _cell(value: Any) -> Any:
         return value
     if isinstance(value, date | time) and getattr(value, "tzinfo", None) is None:
         if isinstance(value, time):
-            return value
+            return min(value, _LAST_MOMENT.time())
         if value.timetuple()[:2] >= (1900, 3):  # Excel's calendar is wrong before that
-            is_time = isinstance(value, datetime)
-            return datetime.combine(value, value.time()) if is_time else value  # type: ignore[attr-defined]
+            if isinstance(value, datetime):
+                return min(datetime.combine(value, value.time()), _LAST_MOMENT)
+            return value
     try:
         text = cell_text(value)
         text.encode()
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise WriteError(f"Cannot write the value {brief(value)}: {error}") from error
     if len(text) > MAX_TEXT:
         raise WriteError(
@@ -88,7 +91,7 @@ class Excel(Format):
             columns = columns_of(batch)
             values = {name: column.rows() for name, column in columns.items()}
             kinds = {
-                n: {type(v) for v in column if not is_absent(v)} for n, column in values.items()
+                n: {type(v) for v in column if not is_missing(v)} for n, column in values.items()
             }
             letters = {name: set(map(stamp.letter, kinds[name])) for name in kinds}
             draft = Draft(folder / str(len(drafts)), letters, len(batch))

@@ -11,16 +11,9 @@ from typing import Any, ClassVar
 from workbench.batch import Batch
 from workbench.errors import UsageError
 from workbench.io.output.destination import Destination
-from workbench.missing import is_missing
 
-_OWN_ENDINGS = {".parquet": "write_parquet", ".xlsx": "write_excel", ".xls": "write_excel"}
-
-PANDAS_GAPS = ("NaTType", "NAType")
-"""The names of the types of `pandas.NaT` and `pandas.NA`, which a user's function may return."""
-
-
-def is_absent(value: Any) -> bool:
-    return type(value).__name__ in PANDAS_GAPS or is_missing(value)
+_OWN_ENDINGS = dict.fromkeys((".parquet", ".parq", ".pq"), "write_parquet")
+_OWN_ENDINGS |= dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "write_excel")
 
 
 @dataclass

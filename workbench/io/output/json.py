@@ -13,13 +13,14 @@ import msgspec
 import numpy as np
 
 from workbench.batch import Batch
-from workbench.io.output.format import Draft, is_absent
+from workbench.io.output.format import Draft
 from workbench.io.output.lines import Lines, blocks, encoded
+from workbench.missing import is_missing
 
 
 def _plain(value: Any) -> Any:
     """The plain form of a value that msgspec does not know."""
-    if is_absent(value):
+    if is_missing(value):
         return None
     if isinstance(value, np.generic | np.ndarray):
         if value.dtype.kind == "M":  # in nanoseconds, a time would be listed as an integer

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from workbench.batch import Batch
 from workbench.errors import WriteError, brief
+from workbench.io.files import CODECS
 from workbench.io.output.format import Draft, Format
 
 BLOCK_RECORDS = 16_384
@@ -52,25 +53,19 @@ class Lines(Format):
         self.compression = compression
 
     def pack(self, data: bytes) -> bytes:
-        match self.compression:
-            case ".gz":
+        match CODECS.get(self.compression):
+            case "gzip":
                 return gzip.compress(data, compresslevel=4, mtime=0)
-            case ".bz2":
+            case "bz2":
                 return bz2.compress(data)
-            case ".xz":
+            case "xz":
                 return lzma.compress(data, preset=2)
-            case ".zst":
-                import zstandard
+            case "zstd":
+                import pyarrow as pa
 
-                return zstandard.compress(data)
+                packed: bytes = pa.compress(data, "zstd", asbytes=True)
+                return packed
         return data
-
-    def unpacked(self, path: Path) -> Any:
-        """A draft opened for reading."""
-        import fsspec.compression
-
-        codec = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd"}.get(self.compression)
-        return _closing(path, fsspec.compression.compr[codec])
 
     @contextmanager
     def create(self, path: Path) -> Iterator[IO[bytes]]:
@@ -112,9 +107,3 @@ class Lines(Format):
         with draft.path.open("rb") as source:
             source.seek(draft.header_bytes)
             shutil.copyfileobj(source, file, 1 << 20)
-
-
-@contextmanager
-def _closing(path: Path, decompress: Callable[..., Any]) -> Iterator[Any]:
-    with path.open("rb") as raw, decompress(raw, mode="rb") as file:
-        yield file

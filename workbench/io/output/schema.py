@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from itertools import chain
 from numbers import Real
@@ -15,12 +15,17 @@ import numpy as np
 import pyarrow as pa
 
 from workbench.batch import Batch, Numbers
-from workbench.batch.arrow import ArrowValues, to_arrow
+from workbench.batch.arrow import ArrowValues, masked, strings, to_arrow
+from workbench.batch.layouts import Mask
 from workbench.errors import WorkbenchError, WriteError
-from workbench.io.output.format import PANDAS_GAPS, is_absent
 from workbench.io.output.table import columns_of, united
+from workbench.missing import is_missing
 from workbench.plan.records import as_dict
 
+MAX_DEPTH = 48
+"""Arrow reads a schema of 100 levels, and a list takes two."""
+
+_EPOCH_DAY = date(1970, 1, 1).toordinal()
 _FAMILIES: dict[str, Any] = {
     "true or false": bool | np.bool_,
     "numbers": Real,
@@ -41,9 +46,10 @@ def refusing(field: str | None) -> Iterator[None]:
         raise
     except (pa.ArrowException, TypeError, ValueError, OverflowError, RecursionError) as error:
         what = "these records" if field is None else f"the field {field!r}"
+        why = "an integer needs more than 64 bits" if isinstance(error, OverflowError) else error
         raise WriteError(
-            f"Parquet cannot hold {what}: {error}. A column has one type, and integers have 64 "
-            "bits. Convert the values with assign or map, or use write_json."
+            f"Parquet cannot hold {what}: {why}. A column has one type. "
+            "Convert the values with assign or map, or use write_json."
         ) from error
 
 
@@ -53,15 +59,17 @@ def _family(kind: type) -> str:
     return next((f for f, kinds in _FAMILIES.items() if issubclass(kind, kinds)), kind.__name__)
 
 
-def _array(values: list[Any]) -> Any:
+def _array(values: list[Any], depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise RecursionError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
     kinds = set(map(type, values)) - {type(None)}
     families = set(map(_family, kinds))
-    # NaN is a missing value in any column.
-    if (len(families) > 1 and "numbers" in families) or any(
-        kind.__name__ in PANDAS_GAPS for kind in kinds
+    if len(families) > 1 or any(
+        kind.__name__ in ("NaTType", "NAType", "Decimal") for kind in kinds
     ):
-        values = [None if is_absent(value) else value for value in values]
-        families = {_family(kind) for kind in set(map(type, values)) - {type(None)}}
+        values = [None if is_missing(value) else value for value in values]
+        kinds = set(map(type, values)) - {type(None)}
+        families = set(map(_family, kinds))
     if len(families) > 1:
         raise TypeError(f"it mixes {' and '.join(sorted(families))}")
     if families == {"dicts"}:
@@ -71,20 +79,54 @@ def _array(values: list[Any]) -> Any:
             raise TypeError("it has a dict whose keys are not text")
         if not names:  # Parquet has no empty struct
             return pa.nulls(len(values))
-        parts = [_array([row.get(name) for row in rows]) for name in names]
-        return pa.StructArray.from_arrays(parts, names, mask=pa.array([v is None for v in values]))
+        parts = [_array([row.get(name) for row in rows], depth + 1) for name in names]
+        return pa.StructArray.from_arrays(parts, names, mask=_flags(_gaps(values)))
     if families == {"lists"}:
         lists = [() if value is None else value for value in values]
-        offsets = pa.array(np.cumsum([0, *map(len, lists)]), pa.int32())
-        items = _array(list(chain.from_iterable(lists)))
-        return pa.ListArray.from_arrays(offsets, items, mask=pa.array([v is None for v in values]))
+        offsets = to_arrow(np.cumsum([0, *map(len, lists)])).cast(pa.int32())
+        items = _array(list(chain.from_iterable(lists)), depth + 1)
+        return pa.ListArray.from_arrays(offsets, items, mask=_flags(_gaps(values)))
     if families == {"times"}:
         zoned = {value.tzinfo is not None for value in values if value is not None}
         if len(zoned) > 1:
             raise TypeError("it mixes times with and without a time zone")
+        zone = UTC if True in zoned else None
+        if kinds == {datetime}:
+            epoch, step = datetime(1970, 1, 1, tzinfo=zone), timedelta(microseconds=1)
+            steps = [value and (value - epoch) // step for value in values]
+            return _numbers(steps, np.int64).view(pa.timestamp("us", zone and "UTC"))
         unit = "ns" if any(getattr(value, "nanosecond", 0) for value in values) else "us"
-        return pa.array(values, pa.timestamp(unit, "UTC" if True in zoned else None))
+        return pa.array(values, pa.timestamp(unit, zone and "UTC"))
+    return _scalars(values, kinds)
+
+
+def _scalars(values: list[Any], kinds: set[type]) -> Any:
+    """The usual types are put into buffers by hand, because `pa.array` imports pandas."""
+    if not kinds:
+        return pa.nulls(len(values))
+    if kinds == {str}:
+        return strings(values)
+    if kinds == {date}:
+        days = [value and value.toordinal() - _EPOCH_DAY for value in values]
+        return _numbers(days, np.int32).view(pa.date32())
+    if kinds in ({int}, {bool}):
+        return _numbers(values, np.int64).cast(pa.int64() if int in kinds else pa.bool_())
+    if kinds <= {int, float} and all(abs(v) <= 2**53 for v in values if type(v) is int):
+        return _numbers(values, np.float64)
     return pa.array(values)
+
+
+def _gaps(values: list[Any]) -> Mask:
+    return np.array([value is None for value in values], np.bool_)
+
+
+def _flags(mask: Mask) -> Any:
+    return to_arrow(mask.view(np.int8)).cast(pa.bool_())
+
+
+def _numbers(values: list[Any], dtype: type) -> Any:
+    filled = [0 if value is None else value for value in values]
+    return masked(to_arrow(np.array(filled, dtype)), _gaps(values))
 
 
 def _column(column: Batch) -> Any:
