@@ -146,6 +146,7 @@ class Lab:
     @contextmanager
     def unanswered(self):
         """Nothing from the kernel reaches the page until the block ends."""
+        expect(self.page.locator("[data-unanswered]")).to_have_count(0)
         self.page.evaluate("kernelLine.hold()")
         try:
             yield

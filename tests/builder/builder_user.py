@@ -43,7 +43,7 @@ class User:
     def text(self):
         return plain(self.markup)
 
-    def press(self, label, wait=True):
+    def press(self, label, wait=True, times=1):
         """Press the first button with this label, or with a first line that is."""
         for widget in self.shown():
             if isinstance(widget, widgets.Button) and widget.description == label:
@@ -58,7 +58,8 @@ class User:
                 names += map(html.unescape, re.findall(r'aria-label="([^"]*)"', attributes))
                 action = re.search(r'data-action="([^"]*)"', attributes)
                 if label in names and action and "disabled=" not in attributes:
-                    widget.press(*json.loads(html.unescape(action[1])))
+                    for _ in range(times):
+                        widget.press(*json.loads(html.unescape(action[1])))
                     return wait and self.wait()
         raise AssertionError(f"No button {label!r} in: {self.text}")
 

@@ -265,3 +265,46 @@ def test_the_first_static_form_holds_no_path(open_builder, tmp_path, monkeypatch
     monkeypatch.setattr("IPython.display.display", lambda bundle, **_: shown.append(bundle))
     user.builder._ipython_display_()
     assert "map(" in shown[1]["text/html"] and str(tmp_path) not in str(shown)
+
+
+def test_a_stray_word_that_made_a_column_text_is_named_and_set_aside(open_builder, tmp_path):
+    (tmp_path / "rows.csv").write_text("id;price\n" + "7;1,5\n" * 3000 + "8;pending\n")
+    user = open_builder(wb.read_csv("rows.csv").aggregate(total=agg.sum("price")))
+    user.press("Run")
+    user.press("Result")
+    user.press("See the error")
+    assert "price was read as text, because of 'pending'" in user.text
+    user.press("Read price as numbers")
+    assert "line 3002" in user.text
+    user.press("Trap bad records")
+    assert user.rows("Result") == [["4500.0"]] and "1 record set aside" in user.text
+
+
+@pytest.mark.parametrize(
+    ("before", "twice"),
+    [
+        ([], "Remove step"),
+        (["Add step"], "Limit"),
+        (["Filter", "record"], "Sort up"),
+        (["From records", "Change source", "Variable"], "chain"),
+    ],
+)
+def test_a_double_click_acts_once(open_builder, before, twice):
+    once, double = (open_builder(numbers(), chain=numbers()) for _ in range(2))
+    for label in before:
+        once.press(label)
+        double.press(label)
+    once.press(twice)
+    double.press(twice, times=2)
+    assert double.methods == once.methods and double.session.message is None
+
+
+def test_a_save_waits_for_the_sort_before_it_and_none_is_lost(open_builder):
+    user = open_builder(wb.from_records({"n": -n} for n in range(20_000)))
+    user.press("Run")
+    with user.session.lock:
+        for label in ("n", "CSV", "Parquet", "JSON Lines"):
+            user.press(label, wait=False)
+    user.wait()
+    for ending in ("csv", "parquet", "jsonl"):
+        assert wb.read(f"result.{ending}").take(1) == [{"n": -19_999}]

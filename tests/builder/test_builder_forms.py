@@ -1,5 +1,7 @@
 """Every step can be made by filling in its form, and gives what its code gives."""
 
+from datetime import date
+
 import pytest
 
 import workbench as wb
@@ -229,3 +231,32 @@ def test_a_half_filled_form_prompts_and_shows_no_error(open_builder):
     user.fill("Quantile", "0.5")
     user.add("Add fields", {"Expression": "quantile_score + 1"})
     assert user.collect() == [{"quantile_score": 4.0, "new": 5.0}]
+
+
+@pytest.mark.parametrize(
+    ("field", "title", "made", "values"),
+    [
+        ("the town", "Trim and lower-case", "the town", ["oslo", None]),
+        ("the town", "Fill missing", "the town", [" OSLO ", "unknown"]),
+        ("size", "Fill missing", "size", [2.5, 0]),
+        ("price", "Read as a number", "price", [1234.5, None]),
+        ("day", "Add its month", "day month", ["2024-03", None]),
+    ],
+)
+def test_a_column_suggests_ways_to_clean_it(open_builder, field, title, made, values):
+    record = {"the town": " OSLO ", "price": "$1,234.50", "day": date(2024, 3, 9)}
+    user = open_builder(
+        wb.from_records([record | {"size": 2.5}, dict.fromkeys(record) | {"size": float("nan")}])
+    )
+    user.press(field)
+    user.press(title)
+    assert [record[made] for record in user.collect()] == values
+
+
+def test_a_list_with_no_choice_made_says_so(open_builder, tmp_path):
+    (tmp_path / "rows.csv").write_text("n\n1\n")
+    user = open_builder(wb.read_csv("rows.csv"))
+    user.press("More options")
+    assert user.box("Header").label == "automatic"
+    user.add("Aggregate all")
+    assert user.box("Aggregator").label == "choose…"

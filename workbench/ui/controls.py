@@ -134,12 +134,13 @@ def _is_wide(entry: Entry) -> bool:
 class Choice(Control):
     def __init__(self, entry: Entry, value: Any, context: Context) -> None:
         self._default = entry.default
-        options = [(str(choice), choice) for choice in entry.choices]
+        words = {True: "yes", False: "no"}
+        options = [(words.get(choice, str(choice)), choice) for choice in entry.choices]
         if entry.default is None:
             options.insert(0, ("automatic", None))
         chosen = entry.default if value is None else value
         self.widget = control(widgets.Dropdown, entry.label, "wb-short", options=options)
-        self.widget.value = chosen
+        self.widget.index = [choice for _, choice in options].index(chosen)
         context.watch(self.widget)
 
     def value(self) -> Any:

@@ -207,6 +207,8 @@ class Editor:
         groups: list[tuple[str, list[str], str | None]] = [("Fields", fields, None)]
         if "right_on" in self._controls and self._right:
             groups.append(("Its fields", list(self._right[1]), "right"))
+            if "on" not in self._session.state.step.arguments:
+                groups.insert(0, ("In both", [f for f in fields if f in self._right[1]], None))
         return html.join(
             div(
                 "wb-line wb-chips",
@@ -255,9 +257,11 @@ class Editor:
                 div("wb-line", span("wb-grow", f"The chain stops earlier, at {title}."), go),
             )
         elif not isinstance(problem.error, Unfinished):
-            offered = (button(("fix", fix.title), fix.title) for fix in fixes(state, problem))
-            parts = _explained(problem.error)
-            yield div("wb-notice wb-error", *parts, div("wb-line", *offered), role="alert")
+            offered = list(fixes(state, problem))
+            reasons = (div("", fix.reason) for fix in offered if fix.reason)
+            ways = div("wb-line", *(button(("fix", fix.title), fix.title) for fix in offered))
+            parts = *_explained(problem.error), *reasons, ways if offered else ""
+            yield div("wb-notice wb-error", *parts, role="alert")
 
     def _fix(self, title: str) -> None:
         session, problem = self._session, self._session.problem

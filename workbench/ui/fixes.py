@@ -5,19 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from workbench.errors import RecordError, UnknownFieldError
+from workbench.plan.nodes import Read
 from workbench.ui.building import Problem
 from workbench.ui.catalog import form_of
 from workbench.ui.columns import quoted
 from workbench.ui.state import State
-from workbench.ui.steps import Step, make
+from workbench.ui.steps import Step, leaves, make
 
 
 class Fix(NamedTuple):
     title: str
     apply: Callable[[], None]
+    reason: str = ""
 
 
 def fixes(state: State, problem: Problem) -> Iterator[Fix]:
@@ -35,9 +38,28 @@ def fixes(state: State, problem: Problem) -> Iterator[Fix]:
             drop = make("Pipe.drop_missing", *error.missing_fields)
             title = f"Drop the records missing {' or '.join(error.missing_fields)}"
             yield Fix(title, lambda: state.insert(start, drop, select=index + 1))
+        if index:
+            yield from _as_numbers(state, step, error.record)
         if "on_error" in step.parameters:
             trapping = step.with_argument("on_error", "trap")
             yield Fix("Trap bad records", lambda: state.put(index, trapping))
+
+
+def _as_numbers(state: State, step: Step, record: object) -> Iterator[Fix]:
+    """One stray word makes a file's column text, and then a step fails on a blameless record."""
+    link = state.built.links[0]
+    source, node = link.step, link.result.node
+    if not (isinstance(record, dict) and isinstance(node, Read) and "types" in source.parameters):
+        return
+    types, decided = link.result.call.kwargs.get("types") or {}, dict(node.source.decisions())
+    texts = [value for value in leaves(step) if isinstance(value, str)]
+    for name, value in record.items():
+        why = decided.get(f"column {name}", "").partition(" (see ")[0]
+        numeric = isinstance(value, str) and re.fullmatch(r"[-+]?[\d., ]+", value)
+        if numeric and why.startswith("text, because") and any(name in text for text in texts):
+            typed = source.with_argument("types", {**types, name: float})
+            reason = f"{name} was read as {why}."
+            yield Fix(f"Read {name} as numbers", partial(state.put, 0, typed), reason)
 
 
 def _renaming(step: Step, old: str, new: str) -> Step:

@@ -55,10 +55,16 @@ function connect(model, root) {
   let wanted = null; // the control that should get the focus once it is on the page
   let lastClick = null;
 
-  const send = (...message) => (model.send([page, ++sent, ...message]), sent);
   const press = (...message) => (lastPress = send(...message));
   const find = (selector) => [...root.querySelectorAll(selector)].find(visible);
+  const seeking = () => wanted && !wanted.overdue;
   const controlAt = (address) => `.${CSS.escape(address)} :is(${CONTROLS})`;
+
+  function send(...message) {
+    model.send([page, ++sent, ...message]);
+    root.toggleAttribute("data-unanswered", true);
+    return sent;
+  }
 
   function report(control) {
     const number = send("edit", addressOf(control), valueOf(control));
@@ -110,7 +116,7 @@ function connect(model, root) {
   function catchUp() {
     if (focused && visible(root) && !visible(focused)) rescueFocus();
     if (wanted && answered === sent) giveFocus();
-    while (!wanted && !replaying && answered >= (ahead[0]?.isLetter ? lastPress : sent)) {
+    while (!seeking() && !replaying && answered >= (ahead[0]?.isLetter ? lastPress : sent)) {
       if (!ahead.length) break;
       replaying = true;
       try {
@@ -129,9 +135,10 @@ function connect(model, root) {
     commit(lost);
     if (![lost, document.body].includes(document.activeElement)) return;
     root.focus({ preventScroll: true });
-    if (lost.matches(".wb-run")) wanted ??= { selector: ".wb-run" };
+    if (seeking()) return;
+    if (lost.matches(".wb-run")) wanted = { selector: ".wb-run" };
     else if (addressOf(lost)) {
-      wanted ??= { selector: controlAt(addressOf(lost)), caret: lost.selectionStart };
+      wanted = { selector: controlAt(addressOf(lost)), caret: lost.selectionStart };
     }
   }
 
@@ -139,15 +146,16 @@ function connect(model, root) {
     const active = document.activeElement;
     const inAnotherBox = active.matches(CONTROLS) && visible(active) && !ahead.length;
     const control = find(wanted.selector);
-    if (inAnotherBox || !root.contains(active)) wanted = null;
+    const movedOn = wanted.overdue ? active !== root : inAnotherBox || !root.contains(active);
+    if (movedOn) wanted = null;
     else if (control) {
       const caret = wanted.caret ?? control.value.length;
       wanted = null;
       control.focus({ preventScroll: true });
       if (control.matches(BOXES)) control.setSelectionRange(caret, caret);
     } else {
-      const sought = wanted;
-      sought.timer ??= setTimeout(() => wanted === sought && ((wanted = null), catchUp()), 500);
+      const sought = wanted; // it may never come, so keys do not wait long for it
+      sought.timer ??= setTimeout(() => ((sought.overdue = true), catchUp()), 500);
     }
   }
 
@@ -156,7 +164,7 @@ function connect(model, root) {
     const command = shortcut(event);
     const plain = !event.ctrlKey && !event.metaKey && !event.isComposing;
     const isLetter = plain && ([...key].length === 1 || key === "Backspace");
-    const early = (answered < lastPress || wanted) && !target.matches(CONTROLS);
+    const early = (answered < lastPress || seeking()) && !target.matches(CONTROLS);
     if (command) {
       const act = () => (commit(document.activeElement), press(command));
       ahead.length ? wait(act) : act();

@@ -121,8 +121,9 @@ class Computed(Control):
             options.insert(0, ("choose…", None))
         label = "Aggregator" if entry.kind == "aggregator" else "Compute"
         self._list = control(widgets.Dropdown, label + number, "wb-short", options=options)
-        if isinstance(value, Step):
-            self._list.value = value.name
+        # By index, since ipywidgets takes a value of None for no choice, and shows a blank.
+        names = [name for _, name in options]
+        self._list.index = names.index(value.name) if isinstance(value, Step) else 0
         self._inputs = classed(widgets.Box(), "wb-row wb-grow")
         pickable = entry.kind in ("aggregator", "computed")
         self.widget = classed(widgets.Box([self._list, self._inputs]), "wb-row wb-grow")
@@ -200,8 +201,8 @@ def _default_name(value: Any) -> str:
     if not isinstance(value, Step):
         return ""
     of = value.arguments.get("of")
-    named = isinstance(of, str) and re.fullmatch(r"[\w ]+", of) and of != "_"
-    return f"{value.method}_{str(of).replace(' ', '_')}" if named else value.method
+    named = isinstance(of, str) and re.fullmatch(r"[\w ()%$€£.]+", of) and of != "_"
+    return "_".join([value.method, *re.findall(r"\w+", str(of) if named else "")])
 
 
 def control_for(entry: Entry, value: Any, context: Context, made: Sequence[Control]) -> Control:

@@ -246,6 +246,8 @@ class Sources:
             element("button", "Upload…", css="wb-button", type="button", data_upload=True),
         )
         yield div("wb-tiles wb-limited wb-files", *map(_entry, paths))
+        if not paths:
+            yield html.note("This folder is empty.")
         if len(paths) == inputs.MAX_LISTED:
             yield html.note(f"The first {len(paths)} entries. Type a name or a pattern above.")
 

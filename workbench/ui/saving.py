@@ -19,7 +19,7 @@ from workbench.plan.codegen.script import Script
 from workbench.ui.building import Built
 from workbench.ui.steps import Code, Step, Steps, make, parameters_of, steps_of
 
-_HEADING = "# Left out of the chain. The builder puts these steps back when it opens this code."
+_HEADING = "# Left out here, and put back when the builder opens this code:"
 _LEFT_OUT = re.compile(r"^# step (\d+), (off|not reached): (.*)", re.MULTILINE)
 _VARIABLE = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![.\w])(@?)([^\W\d]\w*)""")
 
@@ -63,7 +63,7 @@ def _step_code(step: Step, script: Script, variables: Mapping[str, Any]) -> str:
         if isinstance(value, Step):
             return _step_code(value, script, scope)
         if isinstance(value, str):
-            return repr(defined(value, "@", scope))
+            return str(script.code(defined(value, "@", scope)))
         if isinstance(value, Code):
             text = value.text.strip()
             text = defined(text, "", {name for name in _free_names(text) if name in scope})

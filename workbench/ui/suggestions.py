@@ -30,8 +30,25 @@ def suggestions(column: Column, found: Profile) -> dict[str, Steps]:
     if found.type == "text":
         offers["Split into words"] = (make("Pipe.flat_map", f"words({term})"),)
     if column.kind == "field" and isinstance(column.key, str):
+        offers |= _cleaning(column.key, term, found)
         if found.type == "list":
             offers["Explode"] = (make("Pipe.explode", name),)
         offers["Rename"] = (make("Pipe.rename", {name: name}),)
         offers["Drop field"] = (make("Pipe.drop", name),)
     return offers
+
+
+def _cleaning(name: str, term: str, found: Profile) -> dict[str, Steps]:
+    """Steps that rewrite one field, or derive one from it. Each allows for missing values."""
+    made: dict[str, tuple[str, str]] = {}
+    if found.type == "text":
+        made["Trim and lower-case"] = name, f"{term} and {term}.strip().lower()"
+        made["Read as a number"] = name, f"number({term})"
+    if found.type in ("date", "datetime"):
+        made["Add its month"] = f"{name} month", f"{term} and {term}.strftime('%Y-%m')"
+    if found.missing and (found.numeric or found.type == "text"):
+        made["Fill missing"] = (
+            name,
+            f"number({term}) or 0" if found.numeric else f"{term} or 'unknown'",
+        )
+    return {title: (Step("Pipe.assign", {"computed": (pair,)}),) for title, pair in made.items()}

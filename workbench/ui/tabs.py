@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.engine.options import Progress
+from workbench.ui.catalog import form_of
 from workbench.ui.insight_tabs import CodeTab, CompareTab, TraceTab
 from workbench.ui.panel import button, div, element, span
 from workbench.ui.preview_tab import PreviewTab
@@ -38,7 +39,7 @@ class Tabs:
         }
         self._pages: dict[str, Any] = {}
         self._bar = session.panel(tab=self._turn_to)
-        self._notice = session.panel(run=session.run)
+        self._notice = session.panel(run=session.run, select=session.on_step(session.show_step))
         self._page = stack(self._notice, *screens, css="wb-page")
         self.widget = stack(self._bar, self._page, css="wb-tabs")
 
@@ -88,12 +89,17 @@ class Tabs:
         )
 
     def _state_of_run(self, name: str, outdated: bool) -> Html:
-        runner = self._session.runner
+        runner, state = self._session.runner, self._session.state
+        if problem := runner.problem(state.built):
+            step = state.steps[problem.at]
+            words = span("wb-grow", f"The last run failed at {form_of(step.name).title}.")
+            see = button(("select", step.identity), "See the error")
+            return div("wb-notice wb-error", div("wb-line", words, see), role="status")
         if runner.outcome and not outdated:
             return Html()
-        words = "Out of date: the chain has changed since this run." if outdated else None
+        said = "Out of date: the chain has changed since this run." if outdated else None
         line = div(
-            "wb-line", span("wb-grow", words or _AFTER_A_RUN[name]), button(("run",), "Run now")
+            "wb-line", span("wb-grow", said or _AFTER_A_RUN[name]), button(("run",), "Run now")
         )
         return div("wb-notice" + " wb-caution" * outdated, line, role="status")
 
