@@ -75,6 +75,14 @@ def test_the_footer_of_a_large_file(form, save, scan):
     assert said(pipe)["not records"].startswith("'Total, 60000', '© Ann'")
 
 
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_any_words_that_stand_apart_below_numbers(kind, save, scan):
+    text = "id,n\n1,2\n\nAll in thousands\n\nAsk Ann\n"
+    pipe = wb.read(save(text) if kind == "csv" else as_sheet(text))
+    assert scan(pipe).records == [{"id": 1, "n": 2}]
+    assert said(pipe)["not records"] == "'All in thousands', 'Ask Ann' (see skip_notes=)"
+
+
 def test_each_of_many_files_has_its_own_total(save, scan):
     for n in range(1, 15):
         save(f"town,n\nOslo,{n}\nRome,{n}\nTotal,{2 * n}\n", f"d/{n}.csv")
@@ -92,6 +100,7 @@ def test_each_of_many_files_has_its_own_total(save, scan):
         "name,n\nAnn,unknown\nBob,3\n",
         "size,n\nm,\nl,3\n",
         "id,n\n1,1\n2,2\nnot known,3\n",
+        "id,n\n1,1\n2,2\na damaged line\n",
         'id,text\n1,x\n2,"see\nSource: Ann"\n',
         '"0","1"\n0,1\n0,1\n',
     ],

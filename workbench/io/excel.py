@@ -179,11 +179,12 @@ def _notes(
         repeated = set(map(tuple, above))
         found = {index for index in used if tuple(rows[index]) in repeated}
     kept = [index for index in used if index not in found]
-    last = _texts([rows[index] for index in kept[-notes.LONGEST_FOOTER :]])
-    if last and notes.may_be_footer(last[-1]):
+    if kept and notes.may_be_footer(_texts([rows[kept[-1]]])[0]):
+        stop = kept[-1] + 1
+        last = _texts(rows[max(kept[0], stop - notes.LONGEST_FOOTER) : stop])
         table = _texts([rows[index] for index in kept])
         count = notes.footer(last, table, True, bool(naming.skip_notes), file)
-        found.update(kept[len(kept) - count :])
+        found.update(range(stop - count, stop))
     return found
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from workbench.io import lines
 from workbench.io.csv.dialect import Dialect
@@ -33,23 +33,20 @@ def may_end(data: bytes, layout: Layout) -> bool:
     return bool(suspects(last, layout))
 
 
-def suspects(last: Sequence[bytes], layout: Layout) -> dict[bytes, list[str]]:
-    """Those of the last lines that may stand below the table, and their cells."""
-    return dict(reversed(list(_from_the_end(last, layout)))) if len(layout.names) > 1 else {}
-
-
-def _from_the_end(last: Sequence[bytes], layout: Layout) -> Iterator[tuple[bytes, list[str]]]:
-    dialect, count = layout.dialect, 0
-    for line in reversed(last):
+def suspects(last: Sequence[bytes], layout: Layout) -> list[tuple[bytes, list[str]]]:
+    """The last lines and their cells, as far up as they may stand below the table."""
+    dialect, found = layout.dialect, list[tuple[bytes, list[str]]]()
+    for line in reversed(last if len(layout.names) > 1 else ()):
         line = line.rstrip(b"\r\n")
         if dialect.blank.fullmatch(line):
+            found += [(b"", [""])] * bool(found)
             continue
-        if len(line) > _TAIL or _ends_a_cell(line, dialect) or layout.marks_a_record(line):
-            return
-        row = cells(line, dialect)
-        if (count := count + 1) > notes.LONGEST_FOOTER or not notes.may_be_footer(row):
-            return
-        yield line, row
+        if len(found) > notes.LONGEST_FOOTER or len(line) > _TAIL or _ends_a_cell(line, dialect):
+            break
+        if layout.marks_a_record(line) or not notes.may_be_footer(row := cells(line, dialect)):
+            break
+        found.append((line, row))
+    return found[::-1]
 
 
 def _ends_a_cell(line: bytes, dialect: Dialect) -> bool:

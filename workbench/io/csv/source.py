@@ -122,9 +122,9 @@ class CsvFiles(TextSource):
             last = footer.last_lines(self.whole(file))
         if not (suspects := footer.suspects(last, head.layout)):
             return head
-        head, rows = head if head.rows else look(), list(suspects.values())
+        head, rows = head if head.rows else look(), [row for _, row in suspects]
         count = notes.footer(rows, head.rows, head.whole, bool(self.naming.skip_notes), file.name)
-        below = dict(list(suspects.items())[len(rows) - count :])
+        below = {line: row for line, row in suspects[len(rows) - count :] if line}
         return without(head, below)._replace(notes=[*head.notes, *below.values()])
 
     def _head(self, file: File, has_header: bool, known: tuple[str, ...]) -> Head:

@@ -68,15 +68,20 @@ def may_be_footer(row: Row) -> bool:
 def footer(last: Sequence[Row], first: Sequence[Row], whole: bool, eager: bool, file: str) -> int:
     """How many of the `last` rows stand below the table. The `first` rows may be its `whole`.
 
-    A total that the records do not bear out is refused, unless `eager`.
+    Empty rows count among the `last`. A total that the records do not bear out is refused,
+    unless `eager`.
     """
-    rows = list(takewhile(may_be_footer, reversed(last)))[::-1]
+    rows = list(takewhile(lambda row: not any(row) or may_be_footer(row), reversed(last)))[::-1]
     above = [row for row in first if row not in rows] if rows else []
     for place, row in enumerate(rows if above else ()):
         index, label = _label(row)
-        if not _is_total(row):
+        if not label:
+            continue
+        if _NOTE.match(label):
             alone = not any(row[1:]) and all(any(other[1:]) for other in above)
-            found = _is_typed(above, 0) or (alone and bool(_NOTE.match(label)))
+            found = alone or _is_typed(above, 0)
+        elif not _is_total(row):  # with no gap above it, it may be a damaged record
+            found = place > 0 and not any(rows[place - 1]) and _is_typed(above, 0)
         elif sum(_label(other)[1] == label for other in (*above, *rows)) > 1:
             found = False  # one category among others
         else:
@@ -115,7 +120,7 @@ def _adds_up(row: Row, above: Sequence[Row], whole: bool) -> bool | None:
 
 def describe(rows: Sequence[Row]) -> list[tuple[str, str]]:
     """The decision to leave these rows out."""
-    texts = list(dict.fromkeys(", ".join(filter(None, row)) for row in rows))
+    texts = list(dict.fromkeys(", ".join(filter(None, row)) for row in rows if any(row)))
     if not texts:
         return []
     more = f" and {len(texts) - 3} more" * (len(texts) > 3)
