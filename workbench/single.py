@@ -9,7 +9,7 @@ import copy
 import dataclasses
 import threading
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -21,9 +21,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench import errors
+from workbench.agg.structural import Together
 from workbench.errors import Location, RecordError, UsageError, WorkbenchError
 from workbench.keys import canonical, has_missing_part, key_hash
 from workbench.plan import nodes, sampling
+from workbench.plan.aggregator import Fold
 from workbench.plan.functions import Function
 from workbench.plan.nodes import Node, upstream
 from workbench.plan.ordering import sort_key
@@ -32,10 +34,11 @@ from workbench.plan.reshaping import converted, items_of, kind_of
 from workbench.plan.settling import fitted, names_of
 from workbench.plan.source import Misfit, Origin
 
-__all__ = ["Machine", "cancellable", "check_cancelled", "evaluate", "fitted"]
+__all__ = ["Machine", "cancellable", "check_cancelled", "evaluate"]
 
 Place: TypeAlias = tuple[Origin, int] | None
 
+_BETWEEN_CHECKS = 16
 _cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
 
 
@@ -72,9 +75,14 @@ class _Stream:
 
     def placed(self) -> Iterable[tuple[Any, Place]]:
         pairs = zip(self.records, self.places or repeat(None), strict=False)
-        while some := list(islice(pairs, 16)):
+        while some := list(islice(pairs, _BETWEEN_CHECKS)):
             check_cancelled()
             yield from some
+
+    def failure_at(self, node: Node, index: int, error: Exception) -> RecordError:
+        return _failure(
+            node, self.records[index], error, self.places[index] if self.places else None
+        )
 
     def whole(self) -> list[Any]:
         if self.failure:
@@ -278,24 +286,32 @@ def _sample(out: _Stream, node: nodes.Sample, given: _Stream) -> None:
     out.failure = given.failure
 
 
+def _each(node: Node, function: Callable[[Any], Any], given: _Stream) -> list[Any]:
+    results: list[Any] = []
+    for start in range(0, len(given.whole()), _BETWEEN_CHECKS):
+        check_cancelled()
+        try:
+            for record in given.records[start : start + _BETWEEN_CHECKS]:
+                results.append(function(record))
+        except Exception as error:
+            raise given.failure_at(node, len(results), error) from error
+    return results
+
+
 def _keys(node: Node, key: Function, given: _Stream) -> list[Any]:
     """Each record's key, refused unless every process would agree on it."""
     given.whole()
     key = given.fit(node, key)
-    keys: list[Any] = []
     sound: set[Any] = set()
-    for record, place in given.placed():
-        try:
-            found = key(record)
-            if type(found) is not str:
-                found = canonical(found)
-                if not _is_in(found, sound):
-                    key_hash(found)
-                    sound.add(found)
-        except Exception as error:
-            raise _failure(node, record, error, place) from error
-        keys.append(found)
-    return keys
+
+    def checked(record: Any) -> Any:
+        found = key(record)
+        if type(found) is not str and not _is_in(found := canonical(found), sound):
+            key_hash(found)
+            sound.add(found)
+        return found
+
+    return _each(node, checked, given)
 
 
 def _is_in(key: Any, keys: set[Any]) -> bool:
@@ -306,23 +322,36 @@ def _is_in(key: Any, keys: set[Any]) -> bool:
 
 
 def _aggregate(node: nodes.Aggregate, given: _Stream) -> list[Any]:
-    aggregator = node.aggregator
     keys = _keys(node, node.key, given) if node.key else [None] * len(given.whole())
-    value = given.fit(node, node.value)
-    states: dict[Any, Any] = {}
-    for key, (record, place) in zip(keys, given.placed(), strict=True):
+    values = _each(node, given.fit(node, node.value), given)
+    groups: dict[Any, list[int]] = defaultdict(list) if node.key else {None: []}
+    for index, key in enumerate(keys):
+        groups[key].append(index)
+
+    def result(fold: Fold, key: Any, own: Sequence[Any]) -> Any:
+        if type(fold) is Together:
+            parts = enumerate(fold.parts.items())
+            return {name: result(part, key, [v[i] for v in own]) for i, (name, part) in parts}
+        index = None
         try:
-            state = states[key] if key in states else aggregator.zero()
-            states[key] = aggregator.add(state, value(record))
+            state, add = fold.zero(), fold.add
+            for turn, (index, value) in enumerate(zip(groups[key], own, strict=True)):  # noqa: B007
+                if not turn % _BETWEEN_CHECKS:
+                    check_cancelled()
+                state = add(state, value)
+            index = None
+            return fold.present(state)
+        except errors.Cancelled:
+            raise
         except Exception as error:
-            raise _failure(node, record, error, place) from error
-    results = []
-    for key in states if node.key else [None]:
-        check_cancelled()
-        try:
-            results.append((key, aggregator.present(states[key] if states else aggregator.zero())))
-        except Exception as error:
-            raise _failure(node, key, error) from error
+            if index is None:
+                raise _failure(node, key, error) from error
+            raise given.failure_at(node, index, error) from error
+
+    results = [
+        (key, result(node.aggregator, key, [values[index] for index in members]))
+        for key, members in groups.items()
+    ]
     if node.sort_keys:
         return _in_order(node, results, [sort_key([key], [False]) for key, _ in results])
     return results
@@ -331,12 +360,7 @@ def _aggregate(node: nodes.Aggregate, given: _Stream) -> list[Any]:
 def _sort(node: nodes.Sort, given: _Stream) -> list[Any]:
     given.whole()
     keys = [given.fit(node, key) for key in node.keys]
-    ranks = []
-    for record, place in given.placed():
-        try:
-            ranks.append(sort_key([key(record) for key in keys], node.descending))
-        except Exception as error:
-            raise _failure(node, record, error, place) from error
+    ranks = _each(node, lambda r: sort_key([key(r) for key in keys], node.descending), given)
     return _in_order(node, given.records, ranks)
 
 

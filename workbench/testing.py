@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from workbench.pipe import Pipe, node_of
 from workbench.views.comparison import NOT_GIVEN, compare
-
-if TYPE_CHECKING:
-    from workbench.pipe import Pipe
 
 __all__ = ["assert_same"]
 
@@ -20,6 +18,7 @@ def assert_same(pipe: Pipe[Any], expected: Any = NOT_GIVEN) -> None:
     Holds what `compare` holds.
     """
     __tracebackhide__ = True
+    node_of(pipe)  # refuses what is no chain
     comparison = compare(pipe, expected)
     if not comparison.ok:
         raise AssertionError(repr(comparison))

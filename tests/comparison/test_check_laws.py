@@ -1,6 +1,7 @@
 import operator
 import random
 
+import pandas as pd
 import pytest
 
 import workbench as wb
@@ -64,3 +65,21 @@ def test_the_samples_stay_as_they_were():
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(wb.WorkbenchError):
         wb.check_laws(*arguments)
+
+
+def test_a_frame_gives_its_rows_as_samples():
+    frame = pd.DataFrame({"v": [8, 5, 2]})
+    found = wb.check_laws(lambda a, b: {"v": a["v"] - b["v"]}, frame)
+    assert found.counterexample == [{"v": 8}, {"v": 5}, {"v": 2}]
+
+
+def test_a_reducer_that_cannot_take_its_own_result_changes_the_type():
+    found = wb.check_laws("len(a) + len(b)", ["a", "bb", "c"])
+    assert (found.cause, found.notes) == ("a combiner that changes the type", [])
+    assert found.calculation.startswith("f('a', 'bb') = 3, but f(f('a', 'bb'), 'c') raises")
+    assert wb.check_laws("a + len(b)", ["a", "bb"], zero=int).notes == []
+
+
+def test_an_aggregators_class_is_refused():
+    with pytest.raises(wb.WorkbenchError, match="not its class"):
+        wb.check_laws(agg.Aggregator, [1, 2])

@@ -190,3 +190,20 @@ def test_a_split_key_is_counted_once(data):
     assert shuffle.hot_keys[0] == ("k1", 3003)
     assert (shuffle.skew.cause, run.joins[0].split_keys) == (None, ["k1"])
     assert "3,257 records with 50 keys" in shuffle.summary
+
+
+def test_a_right_to_left_key_does_not_swallow_the_count_beside_it():
+    page = wb.from_records(["مرحبا 2 بالعالم"]).group_by().count().trace().html()
+    assert "<bdi>مرحبا 2 بالعالم</bdi>&#x27;: 1" in page
+
+
+def test_a_joins_picture_shows_the_records_that_each_reducer_made(data):
+    shuffle = data.chains["join multiplies records"]().run().shuffles[0]
+    (axes,) = (a for a in shuffle.plot().axes if a.get_title("left") == "Output of each reducer")
+    assert axes.texts[0].get_text() == f"{max(r.records_out for r in shuffle.log.reducers):,}"
+
+
+def test_a_remedy_keeps_the_lines_where_its_steps_were_written(data):
+    pipe = data.chains["hot key"]().map("key")
+    sites = [[call.site for call in p.call.chain()] for p in (pipe, pipe.run().advise()[0].pipe)]
+    assert sites[0] == sites[1]

@@ -185,3 +185,22 @@ def test_a_missing_key_is_not_blamed_for_multiplying(strategy):
     together = {"partitioner": lambda key, n: 0} if strategy == "shuffle" else {}
     joined = side.join_by_key(side, strategy=strategy, **together)
     assert joined.run().joins[0].skew.keys == ["x"]
+
+
+def test_a_key_below_the_mean_load_collides_rather_than_being_hot(data):
+    first, *others = data.bound_for(2, 4, 4)
+    counts = {first: 3000} | dict.fromkeys(others, 1400) | data.light(2000, 4)
+    skew = data.grouped(counts).to_list().run().shuffles[0].skew
+    assert (skew.cause, set(skew.keys)) == ("colliding keys", {first, *others})
+
+
+def test_two_unequal_keys_are_still_too_few(data):
+    skew = data.grouped({"a": 7000, "b": 3000}, 8).to_list().run().shuffles[0].skew
+    assert skew.cause == "fewer keys than reducers"
+
+
+def test_a_broadcast_join_that_multiplies_evenly_names_the_key(data):
+    left, right = (data.rows({"both": 200} | data.light(400, 2), name) for name in "xy")
+    (join,) = left.join(right, "k", strategy="broadcast").run().joins
+    assert join.skew.cause is None
+    assert "The key 'both' has 200 records on the left and 200 on the right" in join.sentence

@@ -60,10 +60,12 @@ def test_the_inputs_behind_an_output_through_two_shuffles():
 
 
 @pytest.mark.parametrize("how", ["inner", "left", "right", "outer", "semi", "anti"])
-def test_a_joined_record_leads_back_to_its_own_partners(how):
+@pytest.mark.parametrize("strategy", ["broadcast", "shuffle", "skew"])
+def test_a_joined_record_leads_back_to_its_own_partners(how, strategy):
     lefts = [{"k": k, "x": x} for x, k in enumerate([1, 1, 2, None])]
     rights = [{"k": k, "y": y} for y, k in enumerate([1, 1, 3, None], 10)]
-    pipe = wb.from_records(lefts, partitions=2).join(wb.from_records(rights), "k", how=how)
+    left, right = wb.from_records(lefts, partitions=2), wb.from_records(rights, partitions=2)
+    pipe = left.join(right, "k", how=how, strategy=strategy)
     trace = pipe.trace()
     assert sorted(map(repr, trace.collect())) == sorted(map(repr, pipe.collect()))
     for record in trace.collect():
@@ -202,3 +204,98 @@ def test_a_trace_is_legible_without_its_style_sheets():
         len(re.findall('table-cell[^>]*"wb-machine"', markup)) == markup.count('"wb-machine"') > 0
     )
     assert "</code><code" not in markup and '<code style="background-color' in markup
+
+
+def sides(left=(1, 1, 2, None), right=(1, 1, 3, None)):
+    return (
+        wb.from_records([{"k": k, name: i} for i, k in enumerate(keys, first)], partitions=2)
+        for keys, name, first in ((left, "x", 0), (right, "y", 10))
+    )
+
+
+def test_a_broadcast_join_is_drawn_as_one():
+    left, right = sides([1, 2, 2, 4], [1, 2])
+    trace = left.join(right, "k").trace()
+    assert list(trace.phases) == ["read", "map", "broadcast", "look up", "join", "write"]
+    table = [(1, {"k": 1, "y": 10}), (2, {"k": 2, "y": 11})]
+    assert trace.phases["broadcast"].machines == [table, table]
+    assert [[r["x"] for r in here] for here in trace.phases["write"].machines] == [[0, 1], [2]]
+    assert "no shuffle and 1 broadcast" in trace.sentence
+    assert trace.inputs_of(1) == [{"k": 1, "x": 0}, {"k": 1, "y": 10}]
+
+
+def test_a_skew_join_deals_a_hot_key_out_and_copies_its_partner():
+    left, right = sides([7] * 8, [7])
+    trace = left.join(right, "k", strategy="skew", partitions=2).trace()
+    assert list(map(len, trace.phases["shuffle"].machines)) == [5, 5]
+    for record in trace.collect():
+        assert trace.inputs_of(record) == [{"k": 7, "x": record["x"]}, {"k": 7, "y": 10}]
+
+
+@pytest.mark.parametrize("how", ["inner", "left", "outer", "semi", "anti"])
+def test_a_sample_is_broadcast_from_the_same_side_as_the_whole(how):
+    left, right = sides([1, 2, -1], [i % 50 for i in range(20_000)])
+    joined = left.join(right, "k", how=how)
+    trace = joined.trace()
+    assert trace.jobs[0].copied == joined.run().joins[0].log.broadcast_side == "left"
+    assert trace.outputs
+    for output in trace.outputs:
+        assert {"k": output.record["k"], "x": output.record["x"]} in trace.inputs_of(output)
+
+
+def test_a_control_changes_the_strategy_of_a_join():
+    left, right = sides()
+    controls = TraceControls(left.join(right, "k").trace())
+    before = sorted(map(repr, controls.trace.collect()))
+    assert (controls.strategy.value, controls.reducers.disabled) == ("broadcast", True)
+    controls.strategy.value = "shuffle"
+    assert "shuffle" in controls.phase.options and not controls.reducers.disabled
+    assert sorted(map(repr, controls.trace.collect())) == before
+
+
+def halved(state):
+    return state.map("(key // 2, value)").reduce_by_key("a + b", partitions=2)
+
+
+LOOPS = {
+    "two rounds": ({"step": halved, "times": 2}, [1, 2]),
+    "no round": ({"step": halved, "times": 0}, [None]),
+    "many rounds": ({"step": halved, "times": 9}, [1, 2, 3]),
+    "until": ({"step": halved, "until": lambda state: state.count() <= 10}, [1, 2]),
+    "a later until": ({"step": halved, "until": lambda state: state.count() == 1}, [1, 2, 3]),
+    "samples": ({"step": lambda state: state.sample(0.8, seed=1), "times": 5}, [None]),
+    "an action": ({"step": lambda s: halved(s.map_values(s.count().__add__)), "times": 1}, [1]),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_loop_is_traced_round_by_round(name):
+    options, rounds = LOOPS[name]
+    pipe = wb.iterate(wb.from_records([(i, 1) for i in range(40)], partitions=2), **options)
+    trace = pipe.trace()
+    assert [job.round for job in trace.jobs] == rounds
+    assert sorted(trace.collect()) == sorted(pipe.collect())
+
+
+def test_an_output_of_a_loop_leads_back_to_its_own_inputs():
+    trace = wb.iterate(wb.from_records([(i, 1) for i in range(8)]), halved, times=2).trace()
+    assert trace.inputs_of((1, 4)) == [(4, 1), (5, 1), (6, 1), (7, 1)]
+    assert trace.jobs[1].title.endswith("in round 2")
+
+
+def test_explain_shows_one_round_of_a_loop():
+    plan = wb.iterate(wb.from_records([(1, 1)]), halved, times=9).explain()
+    ((_, body),) = plan.loops
+    assert [stage.ends_with for stage in body.stages] == [
+        "shuffle by hash to 2 reducers, after a combiner",
+        "the next state",
+    ]
+    assert "reduce_by_key" in repr(plan) and "reduce_by_key" in plan.html()
+
+
+def test_explain_runs_no_action_in_a_loop(tmp_path):
+    mark = tmp_path / "ran"
+    other = wb.from_records([1]).map(lambda _: mark.touch())
+    plan = wb.iterate(other, lambda state: state.limit(len(other.collect())), times=2).explain()
+    assert "known only once it runs" in repr(plan)
+    assert not mark.exists()

@@ -107,13 +107,61 @@ def test_two_runs_side_by_side(data):
     assert left.get_ylim() == right.get_ylim()
 
 
-def test_no_remedy_is_offered_for_the_body_of_a_loop():
-    def regroup(state):
-        return state.group_by().to_list().flat_map("value")
+def regrouped(state):
+    return state.group_by(partitions=4, combine=False).count().flat_map("[key] * value")
 
-    run = wb.iterate(wb.from_records([1] * 999 + [2]), regroup, times=2).run()
-    assert run.shuffles[1].skew.cause
-    assert run.advise() == []
+
+def test_a_remedy_reaches_into_every_round_of_a_loop(data):
+    start = wb.from_records(data.mixed({"hot": 3000} | data.light(300)), partitions=4)
+    looped = wb.iterate(start, step=regrouped, times=3)
+    assert kept_promises(looped) >= {"combine"}
+    (remedy,) = (remedy for remedy in looped.run().advise() if remedy.kind == "combine")
+    assert [shuffle.log.combined for shuffle in remedy.pipe.run().shuffles] == [True] * 3
+
+
+def test_a_remedy_reaches_into_a_loop_within_a_loop_and_its_code_runs():
+    start = wb.from_records([1], partitions=1).flat_map("[1] * 999").repartition(4)
+    looped = wb.iterate(start, lambda state: wb.iterate(state, regrouped, times=1), times=2)
+    remedy = next(remedy for remedy in looped.run().advise() if remedy.kind == "combine")
+    scope = {}
+    exec(remedy.pipe.to_code(), scope)
+    run = scope["pipe"].run()
+    assert [shuffle.log.combined for shuffle in run.shuffles[1:]] == [True] * 2
+    assert run.collect() == [1] * 999
+
+
+def test_remedies_for_a_join_in_a_loop(data):
+    edges = data.rows(data.light(400, 6) | {"k1": 5000}, "x")
+
+    def reached(state):
+        return edges.join(state, "k", strategy="shuffle", partitions=4).select("k").distinct("k")
+
+    start = data.rows(data.light(400, 1), "y").select("k")
+    assert kept_promises(wb.iterate(start, reached, times=2)) >= {"broadcast", "skew join"}
+
+
+def test_a_chain_that_a_loop_only_names_gets_advice_in_words(data):
+    counts = data.chains["hot key"]()
+    looped = wb.iterate(counts, lambda state: state.join_by_key(counts, how="semi"), times=2)
+    advice = looped.run().advise()
+    assert advice == []
+    assert "change it yourself: Turn the combiner on (combine=True)" in repr(advice)
+
+
+def test_balancing_keeps_the_reducers_that_bounds_gave():
+    ranged = wb.partitioners.Range(bounds=[10, 20])
+    pipe = wb.from_records(range(3000), partitions=6).group_by(partitioner=ranged).count()
+    assert kept_promises(pipe) == {"balanced"}
+
+
+def test_a_hot_key_in_map_reduce_is_told_of_the_combiner(data):
+    keys = wb.from_records(data.mixed({"hot": 6000} | data.light()), partitions=4)
+    run = wb.map_reduce(keys, "[(_, 1)]", "sum(values)", partitions=4).run()
+    assert "combiner=" in run.advise().notes[0]
+
+
+def test_a_join_that_multiplies_is_told_of_the_skew_join(data):
+    assert "strategy='skew'" in repr(data.chains["join multiplies records"]().run().advise())
 
 
 @pytest.mark.parametrize("partitioner", [wb.partitioners.Range(), wb.partitioners.Balanced()])

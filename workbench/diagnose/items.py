@@ -54,7 +54,7 @@ class Phase:
 
 @dataclass(eq=False)
 class Job:
-    """One shuffle with the steps around it; without `node`, a chain that has no shuffle."""
+    """A shuffle or broadcast with the steps around it; without `node`, a chain with neither."""
 
     node: Node | None
     phases: list[Phase] = field(default_factory=list)
@@ -63,13 +63,24 @@ class Job:
     combined: bool = False
     left_mappers: int | None = None
     """In a join, how many of the mappers read the left side."""
+    strategy: str | None = None
+    copied: str | None = None
+    """The side that a broadcast join copies: left or right."""
+    round: int | None = None
+    """In a loop, its round, counted from 1."""
 
     def phase(self, name: str) -> Phase:
         return next(phase for phase in self.phases if phase.name == name)
 
     @property
     def title(self) -> str:
-        return stages.title(self.node) if self.node else "no shuffle"
+        title = stages.title(self.node) if self.node else "no shuffle"
+        return f"{title} in round {self.round}" if self.round else title
+
+    @property
+    def groups(self) -> list[Item]:
+        """Each key's values where they meet."""
+        return [i for machine in self.phases[-3].items for i in machine] if self.node else []
 
 
 def behind(*items: Item) -> set[Item]:

@@ -12,7 +12,7 @@ from workbench.diagnose.wording import show
 from workbench.plan import nodes
 from workbench.plan.functions import Function
 from workbench.plan.nodes import Node
-from workbench.single import fitted
+from workbench.plan.settling import fitted
 
 Place: TypeAlias = tuple[Node, int]
 """A record, as its node and its position among all of that node's records."""
@@ -61,7 +61,7 @@ class Lineage:
     def _find(self, node: Node) -> Sequence[Sequence[Place]]:
         size = sum(map(len, self._partitions[node]))
         inputs = [(source, i) for source in node.inputs for i in range(len(self._flat(source)))]
-        if isinstance(node, nodes.Read | nodes.Iterate):
+        if isinstance(node, nodes.Read) or (isinstance(node, nodes.Iterate) and node.times):
             return [inputs] * size
         if isinstance(node, nodes.Sample):
             positions = _subsequence(self._flat(node), self._flat(node.input))

@@ -13,14 +13,15 @@ from workbench.diagnose.rewriting import with_nodes
 from workbench.diagnose.wording import counted, show
 from workbench.engine import evaluate, execute, partitions_of
 from workbench.engine.options import Options
+from workbench.engine.stages import estimated_size, likely_strategy
 from workbench.errors import UsageError
 from workbench.io.memory import Records
 from workbench.keys import canonical
 from workbench.plan import nodes
 from workbench.plan.functions import Constant, Function, Python, TupleOf
 from workbench.plan.nodes import Node, upstream
+from workbench.plan.settling import fitted
 from workbench.plan.source import Chunk
-from workbench.single import fitted
 
 SMALL = 60
 """A source with no more records than this is traced whole."""
@@ -88,6 +89,17 @@ def _among(wanted: frozenset[Any], key: Any) -> bool:
         return False
 
 
+class _Excerpt(Records):
+    """Some of a node's records, with the size of them all, so that a join copies the same side."""
+
+    def __init__(self, chunks: list[list[Any]], of: Node) -> None:
+        super().__init__(chunks)
+        self._whole_size = int(estimated_size(of))
+
+    def size(self) -> int:
+        return self._whole_size
+
+
 class _Branch:
     """The per-record steps that lead to `node`, and the `start` that feeds them."""
 
@@ -106,7 +118,7 @@ class _Branch:
     def reading(self, chunks: list[list[Any]]) -> Node:
         """A source of `chunks` to stand in for `start`."""
         filled = [chunk for chunk in chunks if chunk] or [[]]
-        return nodes.Read(Records(filled), len(filled), call=self.start.call)
+        return nodes.Read(_Excerpt(filled, self.start), len(filled), call=self.start.call)
 
     def over(self, chunks: list[list[Any]]) -> Node:
         """The steps on `chunks` alone."""
@@ -168,7 +180,9 @@ class _Narrower:
             if old in self.stand_ins:
                 return self.stand_ins[old]
             changes: dict[str, Any] = dict(self.new_inputs.get(old, {}))
-            if isinstance(old, Keyed) and getattr(old, "key", True):
+            if isinstance(old, nodes.Join) and likely_strategy(old) == "broadcast":
+                changes["strategy"] = "broadcast"
+            elif isinstance(old, Keyed) and getattr(old, "key", True):
                 changes["partitions"] = partitions_of(old)  # as many reducers as on all the input
             return replace(fresh, **changes) if changes else fresh  # type: ignore[no-any-return]
 

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain, count, product
+from collections.abc import Iterator
+from itertools import chain, count
 from typing import Any
 
 from workbench.agg.structural import Together
 from workbench.agg.sums import CountRecords
+from workbench.diagnose import moves, stages
 from workbench.diagnose.items import Item, Job, Phase
 from workbench.diagnose.lineage import Lineage, Place
 from workbench.diagnose.narrowing import Keyed, key_of
-from workbench.diagnose.wording import show
 from workbench.engine import evaluate
 from workbench.engine.measurements import ShuffleLog
 from workbench.engine.options import Options
 from workbench.errors import UsageError
-from workbench.keys import canonical, frozen, has_missing_part
 from workbench.plan import nodes
 from workbench.plan.functions import (
     KEY,
@@ -33,8 +30,6 @@ from workbench.plan.functions import (
     walk,
 )
 from workbench.plan.nodes import Node, upstream
-from workbench.plan.ordering import sort_key
-from workbench.single import Machine
 
 MAX_RECORDS = 500_000
 """At any one step."""
@@ -121,32 +116,70 @@ class Tracer:
             read += self._read(source)
             sides.append(self._map(node, side))
         mapped = list(chain.from_iterable(sides))
-        log = next((log for log in self.measurements.shuffles if log.node is node), None)
-        combined = _combined(mapped, log) if log and log.combined else list(map(_next, mapped))
-        if isinstance(node, nodes.Sort):
-            routed = _routed_in_order(combined, node, list(map(len, self._records[node])))
+        phases = [Phase("read", "mapper", read), Phase("map", "mapper", mapped)]
+        job = Job(node, phases, self._fields)
+        if join := stages.join_log(node, self.measurements):
+            job.left_mappers, job.strategy = len(sides[0]), join.strategy
+        if join and join.broadcast_side:
+            job.copied = join.broadcast_side
+            phases += self._broadcast(node, sides, copied=join.broadcast_side == "right")
         else:
-            routed = _routed(combined, log)
-        ordered = [_next(_in_order(machine, node)) for machine in routed]
-        arrived: list[list[Item]] = [[] for _ in self._records[node]]
+            log = next((log for log in self.measurements.shuffles if log.node is node), None)
+            job.combined = bool(log and log.combined)
+            phases += self._shuffle(node, mapped, len(sides[0]), log)
+        written = self._drawn(_last_of_job(node, plan, is_last))
+        phases.append(Phase("write", phases[-1].where, written))
+        return job
+
+    def _shuffle(
+        self, node: Node, mapped: list[list[Item]], left_mappers: int, log: ShuffleLog | None
+    ) -> list[Phase]:
+        results = self._records[node]
+        combined = list(map(moves.carried, mapped))
+        if log and log.combined:
+            combined = moves.combined(mapped, log)
+        if isinstance(node, nodes.Sort):
+            routed = moves.routed_in_order(combined, node, list(map(len, results)))
+        else:
+            routed = moves.routed(combined, log)
+        ordered = [moves.carried(moves.in_order(machine, node)) for machine in routed]
+        arrived: list[list[Item]] = [[] for _ in results]
         for item in chain.from_iterable(ordered):
-            arrived[item.reducer or 0] += _next([item])
-        groups = [_grouped(_in_order(machine, node)) for machine in arrived]
-        lefts = set(chain.from_iterable(ordered[: len(sides[0])]))
+            arrived[item.reducer or 0] += moves.carried([item])
+        groups = [moves.grouped(moves.in_order(machine, node)) for machine in arrived]
+        lefts = set(chain.from_iterable(ordered[:left_mappers]))
         reduced = [
-            _reduced(node, records, here, lefts, reducer)
-            for reducer, (records, here) in enumerate(zip(self._records[node], groups, strict=True))
+            moves.reduced(node, records, here, lefts, reducer)
+            for reducer, (records, here) in enumerate(zip(results, groups, strict=True))
         ]
         self._items[node] = list(chain.from_iterable(reduced))
-        written = self._drawn(_last_of_job(node, plan, is_last))
         if isinstance(node, nodes.Aggregate):
-            reduced = [_in_order(machine, node) for machine in reduced]
-        at_mappers = {"read": read, "map": mapped, "combine": combined, "partition": routed}
-        at_reducers = {"shuffle": arrived, "group": groups, "reduce": reduced, "write": written}
-        phases = [Phase(n, "mapper", items) for n, items in {**at_mappers, "sort": ordered}.items()]
-        phases += [Phase(name, "reducer", items) for name, items in at_reducers.items()]
-        left_mappers = len(sides[0]) if isinstance(node, nodes.Join) else None
-        return Job(node, phases, self._fields, bool(log and log.combined), left_mappers)
+            reduced = [moves.in_order(machine, node) for machine in reduced]
+        at_mappers = {"combine": combined, "partition": routed, "sort": ordered}
+        at_reducers = {"shuffle": arrived, "group": groups, "reduce": reduced}
+        phases = [Phase(name, "mapper", items) for name, items in at_mappers.items()]
+        return phases + [Phase(name, "reducer", items) for name, items in at_reducers.items()]
+
+    def _broadcast(self, node: Node, sides: list[list[list[Item]]], copied: int) -> list[Phase]:
+        table, streamed = list(chain.from_iterable(sides[copied])), sides[1 - copied]
+        lefts, everything = set(chain.from_iterable(sides[0])), list(chain.from_iterable(streamed))
+        copies, groups, joined = [], [], []
+        for index, records in enumerate(self._records[node]):
+            # A last task gives those of the table's records whose fate depends on every chunk.
+            is_last = index == len(streamed)
+            own = moves.carried(everything if is_last else streamed[index])
+            copies.append([Item(item.record, (item,), True, index) for item in table])
+            keys = {item.key for item in (table if is_last else own)}
+            both = own + copies[-1] if copied else copies[-1] + own
+            here = moves.grouped([item for item in both if item.key in keys])
+            joined.append(moves.reduced(node, records, here, lefts, index))
+            used = {item.group for item in joined[-1]}
+            groups.append([group for group in here if not is_last or group in used])
+            for group in here:
+                group.reducer = index
+        self._items[node] = list(chain.from_iterable(joined))
+        phases = {"broadcast": copies, "look up": groups, "join": joined}
+        return [Phase(name, "worker", items) for name, items in phases.items()]
 
 
 def _mentioned(node: Node) -> Iterator[Any]:
@@ -187,136 +220,3 @@ def _last_of_job(node: Node, plan: list[Node], is_last: bool) -> Node:
         if not is_last and readers[0].call is not node.call:
             return node
         node = readers[0]
-
-
-def _next(items: Iterable[Item]) -> list[Item]:
-    return [Item(item.record, (item,), item.keyed, item.reducer) for item in items]
-
-
-def _by_key(items: Iterable[Item]) -> dict[Any, list[Item]]:
-    groups: dict[Any, list[Item]] = {}
-    for item in items:
-        groups.setdefault(item.key, []).append(item)
-    return groups
-
-
-def _combined(mapped: list[list[Item]], log: ShuffleLog) -> list[list[Item]]:
-    machines = []
-    for items, blocks in zip(mapped, log.traffic or (), strict=True):
-        groups = _by_key(items)
-        sent = _by_key(Item(pair, keyed=True) for pair in chain.from_iterable(blocks))
-        for key, states in sent.items():
-            for state in states:
-                state.parents = groups.get(key, ())
-        machines.append([state for key in {**groups, **sent} for state in sent.get(key, ())])
-    return machines
-
-
-def _routed(machines: list[list[Item]], log: ShuffleLog | None) -> list[list[Item]]:
-    """Each item with the reducer that its key was sent to. Those never sent are left out."""
-    if log is None or log.traffic is None:
-        return [[Item(item.record, (item,), True, 0) for item in items] for items in machines]
-    routed = []
-    for items, blocks in zip(machines, log.traffic, strict=True):
-        targets: dict[Any, deque[int]] = defaultdict(deque)
-        for reducer, block in enumerate(blocks):
-            for key, _ in block:
-                targets[canonical(frozen(key))].append(reducer)
-        routed.append(
-            [Item(i.record, (i,), True, to.popleft()) for i in items if (to := targets[i.key])]
-        )
-    return routed
-
-
-def _routed_in_order(
-    machines: list[list[Item]], node: nodes.Sort, sizes: list[int]
-) -> list[list[Item]]:
-    """A sort is stable, so each record's rank says which reducer gave it."""
-    routed = list(map(_next, machines))
-    reducers = (reducer for reducer, size in enumerate(sizes) for _ in range(size))
-    for item, reducer in zip(_in_order(list(chain(*routed)), node), reducers, strict=False):
-        item.reducer = reducer
-    return routed
-
-
-def _in_order(items: list[Item], node: Node) -> list[Item]:
-    """By reducer, then by key; by the key's spelling where keys cannot be compared."""
-    descending = node.descending if isinstance(node, nodes.Sort) else (False,)
-
-    def rank(item: Item) -> Any:
-        key = item.record[0]
-        return item.reducer or 0, sort_key(key if len(descending) > 1 else [key], descending)
-
-    try:
-        return sorted(items, key=rank)
-    except TypeError:
-        return sorted(items, key=lambda item: (item.reducer or 0, show(item.record[0])))
-
-
-def _grouped(items: list[Item]) -> list[Item]:
-    return [
-        Item(
-            (group[0].record[0], [item.record[1] for item in group]), group, True, group[0].reducer
-        )
-        for group in _by_key(items).values()
-    ]
-
-
-def _reduced(
-    node: Node, records: list[Any], groups: list[Item], lefts: set[Item], reducer: int
-) -> list[Item]:
-    """A reducer's real results, each tied to the items that it was made from."""
-    if isinstance(node, nodes.Aggregate):
-        by_key = _by_key(groups)
-        items = [Item(record, (), True, reducer) for record in records]
-        for item in items:
-            item.parents = by_key.get(item.key, ())
-        return items
-    if isinstance(node, nodes.Join):
-        return [
-            Item(record, members, False, reducer, group)
-            for record, (group, members) in _matches(node, records, groups, lefts)
-        ]
-    arrivals = ((group, member) for group in groups for member in group.parents)
-    return [
-        Item(record, (member,), False, reducer, group)
-        for record, (group, member) in zip(records, arrivals, strict=False)
-    ]
-
-
-def _matches(
-    node: nodes.Join, records: list[Any], groups: list[Item], lefts: set[Item]
-) -> Iterator[tuple[Any, tuple[Item | None, Sequence[Item]]]]:
-    """Each joined record with its group and the one or two records in it.
-
-    Every pairing is joined again on its own, and recognised by the values that it gives.
-    """
-    made: dict[Any, deque[tuple[Item, Sequence[Item]]]] = defaultdict(deque)
-    machine = Machine()
-    plain = replace(node, left=Node(call=node.call), right=Node(call=node.call))
-    for group in groups:
-        left = [item for item in group.parents if item.parents[0] in lefts]
-        right = [item for item in group.parents if item.parents[0] not in lefts]
-        if node.how in ("semi", "anti"):
-            right = right[:1]
-        matching = node.lookup or not has_missing_part(group.record[0])
-        pairings: Iterable[tuple[list[Item], list[Item]]]
-        if left and right and matching:
-            pairings = (([one], [other]) for one, other in product(left, right))
-        else:
-            pairings = [([one], []) for one in left] + [([], [other]) for other in right]
-        key = Constant(group.record[0])
-        pairing = replace(plain, left_key=key, right_key=key)
-        for ones, others in pairings:
-            inputs = ([item.record[1] for item in side] for side in (ones, others))
-            for record in machine.apply(pairing, *inputs):
-                made[_values(record)].append((group, ones + others))
-    for record in records:
-        candidates = made[_values(record)]
-        yield record, candidates.popleft() if candidates else (None, ())
-
-
-def _values(record: Any) -> tuple[str, ...]:
-    """A joined record without the names and blanks that depend on the other records."""
-    parts = record.values() if isinstance(record, dict) else [record]
-    return tuple(sorted(show(part, 1000) for part in parts if part is not None))

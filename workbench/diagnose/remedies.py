@@ -6,13 +6,13 @@ import inspect
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, Literal
 
 from workbench.diagnose import loads, skew, stages
 from workbench.diagnose.loads import KeyWeights
-from workbench.diagnose.rewriting import calls_of, result_of, with_call
+from workbench.diagnose.rewriting import results_of, with_change
 from workbench.diagnose.skew import Finding, Skew
 from workbench.diagnose.wording import counted, percent, show
 from workbench.engine.joining import is_hot
@@ -20,11 +20,11 @@ from workbench.engine.measurements import Measurements, ShuffleLog
 from workbench.engine.stages import BROADCAST_LIMIT, builds_left
 from workbench.partitioners import Balanced, Hash
 from workbench.plan.arguments import MAX_PARTITIONS
-from workbench.plan.calls import Call
-from workbench.plan.nodes import Aggregate, Join, Node, Strategy
+from workbench.plan.nodes import Aggregate, Iterate, Join, Node, Strategy, upstream
 
 WORTHWHILE = 0.85
 """A remedy must bring the largest load down to this share: less could be lost in the error."""
+BY_HAND = "A loop's function uses"
 MULTIPLYING = (
     "Every left record of a key is paired with every right one. If that is not meant, "
     "join on more fields, or use distinct or aggregate on one side first."
@@ -78,9 +78,20 @@ class Adviser:
         self.largest = max(loads.reducer_loads(self.log), default=0)
         self.weights = KeyWeights.of(self.log, attrgetter("records_sent"), int(self.log.sent.sum()))
         self.partitioner = getattr(self.log.node, "partitioner", None) or Hash()
-        self.calls = calls_of(pipe)
 
     def remedies(self) -> list[Remedy]:
+        return self._helpful if self._can_change(self.log.node) else []
+
+    def _can_change(self, node: Node) -> bool:
+        """Whether a step is within reach. A chain that a loop's function names is not."""
+        loops = (one for one in upstream(self.pipe.node) if isinstance(one, Iterate))
+        named = upstream(*(chain for loop in loops for chain in loop.reuses))
+        if stages.in_a_round(node):
+            return not stages.is_state(node)
+        return node.call in results_of(self.pipe) and node not in named
+
+    @cached_property
+    def _helpful(self) -> list[Remedy]:
         offers: list[Remedy] = []
         for finding in self.found.findings:
             if finding.cause == skew.UNEVEN_CHUNKS:
@@ -92,16 +103,11 @@ class Adviser:
         helpful = (o for o in offers if o.predicted_load <= WORTHWHILE * o.current_load)
         return sorted(helpful, key=lambda offer: offer.predicted_load / offer.current_load)
 
-    def _takes(self, call: Call, option: str) -> bool:
-        """Whether the step has that option, and is in the chain and not in a loop's body."""
-        return call in self.calls and option in inspect.signature(call.function).parameters
-
     def _offer(
         self, kind: Any, title: str, why: str, predicted: float, **changes: Any
     ) -> Iterator[Remedy]:
-        if all(self._takes(self.call, option) for option in changes):
+        if changes.keys() <= inspect.signature(self.call.function).parameters.keys():
             code = ", ".join(f"{name}={_code(value)}" for name, value in changes.items())
-            pipe, call = self.pipe, self.call
             yield Remedy(
                 kind,
                 title,
@@ -110,7 +116,7 @@ class Adviser:
                 self.index,
                 self.largest,
                 round(predicted),
-                lambda: with_call(pipe, call, call.replay(**changes)),
+                partial(with_change, self.pipe, self.call, **changes),
                 self._measure(kind),
             )
 
@@ -133,7 +139,10 @@ class Adviser:
             why = "The heaviest keys would be dealt out first, each to the emptiest reducer."
             predicted = self.weights.largest_load(Balanced(), self.reducers)
             title = "Use a balanced partitioner"
-            yield from self._offer("balanced", title, why, predicted, partitioner=Balanced())
+            changes: dict[str, Any] = {"partitioner": Balanced()}
+            if getattr(self.partitioner, "bounds", None):  # they set the number of reducers too
+                changes["partitions"] = self.reducers
+            yield from self._offer("balanced", title, why, predicted, **changes)
 
     def _recount(self) -> Iterator[Remedy]:
         # Where other partitioners would send the unlisted keys cannot be known.
@@ -205,9 +214,9 @@ class Adviser:
         steps = stages.feeding(stages.side_input(self.log, side), self.measurements)
         counts = self.measurements.records_out
         node = max(steps, key=lambda node: max(counts.get(node, [0])))
-        if node.call not in self.calls or self.call not in self.calls:
+        if not self._can_change(node):
             return
-        pipe, call, count = self.pipe, node.call, len(sizes)
+        call, count = node.call, len(sizes)
         yield Remedy(
             "split",
             "Split the input evenly",
@@ -216,7 +225,7 @@ class Adviser:
             self.index,
             max(sizes),
             math.ceil(sum(sizes) / count),
-            lambda: with_call(pipe, call, result_of(pipe, call).repartition(count)),
+            partial(with_change, self.pipe, call, split=count),
             self._measure("split", side),
         )
 
@@ -242,6 +251,9 @@ class Adviser:
 
     def notes(self) -> Iterator[str]:
         """What no remedy can change."""
+        if self._helpful and not self.remedies():
+            step = stages.title(self.log.node)
+            yield f"{BY_HAND} {step}, so change it yourself: {self._helpful[0]!r}"
         causes = {finding.cause for finding in self.found.findings if not finding.at_mappers}
         if self.found.cause == skew.COSTLY_RECORDS:
             routing = "The record counts are even, so no routing would help."
@@ -253,12 +265,15 @@ class Adviser:
             )
         elif self.found.cause == skew.JOIN_MULTIPLIES:
             yield MULTIPLYING
+            join = stages.join_log(self.log.node, self.measurements)
+            if join and join.strategy == "shuffle" and not self._helpful:
+                yield "If it is meant, strategy='skew' shares out the making of the pairs."
         elif causes and self.weights.heaviest * self.reducers > self.weights.total:
             yield from self._must_meet()
 
     def _must_meet(self) -> Iterator[str]:
         node, weights = self.log.node, self.weights
-        if not isinstance(node, Aggregate) or any(o.kind == "combine" for o in self.remedies()):
+        if not isinstance(node, Aggregate) or any(o.kind == "combine" for o in self._helpful):
             return
         key = show(weights.heaviest_key(), 40)
         sentence = (
@@ -268,6 +283,8 @@ class Adviser:
         )
         if instead := getattr(node.aggregator, "instead", None):
             yield f"{sentence} agg.{instead} would avoid it, with an approximate answer."
+        elif node.call.name == "map_reduce":
+            yield f"{sentence} If partial results can be merged, a combiner= would avoid it."
         else:
             yield (
                 f"{sentence} If you need only a summary of each group, an aggregator that "

@@ -154,7 +154,7 @@ def _overloaded_reducer(log: ShuffleLog) -> Finding | None:
     everywhere = sorted(loads.measured_keys(log), key=lambda load: -load.records_sent)
     outcome = f"{counted(reducer.records, 'record')}, {loads.ratio(sizes):.1f}× the mean"
 
-    dominant = len(everywhere) > 1 and everywhere[0].records_sent > 2 * everywhere[1].records_sent
+    dominant = len(everywhere) > 1 and everywhere[0].records_sent > 4 * everywhere[1].records_sent
     if (count := loads.key_count(log)) < len(sizes) and not dominant:
         names = [load.key for load in everywhere]
         sentence = (
@@ -165,7 +165,7 @@ def _overloaded_reducer(log: ShuffleLog) -> Finding | None:
         return Finding(FEW_KEYS, sentence, names[:MAX_NAMED], over)
 
     first, second = here[0].records_sent, sum(load.records_sent for load in here[1:2])
-    if first >= 2 * second and first >= over / 2:
+    if first >= 2 * second and first >= max(over / 2, min(mean, over)):
         others = [o for o in everywhere if o.records_sent >= mean and o.key is not here[0].key]
         names = [load.key for load in (here[0], *others)]
         sentence = (
@@ -176,9 +176,9 @@ def _overloaded_reducer(log: ShuffleLog) -> Finding | None:
             sentence += f" Also above the mean load alone: {listed(names[1:])}."
         return Finding(HOT_KEY, sentence, names[:MAX_NAMED], over)
 
-    heavy = [load for load in here if load.records_sent * 4 >= first][:MAX_NAMED]
-    names = [load.key for load in heavy]
-    if len(heavy) > 1 and sum(load.records_sent for load in heavy) >= over / 2:
+    heavy = [load for load in here if load.records_sent * 4 >= first]
+    names = [load.key for load in heavy[:MAX_NAMED]]
+    if 1 < len(heavy) <= MAX_NAMED and sum(load.records_sent for load in heavy) >= over / 2:
         who = "both" if len(names) == 2 else "all"
         sentence = f"Heavy keys collide: {listed(names)} {who} go to reducer {index}"
     else:
@@ -204,17 +204,24 @@ def _multiplying_join(log: ShuffleLog) -> Finding | None:
     return _with_pairs(sentence, reducer.top_keys, excess(made))
 
 
-def _with_pairs(sentence: str, candidates: Sequence[KeyLoad], over: float) -> Finding:
+def _multiplied(candidates: Sequence[KeyLoad]) -> list[KeyLoad]:
     matching = (load for load in candidates if not has_missing_part(load.key))
     keys = sorted(matching, key=loads.pairs_made, reverse=True)
-    keys = [k for k in keys[:MAX_NAMED] if loads.pairs_made(k) * 4 > loads.pairs_made(keys[0])]
-    if keys:
-        top = keys[0]
-        sentence += (
-            f" The key {show(top.key, 40)} has {top.left:,} records on the left and "
-            f"{top.records_sent - top.left:,} on the right, which make {loads.pairs_made(top):,}."
-        )
-    return Finding(JOIN_MULTIPLIES, sentence, [load.key for load in keys], over)
+    return [k for k in keys[:MAX_NAMED] if loads.pairs_made(k) * 4 > loads.pairs_made(keys[0])]
+
+
+def worst_pairing(candidates: Sequence[KeyLoad]) -> str:
+    """A sentence to append, on the key of which a join makes the most records."""
+    return "".join(
+        f" The key {show(top.key, 40)} has {top.left:,} records on the left and "
+        f"{top.records_sent - top.left:,} on the right, which make {loads.pairs_made(top):,}."
+        for top in _multiplied(candidates)[:1]
+    )
+
+
+def _with_pairs(sentence: str, candidates: Sequence[KeyLoad], over: float) -> Finding:
+    keys = [load.key for load in _multiplied(candidates)]
+    return Finding(JOIN_MULTIPLIES, sentence + worst_pairing(candidates), keys, over)
 
 
 def diagnose_broadcast(log: JoinLog, measurements: Measurements) -> Skew:

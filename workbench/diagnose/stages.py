@@ -15,11 +15,22 @@ from workbench.plan.nodes import (
     Map,
     Node,
     PerRecord,
+    Read,
     Repartition,
     Sample,
     Sort,
     upstream,
 )
+
+
+def is_state(node: object) -> bool:
+    """Whether `node` is a loop's state, as a round is given it."""
+    return isinstance(node, Read) and node.round is not None
+
+
+def in_a_round(node: Node) -> bool:
+    """Whether a loop computes `node` anew in each round."""
+    return any(map(is_state, upstream(node)))
 
 
 def side_input(log: ShuffleLog, side: str) -> Node:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_BREAK = re.compile(r"\n\s*")
 _MAX_DEPTH = 4
 
 
@@ -44,7 +45,7 @@ def _spell(value: Any, width: int, depth: int) -> str:
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return str(value)
     if not isinstance(value, Mapping | list | tuple | set | frozenset) or not value:
-        return _ADDRESS.sub("", repr(value))
+        return _BREAK.sub(" ", _ADDRESS.sub("", repr(value)))
     if depth == 0:
         return "…"
 

@@ -28,10 +28,13 @@ _SPLIT_KEYS = 12
 
 
 def overview(log: ShuffleLog, named: Sequence[Any] = ()) -> Figure:
-    """The load of each reducer, who sent what to whom, key frequency, and the combiner's effect."""
+    """The load of each reducer, who sent what to whom, key frequency, and the work done."""
     picture = style.figure("Load by reducer and key, records by mapper and reducer", 860, 500)
     draw_load(style.panel(picture, 62, 28, 330, 185), log, named)
-    draw_before_after(style.panel(picture, 640, 28, 210, 185), log, _colours(log, named))
+    if log.combined or log.sent.sum() != loads.records_in(log):
+        draw_before_after(style.panel(picture, 640, 28, 210, 185), log, _colours(log, named))
+    else:
+        _draw_work(style.panel(picture, 660, 28, 190, 185), log)
     draw_matrix(style.panel(picture, 62, 290, 330, 165), log)
     draw_keys(style.panel(picture, 540, 290, 310, 165), log, named)
     return picture
@@ -64,14 +67,32 @@ def chunks_figure(sides: Sequence[Sequence[int]]) -> Figure:
     picture = style.figure("Records in each input chunk", height=190)
     axes = style.panel(picture, 62, 28, 600, 118)
     style.caption(axes, "Records in each input chunk", "mapper", "records")
-    sizes = [size for side in sides for size in side]
     fills = [colour for side, colour in zip(sides, COLOURS, strict=False) for _ in side]
-    places, half = np.arange(len(sizes)), max(0.4, len(sizes) / 500)
-    style.boxes(axes, places - half, places + half, 0, sizes, facecolors=fills)
-    _frame_bars(axes, sizes)
+    _plain_bars(axes, [size for side in sides for size in side], fills)
     if len(sides) > 1:
         style.legend(axes, list(zip(("left", "right"), COLOURS, strict=False)))
     return picture
+
+
+def _plain_bars(axes: Axes, sizes: Sequence[int], fills: str | list[str]) -> None:
+    places, half = np.arange(len(sizes)), max(0.4, len(sizes) / axes.bbox.width)
+    style.boxes(axes, places - half, places + half, 0, sizes, facecolors=fills)
+    _frame_bars(axes, sizes)
+
+
+def _draw_work(axes: Axes, log: ShuffleLog) -> None:
+    """What the loads led to: a join may multiply its records, and some records are costly."""
+    if log.kind == "join":
+        style.caption(axes, "Output of each reducer", "reducer", "records made")
+        sizes = [reducer.records_out for reducer in log.reducers]
+    else:
+        seconds = [max(reducer.own_seconds, 0) for reducer in log.reducers]
+        unit, scale = ("milliseconds", 1e3) if max(seconds) > 0.02 else ("microseconds", 1e6)
+        style.caption(axes, "Time of each reducer", "reducer", unit)
+        sizes = [round(spent * scale) for spent in seconds]
+    if not log.sent.any():
+        return style.say_empty(axes, "No records")
+    _plain_bars(axes, sizes, GREY)
 
 
 def beside_figure(
@@ -96,8 +117,9 @@ def beside_figure(
 
 
 def _colours(log: ShuffleLog, named: Sequence[Any]) -> dict[Any, str]:
-    """A colour for the keys that a diagnosis names, then for the largest."""
-    largest = loads.measured_keys(log)[: len(COLOURS)]
+    """A colour for the keys that a diagnosis names, then for the largest that have any weight."""
+    least = loads.records_in(log) / 500
+    largest = [k for k in loads.measured_keys(log)[: len(COLOURS)] if k.records_in >= least]
     keys = dict.fromkeys(map(canonical, [*named, *(load.key for load in largest)]))
     return dict(zip(keys, COLOURS, strict=False))
 
@@ -158,12 +180,14 @@ def _frame_bars(axes: Axes, sizes: Sequence[int]) -> None:
     count, largest = len(sizes), max(max(sizes), 1)
     axes.axhline(sum(sizes) / count, color=INK, linestyle=(0, (4, 3)), linewidth=1)
     busiest = sizes.index(max(sizes))
-    room = count * 32 / axes.bbox.width  # keeps the number clear of the edges
+    room = (
+        count * (4 + 4 * len(f"{largest:,}")) / axes.bbox.width
+    )  # keeps the number clear of the edges
     place = min(max(busiest, room - 0.5), count - room - 0.5)
     axes.text(place, largest * 1.015, **label(f"{max(sizes):,}", ha="center", va="bottom"))
     margin = max(0.6, count / 80, (4 - count) / 2 + 0.5)
     axes.set(xlim=(-margin, count - 1 + margin), ylim=(0, largest * 1.12))
-    axes.set_xticks(style.index_ticks(count, 12 if count <= 20 else 8))
+    axes.set_xticks(style.index_ticks(count, int(axes.bbox.width) // (22 if count <= 20 else 40)))
     style.count_axis(axes.yaxis)
     axes.grid(axis="y", color=FAINT)
 

@@ -54,13 +54,14 @@ def timeline_figure(tasks: Sequence[TaskLog], stages: Sequence[str]) -> Figure:
         style.caption(axes, "Tasks by worker")
         style.say_empty(axes, "No tasks")
         return picture
-    end = max(max(task.start + task.seconds for task in tasks), 1e-6)
+    begin = min(task.start for task in tasks)  # before it, workers may have been starting
+    end = max(max(task.start + task.seconds for task in tasks) - begin, 1e-6)
     unit, scale = ("seconds", 1) if end >= 2 else ("milliseconds", 1000)
-    style.caption(axes, "Tasks by worker", unit, "worker")
+    style.caption(axes, "Tasks by worker", f"{unit} since the first task", "worker")
 
     def bars(chosen: Sequence[TaskLog], **look: Any) -> None:
         rows = np.array([workers[task.worker] for task in chosen])
-        starts = np.array([task.start for task in chosen])
+        starts = np.array([task.start for task in chosen]) - begin
         widths = np.maximum(np.array([task.seconds for task in chosen]) - end / 800, end / 800)
         style.boxes(
             axes, starts * scale, (starts + widths) * scale, rows - 0.36, rows + 0.36, **look
@@ -74,7 +75,8 @@ def timeline_figure(tasks: Sequence[TaskLog], stages: Sequence[str]) -> Figure:
     for task in tasks if len(workers) <= 12 else ():
         if task.seconds > end / 30:
             look = label(str(task.partition), color="#0c141b", ha="center", va="center", fontsize=8)
-            axes.text((task.start + task.seconds / 2) * scale, workers[task.worker], **look)
+            middle = task.start - begin + task.seconds / 2
+            axes.text(middle * scale, workers[task.worker], **look)
     axes.set(xlim=(0, end * scale * 1.01), ylim=(len(workers) - 0.5, -0.5))
     axes.set_yticks(style.index_ticks(len(workers), 10))
     axes.grid(axis="x", color=FAINT)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
-from workbench.diagnose.remedies import MULTIPLYING, Adviser, Remedy
+from workbench.diagnose.remedies import BY_HAND, MULTIPLYING, Adviser, Remedy
 from workbench.views import html
 from workbench.views.displayed import Displayed, Part
 
@@ -23,12 +23,12 @@ class Advice(Displayed, Sequence[Remedy]):
         self._remedies: list[Remedy] = []
         self._titles: dict[int, str] = {}
         notes: list[str] = []
-        for index, shuffle in enumerate(run.shuffles):
-            if shuffle.skew.cause:
-                adviser = Adviser(run.pipe, run.measurements, index, shuffle.skew)
-                self._titles[index] = shuffle.title
-                self._remedies += adviser.remedies()
-                notes += adviser.notes()
+        for shuffle in run.skewed:
+            index = shuffle.number - 1
+            adviser = Adviser(run.pipe, run.measurements, index, shuffle.skew)
+            self._titles[index] = shuffle.title
+            self._remedies += adviser.remedies()
+            notes += adviser.notes()
         notes += [MULTIPLYING for join in run.joins if join.multiplies_unevenly]
         self.notes = list(dict.fromkeys(notes))
 
@@ -50,7 +50,10 @@ class Advice(Displayed, Sequence[Remedy]):
         if not self._titles and not self.notes:
             return "No shuffle is skewed, so there is nothing to remedy."
         if not self:
-            return "No change of setting would help."
+            by_hand = any(note.startswith(BY_HAND) for note in self.notes)
+            return (
+                "No remedy can be applied here." if by_hand else "No change of setting would help."
+            )
         count = "One change" if len(self) == 1 else f"{len(self)} changes"
         return f"{count} would help, with the same answer. A remedy's .pipe has it applied."
 

@@ -32,7 +32,7 @@ NOT_GIVEN: Final = _Default.NOT_GIVEN
 MAX_BYTES, MAX_RECORDS = 50 << 20, 2_000_000
 """A source past either limit is compared on a sample of about a quarter of that limit."""
 
-_SHOWN = 8
+_SHOWN, _WIDE = 8, 6
 _TONES = {"identical": "good", "rounding": "good", "approximate": "good", "order": "warn"}
 
 
@@ -77,9 +77,10 @@ class Comparison:
         if self.verdict in ("identical", "rounding") or not (self.distributed or self.reference):
             return []
         left = self.distributed[:_SHOWN]
+        left, right = _narrowed(left, _beside(left, self.reference))
         return [
             (self.sides[0], left, len(self.distributed)),
-            (self.sides[1], _beside(left, self.reference), len(self.reference)),
+            (self.sides[1], right, len(self.reference)),
         ]
 
     def __repr__(self) -> str:
@@ -98,7 +99,7 @@ class Comparison:
                 html.join([html.heading(title), html.table(records, total=total)])
                 for title, records, total in sides
             ]
-            parts += [html.columns(*tables), html.note("Only the records that differ are shown.")]
+            parts += [html.columns(*tables), html.note("Only what differs is shown.")]
         return [*parts, *map(html.note, self.notes)]
 
     def _repr_html_(self) -> str:
@@ -106,7 +107,8 @@ class Comparison:
 
     def html(self) -> str:
         """The whole view, with the times, for widgets and saved pages."""
-        return html.block(*self._parts(), html.image(self.plot()))
+        times = [] if self.single_seconds is None else [html.image(self.plot())]
+        return html.block(*self._parts(), *times)
 
     def plot(self) -> Figure:
         """Both times, as bars."""
@@ -117,7 +119,24 @@ class Comparison:
 
     def _ipython_display_(self) -> None:
         html.show_html(self._repr_html_(), repr(self))
-        html.show_figure(self.plot())  # a picture, since times differ from run to run
+        if self.single_seconds is not None:
+            html.show_figure(self.plot())  # a picture, since times differ from run to run
+
+
+def _narrowed(left: list[Any], right: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Wide records that differ in a few fields, cut to those and the first two."""
+    from workbench.diagnose.comparison.expected import difference
+
+    if len(left) != len(right) or not all(type(record) is dict for record in left + right):
+        return left, right
+    names = list(dict.fromkeys(name for record in left + right for name in record))
+    columns = {n: [[r.get(n, ...) for r in side] for side in (left, right)] for n in names}
+    odd = [name for name, (a, b) in columns.items() if difference(a, b, ordered=True).grade]
+    if len(names) <= _WIDE or not odd:
+        return left, right
+    kept = dict.fromkeys(names[:2] + odd)
+    left, right = ([{n: r[n] for n in kept if n in r} for r in side] for side in (left, right))
+    return left, right
 
 
 def _beside(shown: list[Any], others: list[Any]) -> list[Any]:
@@ -148,7 +167,7 @@ def compare(
 
     options = options or Options()
     end, share = hadoop.with_combiners_joined(pipe.node), None
-    with single.cancellable(options.cancel), isolation.generators_kept():
+    with single.cancellable(options.cancel), isolation.state_kept():
         if expected is NOT_GIVEN:
             end, share = inquiry.sampled(end, options, MAX_BYTES, MAX_RECORDS)
             run = trial.Trial(end, options)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+import textwrap
 from collections.abc import Iterator
 
+from workbench.diagnose.loops import state_of
 from workbench.diagnose.wording import clip, counted
 from workbench.engine.stages import Stage, plan_stages
 from workbench.plan.calls import PACKAGE, Call
@@ -13,6 +15,7 @@ from workbench.plan.code import step_code
 from workbench.plan.nodes import Iterate, Node, upstream
 from workbench.views import html
 from workbench.views.displayed import Displayed, Part
+from workbench.views.progress import runs_refused
 
 # Kernels compile each cell under a name that changes from run to run.
 _CELL = re.compile(r"^<|[\\/](ipykernel|xpython)_\d+[\\/]|^Cell |[\\/]\d{5,}\.py$")
@@ -42,14 +45,17 @@ class Explanation(Displayed):
 
     def __init__(self, node: Node) -> None:
         self.stages = plan_stages(node)
-        self._loops = any(isinstance(one, Iterate) for one in upstream(node))
+        self.loops = [
+            (one.call.label, _round(one)) for one in upstream(node) if isinstance(one, Iterate)
+        ]
+        """Each loop's step, with the explanation of one round or the reason that there is none."""
 
     @property
     def summary(self) -> str:
         # Both sides of a join, or of a union, are stages that feed one shuffle.
         shuffles = len({first for s in self.stages for first in s.inputs[:1] if first.shuffles})
         moves = counted(shuffles, "shuffle") if shuffles else "no shuffle"
-        moves += ", besides those within the loop's rounds" * self._loops
+        moves += ", besides those within the loop's rounds" * bool(self.loops)
         return f"{counted(len(self.stages), 'stage')}, {moves}."
 
     def _title(self, number: int, stage: Stage) -> str:
@@ -59,7 +65,7 @@ class Explanation(Displayed):
     def _start(self, stage: Stage) -> str:
         numbers = [str(i) for i, other in enumerate(self.stages, 1) if other in stage.inputs]
         if not numbers:
-            return ""
+            return stage.starts_with
         origin = f"stage{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
         return f"{stage.starts_with}, from {origin}" if stage.starts_with else f"uses {origin}"
 
@@ -74,6 +80,10 @@ class Explanation(Displayed):
                 yield html.grid(["Step", "Written at"], rows)
             mark = html.badge("shuffle", "warn") if stage.shuffles else ""
             yield html.text(mark, "→ ", stage.ends_with)
+        for label, body in self.loops:
+            yield html.heading("Each round of ", html.code(label))
+            parts = [html.note(body)] if isinstance(body, str) else body.parts()
+            yield html.tag("div", *parts, style="border-left:3px solid #8885;padding-left:14px")
 
     def __repr__(self) -> str:
         lines = [self.summary]
@@ -85,4 +95,21 @@ class Explanation(Displayed):
             width = min(60, max((len(code) for code, _ in steps), default=0))
             lines += [f"  {code:{width}}  # {line}".removesuffix("  # ") for code, line in steps]
             lines.append(f"  -> {stage.ends_with}")
+        for label, body in self.loops:
+            lines += ["", f"Each round of {label}", textwrap.indent(str(body), "  ")]
         return "\n".join(lines)
+
+
+def _round(loop: Iterate) -> Explanation | str:
+    try:
+        with runs_refused():
+            end = loop.step(state_of(loop, loop.input))
+    except Exception as error:
+        return f"Its stages are known only once it runs: {error}."
+    body = Explanation(end)
+    for stage in body.stages:
+        if loop.call in stage.calls:
+            stage.calls.remove(loop.call)
+            stage.starts_with = stage.starts_with or "load the state"
+    body.stages[-1].ends_with = "the next state"
+    return body

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import html
 import numbers
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_COLUMNS = 40
+_RIGHT_TO_LEFT = re.compile("{0}(?:[^&]*{0})?".format("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"))
 
 # Text takes the page's colour and the rest is translucent, so that any theme suits it.
 STYLE = """<style>
@@ -60,6 +62,8 @@ def escape(text: object) -> Html:
         return text
     # A lone surrogate cannot be saved, and JupyterLab typesets what lies between two dollars.
     safe = html.escape(str(text).encode(errors="backslashreplace").decode())
+    if not safe.isascii():  # or a count beside an Arabic key would be drawn within its quotes
+        safe = _RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", safe)
     return Html(safe.replace("$", "<span>$</span>"))
 
 

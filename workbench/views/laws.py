@@ -51,7 +51,9 @@ class Laws:
 def evidence(result: Laws | Comparison) -> list[html.Html]:
     parts = []
     if result.calculation:
-        parts.append(html.code_block(result.calculation.replace(", but ", ", but\n", 1)))
+        lines = result.calculation.replace(", but ", ", but\n", 1)
+        wrapped = "white-space:pre-wrap;overflow-wrap:anywhere"
+        parts.append(html.tag("pre", lines, css="wb-code", style=wrapped))
     if result.advice:
         parts.append(html.text(result.advice))
     if result.counterexample:
@@ -76,13 +78,16 @@ def check_laws(
     A function of one record is checked for purity. Holds the first 10,000 samples.
     """
     from workbench.diagnose.comparison import findings, isolation, standalone
+    from workbench.io.memory import frame_batch
 
     if isinstance(samples, str | bytes) or not isinstance(samples, Iterable):
         raise UsageError(f"samples must be a list of values, not {brief(samples)}.")
+    if hasattr(samples, "columns") and hasattr(samples, "head"):  # a DataFrame gives its rows
+        samples = frame_batch(samples.head(MAX_SAMPLES)).rows()
     if not (values := list(islice(samples, MAX_SAMPLES))):
         raise UsageError("check_laws needs at least one sample.")
     maps = standalone.takes_one_argument(f_or_aggregator)
-    with isolation.generators_kept():
+    with isolation.state_kept():
         if maps:
             checked = standalone.check_function(f_or_aggregator, values)
         else:

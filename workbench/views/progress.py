@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from workbench.engine.options import Options, Progress
+from workbench.errors import UsageError
 
 _DELAY = 1.0
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+_refused = contextvars.ContextVar("refused", default=False)
 
 
 class _Bar:
@@ -58,8 +60,20 @@ class _Bar:
 
 
 @contextmanager
+def runs_refused() -> Iterator[None]:
+    """Make actions raise, while the user's code is called only to build a plan."""
+    token = _refused.set(True)
+    try:
+        yield
+    finally:
+        _refused.reset(token)
+
+
+@contextmanager
 def watched() -> Iterator[Options]:
     """Options for a run that shows its progress, if it was started by a notebook's cell."""
+    if _refused.get():
+        raise UsageError("it runs a chain itself")
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if not hasattr(shell, "kernel") or threading.current_thread() is not threading.main_thread():
         yield Options()

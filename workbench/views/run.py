@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from workbench.diagnose.stages import cut_short_by_limit
+from workbench.diagnose.stages import cut_short_by_limit, in_a_round
 from workbench.diagnose.wording import counted, show
 from workbench.engine import Result, execute
 from workbench.engine.measurements import Measurements, Trapped
@@ -33,7 +33,6 @@ T = TypeVar("T")
 SHOWN_RECORDS = 10
 SHOWN_TRAPPED = 5
 SHOWN_SHUFFLES = 6
-"""A loop repeats its shuffles every round."""
 
 
 def run(pipe: Pipe[T], options: Options) -> Run[T]:
@@ -74,6 +73,20 @@ class Run(Displayed, Generic[T]):
     def shuffles(self) -> list[Shuffle]:
         logs = enumerate(self.measurements.shuffles, 1)
         return [Shuffle(log, self.measurements, number) for number, log in logs]
+
+    def _one_a_step(self) -> list[Shuffle]:
+        """The shuffles, with each of a loop's only in its worst round."""
+        worst: dict[object, Shuffle] = {}
+        for shuffle in sorted(self.shuffles, key=lambda s: (not s.skew.cause, -s.largest_load)):
+            node = shuffle.log.node
+            step = (node.call.position, node.call.site, shuffle.title, shuffle.log.kind)
+            worst.setdefault(step if in_a_round(node) else node, shuffle)
+        return sorted(worst.values(), key=lambda shuffle: shuffle.number)
+
+    @cached_property
+    def skewed(self) -> list[Shuffle]:
+        """The skewed shuffles. One that a loop repeats is listed once, in its worst round."""
+        return [shuffle for shuffle in self._one_a_step() if shuffle.skew.cause]
 
     @cached_property
     def joins(self) -> list[JoinSummary]:
@@ -141,14 +154,26 @@ class Run(Displayed, Generic[T]):
         ]
 
     def _shown_shuffles(self) -> list[Shuffle]:
-        skewed_first = sorted(self.shuffles, key=lambda shuffle: shuffle.skew.cause is None)
+        skewed_first = sorted(self._one_a_step(), key=lambda shuffle: shuffle.skew.cause is None)
         return sorted(skewed_first[:SHOWN_SHUFFLES], key=lambda shuffle: shuffle.number)
 
+    def _shown_joins(self) -> list[JoinSummary]:
+        """Of a loop's joins, those of its first round."""
+        first: dict[object, JoinSummary] = {}
+        for join in self.joins:
+            node = join.log.node
+            first.setdefault((node.call.site, join.title) if in_a_round(node) else node, join)
+        return list(first.values())[:SHOWN_SHUFFLES]
+
     def _left_out(self) -> list[str]:
+        counts = {
+            "shuffles": (len(self._shown_shuffles()), len(self.shuffles)),
+            "joins": (len(self._shown_joins()), len(self.joins)),
+        }
         return [
-            f"{SHOWN_SHUFFLES} of {len(logs):,} {name} are shown; .{name} has them all."
-            for name, logs in (("shuffles", self.shuffles), ("joins", self.joins))
-            if len(logs) > SHOWN_SHUFFLES
+            f"Shown: {shown} of {total:,} {name}; .{name} has them all."
+            for name, (shown, total) in counts.items()
+            if shown < total
         ]
 
     def _trapped_sentence(self) -> str:
@@ -176,7 +201,7 @@ class Run(Displayed, Generic[T]):
         if self.measurements.trapped_count:
             yield html.text(html.badge("trapped", "warn"), self._trapped_sentence())
             yield html.grid(*self._trapped_rows())
-        for join in self.joins[:SHOWN_SHUFFLES]:
+        for join in self._shown_joins():
             yield html.heading("Join: ", html.code(join.title))
             yield html.text(join.sentence)
         for shuffle in self._shown_shuffles():
@@ -192,5 +217,5 @@ class Run(Displayed, Generic[T]):
             lines.append(html.text_table(self.result.head(SHOWN_RECORDS)))
         if self.measurements.trapped_count:
             lines += [self._trapped_sentence(), html.text_grid(*self._trapped_rows())]
-        lines += map(repr, [*self.joins[:SHOWN_SHUFFLES], *self._shown_shuffles()])
+        lines += map(repr, [*self._shown_joins(), *self._shown_shuffles()])
         return "\n".join([*lines, *self._left_out(), *self.recoveries[:SHOWN_TRAPPED]])

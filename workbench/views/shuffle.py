@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from workbench.diagnose import loads, stages
-from workbench.diagnose.skew import Skew, diagnose, diagnose_broadcast
+from workbench.diagnose.skew import Skew, diagnose, diagnose_broadcast, worst_pairing
 from workbench.diagnose.wording import counted, listed, percent
 from workbench.engine.measurements import JoinLog, Measurements, ShuffleLog
 from workbench.errors import UsageError
@@ -216,6 +216,7 @@ class JoinSummary:
             sentence += f" {self.skew.sentence}"
         elif self.records_out > 2 * (self.left_records + self.right_records):
             sentence += " Keys repeat on both sides, so the join multiplies records."
+            sentence += worst_pairing(self.log.multiplied)
         return sentence
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
-from workbench.diagnose import narrowing
+from workbench.diagnose import loops, narrowing
 from workbench.diagnose.items import Item, Job, Phase, behind
 from workbench.diagnose.narrowing import Narrowed
 from workbench.diagnose.phases import Tracer
@@ -19,7 +19,8 @@ from workbench.keys import canonical, frozen
 from workbench.partitioners import Custom, Partitioner
 from workbench.plan import nodes
 from workbench.plan.arguments import one_of, partition_count, whole_number
-from workbench.plan.nodes import Node, upstream
+from workbench.plan.calls import Call
+from workbench.plan.nodes import upstream
 from workbench.views import html, trace_page
 from workbench.views.displayed import Displayed
 from workbench.views.html import Html
@@ -41,6 +42,7 @@ class _Absent(enum.Enum):
 NOT_GIVEN: Final[Any] = _Absent.NOT_GIVEN
 """The default where `None` is a key like any other."""
 
+STRATEGIES = ("broadcast", "shuffle", "skew")
 _STEPPED_ITEMS = 40
 
 
@@ -48,9 +50,10 @@ def trace(pipe: Pipe[Any], key: Any = NOT_GIVEN, sample: int | None = None) -> T
     """Trace `pipe` on all of a small input; else on a sample, or on the records of one key."""
     if sample is not None and whole_number("sample", sample, 1) > narrowing.MAX_SAMPLE:
         raise UsageError(f"sample can be at most {narrowing.MAX_SAMPLE:,} records, not {sample:,}.")
+    end, rounds = loops.unrolled(pipe.node)
     if key is NOT_GIVEN:
-        return Trace(narrowing.to_sample(pipe.node, sample))
-    return Trace(narrowing.to_key(pipe.node, key, sample))
+        return Trace(narrowing.to_sample(end, sample), rounds)
+    return Trace(narrowing.to_key(end, key, sample), rounds)
 
 
 class Trace(Displayed):
@@ -60,13 +63,12 @@ class Trace(Displayed):
     which part of a large input was traced, and `sampled` whether the results are a sample's.
     """
 
-    def __init__(self, narrowed: Narrowed) -> None:
+    def __init__(self, narrowed: Narrowed, rounds: dict[Call, int]) -> None:
         self._narrowed, self.label, self.sampled = narrowed, narrowed.label, narrowed.sampled
-        joins = [node for node in upstream(narrowed.end) if isinstance(node, nodes.Join)]
-        self._joins_differ = any(join.strategy != "shuffle" for join in joins)
-        shuffled: dict[Node, Any] = dict.fromkeys(joins, partial(replace, strategy="shuffle"))
-        self._end = with_nodes(narrowed.end, shuffled)[narrowed.end]
+        self._end, self._rounds = narrowed.end, rounds
         self.jobs: list[Job] = Tracer(self._end).jobs
+        for job in self.jobs:
+            job.round = rounds.get(job.node.call) if job.node else None
 
     @property
     def phases(self) -> dict[str, Phase]:
@@ -92,10 +94,7 @@ class Trace(Displayed):
         wanted = canonical(frozen(output))
         chosen = [item for item in self.outputs if canonical(frozen(item.record)) == wanted]
         if not chosen:
-            groups = (
-                i for job in self.jobs if job.node for m in job.phase("group").items for i in m
-            )
-            keyed = {group for group in groups if group.key == wanted}
+            keyed = {group for job in self.jobs for group in job.groups if group.key == wanted}
             chosen = [item for item in self.outputs if not keyed.isdisjoint(behind(item))]
         if not chosen:
             raise UsageError(
@@ -109,6 +108,7 @@ class Trace(Displayed):
         combine: bool | None = None,
         partitioner: Any = None,
         partitions: int | None = None,
+        strategy: str | None = None,
         job: int = 0,
     ) -> Trace:
         """The same records traced again, with other options for one job's shuffle."""
@@ -120,17 +120,17 @@ class Trace(Displayed):
             "combine": combine,
             "partitioner": partitioner,
             "partitions": partition_count(partitions),
+            "strategy": None if strategy is None else one_of("strategy", strategy, STRATEGIES),
         }
         changes = {name: value for name, value in given.items() if value is not None}
         chosen = self._job(job)
-        if refused := [name for name in changes if name not in options_of(chosen.node)]:
+        allowed = options_of(replace(chosen, strategy=strategy or chosen.strategy))
+        if refused := [name for name in changes if name not in allowed]:
             raise UsageError(f"{chosen.title} has no {refused[0]} to change.")
         if chosen.node is None:
             return self
         end = with_nodes(self._end, {chosen.node: partial(replace, **changes)})[self._end]
-        changed = Trace(self._narrowed._replace(end=end))
-        changed._joins_differ = self._joins_differ
-        return changed
+        return Trace(self._narrowed._replace(end=end), self._rounds)
 
     def _job(self, index: int) -> Job:
         if whole_number("job", index) >= len(self.jobs):
@@ -153,17 +153,21 @@ class Trace(Displayed):
     @property
     def sentence(self) -> str:
         read = sum(not i.parents for job in self.jobs for m in job.phases[0].items for i in m)
-        shuffles = sum(job.node is not None for job in self.jobs)
+        broadcasts = sum(job.copied is not None for job in self.jobs)
+        shuffles = sum(job.node is not None for job in self.jobs) - broadcasts
         through = counted(shuffles, "shuffle") if shuffles else "no shuffle"
+        through += f" and {counted(broadcasts, 'broadcast')}" if broadcasts else ""
         return (
             f"{counted(read, 'record')} in, {through}, {counted(len(self.outputs), 'record')} out."
         )
 
     def _remarks(self) -> list[str]:
-        joins = "Joins are traced as shuffle joins; every strategy gives the same records."
-        loops = any(isinstance(node, nodes.Iterate) for node in upstream(self._end))
-        rounds = "The rounds of iterate, with any shuffles in them, are drawn as one step."
-        return list(filter(None, (self.label, joins * self._joins_differ, rounds * loops)))
+        more = any(isinstance(node, nodes.Iterate) and node.times for node in upstream(self._end))
+        rest = (
+            f"A loop's rounds after the first {loops.UNROLLED_ROUNDS}, and a loop within a loop, "
+            "are drawn as one step."
+        )
+        return list(filter(None, (self.label, rest * more)))
 
     def parts(
         self, phase: str | None = None, output: Any = NOT_GIVEN, job: int | None = None
@@ -214,11 +218,12 @@ class Trace(Displayed):
         return "\n".join(lines)
 
 
-def options_of(node: Node | None) -> tuple[str, ...]:
+def options_of(job: Job) -> tuple[str, ...]:
     """The options of a job's shuffle that can be changed."""
+    node = job.node
     if isinstance(node, nodes.Aggregate):
         routing = ("partitioner", "partitions") if node.key else ()
         return (*routing, "combine") if node.aggregator.combines else routing
     if isinstance(node, nodes.Join):
-        return ("partitioner", "partitions")
+        return ("strategy", *("partitioner", "partitions") * (job.strategy != "broadcast"))
     return ("partitions",) if node else ()

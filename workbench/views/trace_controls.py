@@ -12,7 +12,7 @@ from workbench.diagnose.wording import show
 from workbench.errors import WorkbenchError
 from workbench.partitioners import Balanced, Hash, Partitioner, Range
 from workbench.views import html
-from workbench.views.trace import NOT_GIVEN, Trace, options_of
+from workbench.views.trace import NOT_GIVEN, STRATEGIES, Trace, options_of
 
 ALL = "all"
 _LISTED_OUTPUTS = 200
@@ -43,15 +43,16 @@ class TraceControls:
         self.combine = _control(widgets.Checkbox, "Combiner", "auto", indent=False)
         self.partitioner = _control(widgets.Dropdown, "Partitioner", "190px")
         self.reducers = _control(widgets.BoundedIntText, "Reducers", "130px", min=1, max=10_000)
+        self.strategy = _control(widgets.Dropdown, "Join", "140px", options=STRATEGIES)
         self.output = _control(widgets.Dropdown, "Light up", "260px")
         self.problem = widgets.HTML()
         self.job.layout.display = None if len(jobs) > 1 else "none"
-        settings = [self.job, self.combine, self.partitioner, self.reducers, self.output]
+        settings = [self.job, self.strategy, self.combine, self.partitioner, self.reducers]
         wrap = {"flex_flow": "row wrap"}
         self.box = widgets.VBox(
             [
                 widgets.HBox([self.back, self.next, self.phase], layout=wrap),
-                widgets.HBox(settings, layout=wrap),
+                widgets.HBox([*settings, self.output], layout=wrap),
                 self.problem,
             ]
         )
@@ -62,6 +63,7 @@ class TraceControls:
         self._on(self.phase, lambda _: None)
         self._on(self.output, lambda _: None)
         self._on(self.combine, lambda on: self._retrace(combine=on))
+        self._on(self.strategy, lambda name: self._retrace(strategy=name))
         self._on(self.reducers, lambda count: self._retrace(partitions=count))
         self._on(self.partitioner, lambda name: self._retrace(partitioner=self._choices()[name]))
 
@@ -88,13 +90,15 @@ class TraceControls:
         self.combine.value = job.combined
         self.partitioner.options = list(self._choices())
         self.partitioner.value = _name(getattr(job.node, "partitioner", None) or Hash())
-        self.reducers.value = len(job.phase("reduce" if job.node else "map").items)
+        self.reducers.value = len(job.phases[-2].items)
+        self.strategy.value = job.strategy
+        self.strategy.layout.display = None if job.strategy else "none"
         for name, control in zip(
             ("combine", "partitioner", "partitions"),
             (self.combine, self.partitioner, self.reducers),
             strict=True,
         ):
-            control.disabled = name not in options_of(job.node)
+            control.disabled = name not in options_of(job)
         labels = [show(item.record, 60) for item in self.trace.outputs[:_LISTED_OUTPUTS]]
         self.output.options = [("nothing", -1), *zip(labels, range(len(labels)), strict=True)]
         self.output.value = labels.index(output) if output in labels else -1

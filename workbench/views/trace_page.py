@@ -43,7 +43,7 @@ def item_text(job: Job, phase: Phase, item: Item) -> str:
     if not item.keyed:
         return _brief(item.record, job, 90)
     key, value = item.record
-    if phase.name == "group":
+    if phase.name in ("group", "look up"):
         shown = clip(f"[{', '.join(_brief(one, job, 70) for one in value[:40])}]", 90)
         shown += f" ({counted(len(value), 'value')})" * shown.endswith("…")
     else:
@@ -70,6 +70,19 @@ def explanation(job: Job, phase: Phase) -> str:
             "map": "The steps run on each record where it is.",
             "write": f"{records} result, with no shuffle.",
         }[phase.name]
+    if job.copied and phase.where == "worker":
+        other = "left" if job.copied == "right" else "right"
+        lefts = job.left_mappers or 0
+        streamed = lefts if job.copied == "right" else len(job.phase("map").items) - lefts
+        last = f" The last waits for the others, to learn which {job.copied} records matched."
+        return {
+            "broadcast": f"Each worker gets the whole {job.copied} side, so the network carries "
+            f"{counted(phase.size, 'pair')}. The {other} side stays where it is.",
+            "look up": f"Each worker looks up its own {other} records' keys in its copy."
+            + last * (len(phase.items) > streamed),
+            "join": "Each left record meets its partners.",
+            "write": f"The workers write {records}, with no shuffle.",
+        }[phase.name]
     if isinstance(job.node, nodes.Aggregate):
         reducing = "Each key's values become one result."
         uncombined = "The combiner is off, so every pair is sent."
@@ -79,12 +92,15 @@ def explanation(job: Job, phase: Phase) -> str:
         joins = isinstance(job.node, nodes.Join)
         reducing = "Each left record meets its partners." if joins else "Records leave in order."
         uncombined = "Nothing to combine: every record is needed."
+    routing = "The key picks the reducer: r0 is reducer 0."
+    if job.strategy == "skew":
+        routing += " A hot key is dealt over all of them, and its partners are copied to each."
     combined = f"Each mapper merges its own pairs by key: {sizes['map']:,} become {phase.size:,}."
     return {
         "read": f"Each mapper reads its chunk: {records} in all.",
         "map": f"The steps give {counted(phase.size, 'pair')} of key and value.",
         "combine": combined if job.combined else uncombined,
-        "partition": "The key picks the reducer: r0 is reducer 0.",
+        "partition": routing,
         "sort": "By reducer, then by key, as in Hadoop.",
         "shuffle": f"The network carries {counted(phase.size, 'pair')} to the reducers.",
         "group": "Each key's values meet in one place.",
@@ -158,7 +174,7 @@ def rows(
     job: Job, phases: Sequence[Phase], lit: set[Item] | None, most: int = SHOWN_ITEMS
 ) -> Iterator[Html]:
     for phase in phases:
-        if phase.name == "shuffle" and phase is not phases[0]:
+        if phase.name in ("shuffle", "broadcast") and phase is not phases[0]:
             yield tag("div", css="wb-network")
         yield phase_row(job, phase, lit, most)
 

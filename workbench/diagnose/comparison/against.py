@@ -18,6 +18,7 @@ from workbench.diagnose.comparison.inquiry import Verdict, judge
 from workbench.diagnose.comparison.isolation import rewired
 from workbench.diagnose.comparison.sameness import Difference, Grade
 from workbench.diagnose.comparison.trial import OneMachine, Trial
+from workbench.diagnose.wording import listed
 from workbench.plan import nodes
 from workbench.plan.aggregator import Fold
 from workbench.plan.nodes import Node
@@ -31,7 +32,7 @@ def judge_against(trial: Trial, expected: Any) -> Verdict:
     difference, notes = _difference(trial, trial.answer, expected)
     if difference.grade < Grade.DIFFERENT:
         return Verdict(difference.grade, difference)
-    own = judge(trial)
+    own, notes = judge(trial), notes + _renamed(difference)
     if own.grade >= Grade.ORDER and not own.luck and not own.failure:
         as_on_one = _difference(trial, trial.single.records[trial.end], expected)[0].grade
         grade = own.grade if as_on_one < Grade.DIFFERENT else Grade.DIFFERENT
@@ -65,6 +66,24 @@ def _difference(trial: Trial, answer: list[Any], expected: Any) -> tuple[Differe
     if same_records:
         return in_order, ["The records are the same, but not in the order of the chain's sort."]
     return found, []
+
+
+def _renamed(difference: Difference) -> list[str]:
+    """A note where the two sides name their fields differently."""
+    mine, theirs = (
+        dict.fromkeys(name for record in side if isinstance(record, dict) for name in record)
+        for side in (difference.left, difference.right)
+    )
+    if not mine or not theirs:
+        return []
+    return [
+        f"Only {who} has the field{'s' * (len(own) > 1)} {listed(own)}."
+        for who, names, others in (
+            ("the answer", mine, theirs),
+            ("the expected result", theirs, mine),
+        )
+        if (own := [name for name in names if name not in others])
+    ]
 
 
 def _other_right_answers(trial: Trial, grade: Grade) -> Iterator[tuple[Grade, list[Any]]]:

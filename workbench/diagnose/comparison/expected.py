@@ -41,7 +41,7 @@ def plain(value: Any) -> Any:
     if type(value) in (str, int, type(None)):
         return value
     pandas = sys.modules.get("pandas")
-    if is_missing(value) or (pandas and (value is pandas.NA or value is pandas.NaT)):
+    if is_missing(value):
         return None
     if isinstance(value, np.datetime64 | np.timedelta64):
         return plain(value.astype(f"{value.dtype.kind}8[us]").item())
@@ -106,18 +106,19 @@ def readings(expected: Any, answer: list[Any]) -> list[Reading]:
         found.append(Reading([whole], True))
     if answer and isinstance(answer[0], Mapping) and not _is_pandas(expected, "DataFrame"):
         names = list(answer[0])
-        found += [
-            Reading([dict(zip(names, row, strict=True)) for row in rows], reading.ordered)
-            for reading in found
-            if (rows := list(map(_flat_row, reading.records)))
-            and all(len(row) == len(names) for row in rows)
-        ]
+        for reading in found[:]:
+            rows = [_flat_row(record, names) for record in reading.records]
+            if rows and all(len(row) == len(names) for row in rows):
+                records = [dict(zip(names, row, strict=True)) for row in rows]
+                found.append(Reading(records, reading.ordered))
     return found or [Reading([expected], True)]
 
 
-def _flat_row(record: Any) -> tuple[Any, ...]:
+def _flat_row(record: Any, names: list[Any]) -> tuple[Any, ...]:
     if not isinstance(record, tuple):
         return ()
+    if len(record) == 2 and isinstance(fields := record[1], Mapping) and fields.keys() < set(names):
+        record = (record[0], *(fields[name] for name in names if name in fields))
     return (*record[0], *record[1:]) if record and isinstance(record[0], tuple) else record
 
 
@@ -142,6 +143,10 @@ def _readings(expected: Any) -> Iterator[Reading]:
         yield Reading(expected.tolist(), True)
     elif isinstance(expected, Mapping):
         yield Reading(list(expected.items()), False)
+        columns = expected.values()  # as DataFrame.to_dict("list") gives them
+        if all(type(c) is list for c in columns) and len(set(map(len, columns))) == 1:
+            rows = list(zip(*columns, strict=True))
+            yield Reading([dict(zip(expected, row, strict=True)) for row in rows], True)
     elif isinstance(expected, Iterable) and not _is_one_value(expected):
         yield Reading(list(expected), not isinstance(expected, Set))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final
 
+from workbench.diagnose.comparison.sameness import grade
 from workbench.diagnose.wording import clip, show
 from workbench.errors import Cancelled
 from workbench.single import check_cancelled
@@ -84,6 +85,13 @@ def gives(result: Any, other: Any = None, verb: str = "=") -> str:
     if isinstance(result, Raised):
         return f"raises {result.error}"
     text = show(result, 120)
+    if text.endswith("…") and isinstance(result, dict) and isinstance(other, dict):
+        own = {k: v for k, v in result.items() if k not in other or grade(v, other[k])}
+        if len(own) < len(result):
+            own_text = gives(own, {k: other[k] for k in own if k in other}, verb)
+            return f"{own_text[:-1]}{', ' * bool(own)}…}}"
+    if text.endswith("…") and type(result) is type(other) is list and len(result) != len(other):
+        return f"{verb} {show(result, 60)} ({len(result):,} items)"
     if other is not None and text == show(other, 120) and " at 0x" not in repr(result):
         text = clip(repr(result), 400)
     return f"{verb} {text}"

@@ -33,7 +33,7 @@ class Verdict:
     node: Node | None = None
     finding: Finding | None = None
     luck: str | None = None
-    """`split` or `order`, where this run agreed and another did not."""
+    """`split`, `order` or `run`, where this run agreed and another did not."""
     failure: str | None = None
     """`engine` or `single`, where only that side failed."""
     notes: list[str] = field(default_factory=list)
@@ -168,6 +168,8 @@ def _other_splits(trial: Trial, agreed: Verdict) -> Verdict:
         found = causes.broken_law(node, inputs)
         if found and found.cause == findings.CHANCE and agreed.grade is Grade.ROUNDING:
             return Verdict(Grade.DIFFERENT, agreed.difference, node, found)
+        if found and found.cause == findings.CHANCE and (again := _another_run(trial)):
+            return Verdict(Grade.DIFFERENT, again, node, found, luck="run")
         if found and (other := _failing_split(trial, node, found)):
             return replace(other, luck="split")
         # A function of a partition is lawful where a later step brings its results together.
@@ -181,6 +183,15 @@ def _other_splits(trial: Trial, agreed: Verdict) -> Verdict:
         return other
     node_at_fault, finding = harmless or _first_round_fault(trial) or (agreed.node, None)
     return replace(agreed, node=node_at_fault, finding=finding, notes=notes)
+
+
+def _another_run(trial: Trial) -> Difference | None:
+    """How the answer differs if one machine works it out again, now that the clock has moved."""
+    again = OneMachine(trial.end, trial.options)
+    if again.failure:
+        return None
+    found = of_answers(trial.end, again.records[trial.end], trial.single.records[trial.end])
+    return found if found.grade is Grade.DIFFERENT else None
 
 
 def _first_round_fault(trial: Trial) -> tuple[Node, Finding] | None:

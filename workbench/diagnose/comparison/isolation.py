@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import enum
 import os
 import random
 import site
 import sys
 import types
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -22,6 +25,8 @@ from workbench.plan.nodes import Node
 T = TypeVar("T")
 
 _ATOMS = {str, int, float, bool, bytes, type(None)}
+_VARIABLES = (*_ATOMS, dict, list, set, deque, Iterator)
+_kept: ContextVar[dict[Any, dict[str, Any]] | None] = ContextVar("kept", default=None)
 _PACKAGE = os.path.dirname(os.path.dirname(nodes.__file__))
 _LIBRARIES = tuple(
     os.path.join(folder, "")
@@ -58,7 +63,8 @@ def _is_library(filename: str) -> bool:
 def fresh(value: T) -> T:
     """`value` as a new worker would get it: each function in it has its own variables.
 
-    Classes and modules are shared. So is whatever cannot be copied, such as a lock.
+    Modules and classes are shared, but the user's classes get back the variables that they had
+    when `state_kept` began. Whatever cannot be copied, such as a lock, is shared too.
     """
     copied: T = _Copier().copy(value)
     return copied
@@ -96,13 +102,25 @@ class _Copier:
             self._function(value)
         elif isinstance(value, types.ModuleType | type) or _is_global_generator(value):
             self._memo[id(value)] = value
+            self._reset(value)
         elif isinstance(value, types.BuiltinMethodType | types.MethodType):
             self._method(value)
         elif type(value) in (dict, list, set) and _ATOMS.issuperset(map(type, _holdings(value))):
             self._memo[id(value)] = value.copy()  # a large lookup table, many times faster
         else:
+            self._prepare(type(value))
             for part in _holdings(value):
                 self._prepare(part)
+
+    def _reset(self, holder: Any) -> None:
+        """Give one of the user's classes copies of the variables that it began with."""
+        kept = _kept.get()
+        if kept is None or not _is_users(holder):
+            return
+        first = kept.setdefault(holder, _variables(holder))
+        _put_back(holder, {name: self.copy(value) for name, value in first.items()})
+        for base in holder.__bases__:
+            self._prepare(base)
 
     def _method(self, method: Any) -> None:
         owner = self.copy(method.__self__)
@@ -134,6 +152,27 @@ class _Copier:
         twin.__defaults__ = self.copy(function.__defaults__)
         twin.__kwdefaults__ = self.copy(function.__kwdefaults__)
         twin.__dict__.update(self.copy(function.__dict__))
+
+
+def _is_users(holder: Any) -> bool:
+    if not isinstance(holder, type) or isinstance(holder, enum.EnumType):
+        return False
+    filename = getattr(sys.modules.get(holder.__module__), "__file__", None)
+    return not _is_library(filename) if filename else holder.__module__ == "__main__"
+
+
+def _variables(holder: Any) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in vars(holder).items()
+        if isinstance(value, _VARIABLES) and not name.startswith("__")
+    }
+
+
+def _put_back(holder: Any, variables: dict[str, Any]) -> None:
+    for name, value in variables.items():
+        if vars(holder).get(name) is not value:
+            setattr(holder, name, value)
 
 
 def _holdings(value: Any) -> list[Any]:
@@ -212,11 +251,16 @@ def alone(node: Node) -> Node:
 
 
 @contextmanager
-def generators_kept() -> Iterator[None]:
-    """Leave the global random generators as they were."""
+def state_kept() -> Iterator[None]:
+    """Leave the global random generators, and the user's classes, as they were."""
     python, numpy = random.getstate(), np.random.get_state()
+    kept: dict[Any, dict[str, Any]] = {}
+    token = _kept.set(kept)
     try:
         yield
     finally:
+        _kept.reset(token)
+        for holder, variables in kept.items():
+            _put_back(holder, variables)
         random.setstate(python)
         np.random.set_state(numpy)

@@ -138,6 +138,20 @@ def _changes_type(fold: Fold, items: list[Item], apart: Any) -> bool:
     return _family(outcome(state_of, fold, values)) not in map(_family, values)
 
 
+def own_result_refused(fold: Fold, items: list[Item]) -> Finding | None:
+    """A reducer that takes any two of the first values, but not its own result."""
+    if not _as_reducer(fold) or len(items) < 2:
+        return None
+    few = [*items, items[0]][:3]
+    values = values_of(few)
+    first, second, all_three = (outcome(whole, fold, v) for v in (values[:2], values[1:], values))
+    if isinstance(first, Raised) or isinstance(second, Raised) or not isinstance(all_three, Raised):
+        return None
+    words = contrast(formula(fold, [values[:2]]), first, formula(fold, [values]), all_three)
+    changes = _family(first) != _family(values[0])
+    return _finding(findings.CHANGES_TYPE, few, words) if changes else None
+
+
 def _aggregator_fault(fold: Fold, few: list[Item], calculation: str, apart: Any) -> Finding:
     if isinstance(apart, Raised):
         return _finding(findings.CHANGES_TYPE, few, calculation)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import cProfile
 import pickle
 import random
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FrameType, FunctionType
@@ -16,12 +18,14 @@ from workbench.diagnose.comparison import findings
 from workbench.diagnose.comparison.findings import Finding, contrast, outcome
 from workbench.diagnose.comparison.isolation import code_of, copies, copy_of, fresh, held, names_in
 from workbench.diagnose.comparison.sameness import Grade, as_sequences, grade
-from workbench.diagnose.comparison.shrinking import cut, cuts, shrink
+from workbench.diagnose.comparison.shrinking import HANDFUL, cut, cuts, shrink
 from workbench.diagnose.wording import show
 from workbench.plan.nodes import Node
 
 _REROLLS = 24
 _CLOCKS = {"time", "perf_counter", "monotonic", "process_time", "now", "utcnow", "today"}
+_CALENDARS = {"strftime", "localtime", "gmtime", "ctime", "asctime"}
+"""These read the clock only where they are given no time."""
 _ARBITRARY = {"urandom", "getrandom", "getpid", "get_ident"}
 
 
@@ -69,10 +73,33 @@ def unrepeatable(subject: Subject, records: list[Any]) -> Finding | None:
         steady = _gap(first, _backwards(subject, records)) is None
     by_chance = consults_chance(used, records[:20])
     if steady and not (by_chance and len(records) < 1000):
-        return None
+        return _ticks(used, records)
     if by_chance and (finding := _chance(subject, records)):
         return finding
-    return None if steady else _state(subject, records) or _chance(subject, records)
+    return (
+        _ticks(used, records) if steady else _state(subject, records) or _chance(subject, records)
+    )
+
+
+def _ticks(subject: Subject, records: list[Any]) -> Finding | None:
+    """A result that changes with the second, which calls in quick succession do not show."""
+    some = records[:HANDFUL]
+    if not any(_is_clock(c, _CLOCKS | _CALENDARS) for c in _builtins_called(subject, some)):
+        return None
+    first = subject.results(some)
+    time.sleep(1.02 - time.time() % 1)
+    return _changed(subject, some, first, subject.results(some))
+
+
+def _changed(
+    subject: Subject, some: list[Any], first: list[Any], second: list[Any]
+) -> Finding | None:
+    # Two readings of the clock are as close as two roundings.
+    if (index := _gap(first, second, Grade.ROUNDING)) is None:
+        return None
+    call = subject.spelled(some, index)
+    words = contrast(f"once {call}", first[index], f"later {call}", second[index])
+    return Finding(findings.CHANCE, some if subject.whole else [some[index]], words)
 
 
 def _backwards(subject: Subject, records: list[Any]) -> list[Any]:
@@ -91,7 +118,9 @@ def _builtins_called(subject: Subject, records: list[Any]) -> list[Any]:
     try:
         subject.results(records)
     finally:
-        sys.setprofile(profiler)
+        sys.setprofile(profiler if callable(profiler) else None)
+        if isinstance(profiler, cProfile.Profile):  # as under %prun
+            profiler.enable()
     return calls
 
 
@@ -104,13 +133,15 @@ def consults_chance(subject: Subject, records: list[Any]) -> bool:
     state = pickle.dumps(np.random.get_state())
     calls = _builtins_called(subject, records)
     drew = pickle.dumps(np.random.get_state()) != state  # a profiler does not see numpy's calls
-    return drew or any(_is_clock(callee) or _is_random(callee) for callee in calls)
+    codes = (part.__code__ for part in held(subject.function) if isinstance(part, FunctionType))
+    asks_time = any("now" in names_in(code) for code in codes)  # nor those of pandas
+    return drew or asks_time or any(_is_clock(c) or _is_random(c) for c in calls)
 
 
-def _is_clock(callee: Any) -> bool:
+def _is_clock(callee: Any, names: set[str] = _CLOCKS) -> bool:
     name = getattr(callee, "__name__", "").removesuffix("_ns")
     owner = getattr(getattr(callee, "__self__", None), "__name__", None)
-    return name in _CLOCKS and owner in ("time", "datetime", "date")
+    return name in names and owner in ("time", "datetime", "date")
 
 
 def _is_random(callee: Any) -> bool:
@@ -125,14 +156,8 @@ def _chance(subject: Subject, records: list[Any]) -> Finding | None:
     def varies(some: list[Any]) -> bool:
         first = used.results(some)
         for _ in range(_REROLLS if len(some) < 1000 else 1):
-            second = used.results(some)
-            # Two readings of the clock are as close as two roundings.
-            if (index := _gap(first, second, Grade.ROUNDING)) is not None:
-                call = subject.spelled(some, index)
-                words = contrast(f"once {call}", first[index], f"later {call}", second[index])
-                seen.append(
-                    Finding(findings.CHANCE, some if subject.whole else [some[index]], words)
-                )
+            if found := _changed(subject, some, first, used.results(some)):
+                seen.append(found)
                 return True
         return False
 

@@ -9,7 +9,7 @@ from itertools import permutations
 from typing import Any, NamedTuple
 
 from workbench.agg.structural import Reduce
-from workbench.diagnose.comparison import causes, laws, purity
+from workbench.diagnose.comparison import causes, findings, laws, purity
 from workbench.diagnose.comparison.findings import Finding
 from workbench.diagnose.comparison.folds import whole
 from workbench.diagnose.comparison.isolation import copy_of, fresh
@@ -48,6 +48,8 @@ def check_function(function: Callable[[Any], Any], samples: list[Any]) -> Checke
 
 
 def as_fold(given: Any, zero: Callable[[], Any] | None) -> Fold:
+    if isinstance(given, type) and issubclass(given, Fold):
+        raise UsageError(f"Pass an aggregator, such as {given.__name__}(), not its class.")
     if zero is not None and (isinstance(given, Fold) or not callable(zero)):
         raise UsageError(
             "zero goes with a function of two values, and is a function that makes a fresh zero, "
@@ -57,18 +59,21 @@ def as_fold(given: Any, zero: Callable[[], Any] | None) -> Fold:
 
 
 def check_fold(fold: Fold, samples: list[Any]) -> Checked:
+    items: list[Item] = []
     try:
         used = fresh(fold)
         items = [Item(sample, used.input(copy_of(sample))) for sample in samples]
         whole(used, values_of(items))
     except Exception as error:
+        if refused := laws.own_result_refused(fresh(fold), items):
+            return Checked([refused])
         raise UsageError(f"It fails on the samples: {type(error).__name__}: {error}") from error
     if impure := causes.fold_impurity(purity.unrepeatable, fold, items):
         return Checked([impure])
     by_split = next(filter(None, map(partial(laws.split_fault, used), _arrangements(items))), None)
     zero = laws.zero_fault(used, items)
     faults = [by_split] if by_split else []
-    if zero and not (by_split and by_split.cause == zero.cause):
+    if zero and not (by_split and by_split.cause in (zero.cause, findings.CHANGES_TYPE)):
         faults.append(zero)
     changed = causes.fold_impurity(purity.mutation, fold, items)
     return Checked(faults, laws.order_fault(used, items), changed)

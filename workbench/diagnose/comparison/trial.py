@@ -76,6 +76,7 @@ class Trial:
         self.plan = nodes.upstream(end)
         self.answer: list[Any] = []
         self.failure: Failure | None = None
+        isolated(end)  # resets the variables of the user's classes
         started = time.perf_counter()
         try:
             (result,), _ = engine.evaluate(end, options=options)
@@ -129,6 +130,7 @@ class Trial:
 
     def engine_records(self, wanted: list[Node]) -> Execution:
         """What the engine gives for these nodes in one run, but for those that fail."""
+        isolated(self.end)
         partly = steps.read_in_part(self.plan)
         for some in (wanted, [node for node in wanted if node not in partly]):
             try:
