@@ -66,9 +66,11 @@ class ExcelFiles(FileSource):
     def __init__(
         self, path: Paths, sheet: str | int | None, naming: Naming, typing: Typing
     ) -> None:
-        super().__init__(path)
         self.sheet, self.naming, self.typing = sheet, naming, typing
         self._last: _Loaded | None = None
+        super().__init__(path)
+
+    def check(self) -> None:
         self._loaded()
 
     def _loaded(self) -> _Loaded:

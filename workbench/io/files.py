@@ -13,6 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from typing import IO, Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
@@ -247,11 +248,12 @@ def _hidden(path: str) -> bool:
     return bool(_HIDDEN.search(path))
 
 
-def _natural(path: str) -> list[Any]:
+@lru_cache(maxsize=1 << 14)  # a run lists its files several times
+def _natural(path: str) -> tuple[Any, ...]:
     """Puts part-2 before part-10."""
     parts: list[Any] = _DIGITS.split(path)
     parts[1::2] = [(int(digits), digits) for digits in parts[1::2]]
-    return parts
+    return tuple(parts)
 
 
 def _walk(path: str, name: str, above: tuple[tuple[int, int], ...]) -> Iterator[File]:

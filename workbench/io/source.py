@@ -80,7 +80,11 @@ def listing(values: Iterable[object]) -> str:
 class FileSource(Source):
     def __init__(self, path: Paths) -> None:
         self.places = places(path)
-        self.files()  # a wrong path is an error when the chain is built
+        self.check()
+
+    def check(self) -> None:
+        """A wrong path or option is an error when the chain is built."""
+        self.files()
 
     def files(self) -> tuple[File, ...]:
         return tuple(file for place in self.places for file in place.files())

@@ -61,11 +61,13 @@ class CsvFiles(TextSource):
         naming: Naming,
         typing: Typing,
     ) -> None:
-        super().__init__(path, encoding)
         self.delimiter, self.quote, self.naming, self.typing = delimiter, quote, naming, typing
         self._last: _Decided | None = None
         self._reads_to_end = False
-        self._decided()  # a wrong option is an error when the chain is built
+        super().__init__(path, encoding)
+
+    def check(self) -> None:
+        self._decided()
 
     def _decided(self) -> _Decided:
         files, last = self.files(), self._last
