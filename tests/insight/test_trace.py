@@ -299,3 +299,14 @@ def test_explain_runs_no_action_in_a_loop(tmp_path):
     plan = wb.iterate(other, lambda state: state.limit(len(other.collect())), times=2).explain()
     assert "known only once it runs" in repr(plan)
     assert not mark.exists()
+
+
+def test_a_sample_of_a_loop_stops_before_it_would_read_the_whole_input():
+    edges = wb.from_records([(i, i + 1) for i in range(500)], partitions=2)
+
+    def onward(state):
+        return edges.join_by_key(state).map("(value[0], value[1] + 1)")
+
+    trace = wb.iterate(wb.from_records([(0, 0)]), onward, until=lambda s: not s.count()).trace()
+    assert (trace.sampled, trace.collect()) == (True, [(3, 3)])
+    assert "only the first 3 rounds" in trace.label

@@ -49,9 +49,19 @@ def unrolled(end: Node) -> tuple[Node, dict[Call, int]]:
     return with_nodes(end, dict.fromkeys(loops, partial(_unrolled, rounds)))[end], rounds
 
 
+def unfinished(end: Node) -> list[Iterate]:
+    """The loops that have rounds left which are not written out."""
+    return [node for node in upstream(end) if isinstance(node, Iterate) and node.times]
+
+
+def stopped(loop: Iterate) -> Iterate:
+    """A loop of no rounds: its input, in an order that no rule promises."""
+    return replace(loop, times=0, until=None, must_converge=False, reuses=())
+
+
 def _unrolled(rounds: dict[Call, int], loop: Iterate) -> Node:
     def unordered(node: Node) -> Node:
-        return replace(loop, input=node, times=0, until=None, must_converge=False, reuses=())
+        return stopped(replace(loop, input=node))
 
     last, before = loop.input, state_of(loop, loop.input)
     for done in range(1, min(loop.times, UNROLLED_ROUNDS) + 1):

@@ -18,6 +18,8 @@ from workbench.plan.nodes import Node
 from workbench.plan.ordering import sort_key
 from workbench.single import Machine
 
+_PLAIN = (str, int, float, type(None))
+
 
 def carried(items: Iterable[Item]) -> list[Item]:
     return [Item(item.record, (item,), item.keyed, item.reducer) for item in items]
@@ -158,4 +160,5 @@ def _matches(
 def _values(record: Any) -> tuple[str, ...]:
     """A joined record without the names and blanks that depend on the other records."""
     parts = record.values() if isinstance(record, dict) else [record]
-    return tuple(sorted(show(part, 1000) for part in parts if part is not None))
+    texts = [repr(part) if type(part) in _PLAIN else show(part, 1000) for part in parts]
+    return tuple(sorted(text for text in texts if text != "None"))

@@ -180,11 +180,10 @@ def _frame_bars(axes: Axes, sizes: Sequence[int]) -> None:
     count, largest = len(sizes), max(max(sizes), 1)
     axes.axhline(sum(sizes) / count, color=INK, linestyle=(0, (4, 3)), linewidth=1)
     busiest = sizes.index(max(sizes))
-    room = (
-        count * (4 + 4 * len(f"{largest:,}")) / axes.bbox.width
-    )  # keeps the number clear of the edges
+    number = f"{max(sizes):,}"
+    room = count * 4 * (1 + len(number)) / axes.bbox.width  # keeps it clear of the edges
     place = min(max(busiest, room - 0.5), count - room - 0.5)
-    axes.text(place, largest * 1.015, **label(f"{max(sizes):,}", ha="center", va="bottom"))
+    axes.text(place, largest * 1.015, **label(number, ha="center", va="bottom"))
     margin = max(0.6, count / 80, (4 - count) / 2 + 0.5)
     axes.set(xlim=(-margin, count - 1 + margin), ylim=(0, largest * 1.12))
     axes.set_xticks(style.index_ticks(count, int(axes.bbox.width) // (22 if count <= 20 else 40)))

@@ -20,7 +20,6 @@ from workbench.partitioners import Custom, Partitioner
 from workbench.plan import nodes
 from workbench.plan.arguments import one_of, partition_count, whole_number
 from workbench.plan.calls import Call
-from workbench.plan.nodes import upstream
 from workbench.views import html, trace_page
 from workbench.views.displayed import Displayed
 from workbench.views.html import Html
@@ -52,8 +51,14 @@ def trace(pipe: Pipe[Any], key: Any = NOT_GIVEN, sample: int | None = None) -> T
         raise UsageError(f"sample can be at most {narrowing.MAX_SAMPLE:,} records, not {sample:,}.")
     end, rounds = loops.unrolled(pipe.node)
     if key is NOT_GIVEN:
-        return Trace(narrowing.to_sample(end, sample), rounds)
-    return Trace(narrowing.to_key(end, key, sample), rounds)
+        end, label, sampled = narrowing.to_sample(end, sample)
+    else:
+        end, label, sampled = narrowing.to_key(end, key, sample)
+    # Later rounds would read all of the large input, and might never settle on a part of it.
+    if label and (rest := loops.unfinished(end)):
+        end, sampled = with_nodes(end, dict.fromkeys(rest, loops.stopped))[end], True
+        label += f" Of a loop, only the first {loops.UNROLLED_ROUNDS} rounds are run."
+    return Trace(Narrowed(end, label, sampled), rounds)
 
 
 class Trace(Displayed):
@@ -162,7 +167,7 @@ class Trace(Displayed):
         )
 
     def _remarks(self) -> list[str]:
-        more = any(isinstance(node, nodes.Iterate) and node.times for node in upstream(self._end))
+        more = bool(loops.unfinished(self._end))
         rest = (
             f"A loop's rounds after the first {loops.UNROLLED_ROUNDS}, and a loop within a loop, "
             "are drawn as one step."
