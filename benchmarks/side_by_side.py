@@ -66,9 +66,9 @@ def check(job, name, records, expected):
     return rows
 
 
-def measure(job, engines, repeats):
+def measure(job, call, engines, repeats):
     """Each engine's median time. The first round warms the workers and checks the answers."""
-    method, *arguments = JOBS[job]
+    method, *arguments = call
     times, expected = {name: [] for name in engines}, None
     for name, engine in engines.items():
         expected = check(job, name, engine.finish(getattr(engine, method)(*arguments)), expected)
@@ -89,20 +89,22 @@ def ratios(seconds):
     best = min(
         (seconds[peer] for peer in ("dask.bag", "PySpark") if peer in seconds), default=math.nan
     )
-    return {
+    found = {
         "Best peer / expressions": best / seconds["Expressions"],
         "Best peer / functions": best / seconds["Functions"],
-        "Expressions / DuckDB": seconds["Expressions"] / seconds.get("DuckDB", math.nan),
     }
+    if "DuckDB" in seconds:
+        found["Expressions / DuckDB"] = seconds["Expressions"] / seconds["DuckDB"]
+    return found
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(jobs, makers, description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", nargs="+", default=[""], help="jobs whose names contain these")
-    parser.add_argument("--without", nargs="+", default=[], choices=list(ENGINES)[2:])
+    parser.add_argument("--without", nargs="+", default=[], choices=list(makers)[2:])
     parser.add_argument(
         "--folder", type=Path, default=Path(tempfile.gettempdir()) / "mapreduce-bench"
     )
@@ -111,21 +113,22 @@ def main():
         print("PySpark is left out: it needs Java and the `bench` extra.\n")
         options.without.append("PySpark")
     files = inputs.generate(options.folder, options.events, options.seed)
-    engines = {name: make(files) for name, make in ENGINES.items() if name not in options.without}
-    names = [*engines, *ratios(dict.fromkeys(ENGINES, 1))]
+    engines = {name: make(files) for name, make in makers.items() if name not in options.without}
+    names = [*engines, *ratios(dict.fromkeys(engines, 1))]
     print("| Job |", " | ".join(names), "|\n|---|" + "---:|" * len(names))
     table = []
-    for job in JOBS:
+    for job, call in jobs.items():
         if any(text.lower() in job.lower() for text in options.only):
-            seconds = measure(job, engines, options.repeats)
+            seconds = measure(job, call, engines, options.repeats)
             cells = [f"{s:.3f}" if s < 0.1 else f"{s:.2f}" for s in seconds.values()]
             cells += [f"{ratio:.1f}" for ratio in ratios(seconds).values()]
             print(f"| {job} |", " | ".join(cells), "|", flush=True)
             if job != "Three records":  # it measures latency, and has a target of its own
                 table.append(ratios(seconds).values())
     means = (f"**{geometric_mean(column):.1f}**" for column in zip(*table, strict=True))
-    print("| Geometric mean, without three records |" + " |" * len(engines), " | ".join(means), "|")
+    title = "Geometric mean" + ", without three records" * ("Three records" in jobs)
+    print(f"| {title} |" + " |" * len(engines), " | ".join(means), "|")
 
 
 if __name__ == "__main__":
-    main()
+    main(JOBS, ENGINES, __doc__)

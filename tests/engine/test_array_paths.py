@@ -4,6 +4,7 @@ import operator
 import pickle
 import random
 from collections import Counter, defaultdict, namedtuple
+from functools import reduce
 
 import pytest
 from hypothesis import given, settings
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench import agg
-from workbench.batch import Values, compaction, concat, factorizing
+from workbench.agg import arithmetic
+from workbench.batch import Tuples, Values, compaction, concat, factorizing
 from workbench.batch.arrow import ArrowValues, strings
 from workbench.batch.keying import group, hashes
 from workbench.engine import tracing
@@ -164,3 +166,65 @@ def test_integer_keys_outside_a_table_match_nothing():
     probes = [-(2**63), -3002, -3001, -3000, -1, 0, 2998, 2999, 3000, 2**63 - 1]
     found = wb.from_records([(k, 0) for k in probes * 1000], partitions=1).join_by_key(table)
     assert Counter(found.map("key").collect()) == {-3000: 1000, 0: 1000, 2998: 1000}
+
+
+def in_place(a, b):
+    a["n"] += b["n"]
+    a["x"] = min(a["x"], b["x"])
+    return a
+
+
+def unpacking(a, b):
+    (n, x), (m, y) = a, b
+    return m + n, max(x, y)
+
+
+NUMBERS = st.sampled_from([INTS, FLOATS, INTS | FLOATS, st.booleans()])
+SHAPED = {
+    max: lambda n, x: n,
+    operator.add: lambda n, x: x,
+    unpacking: lambda n, x: (n, x),
+    in_place: lambda n, x: {"n": n, "x": x},
+}
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(list(SHAPED)), lists_of(st.builds(st.tuples, NUMBERS, NUMBERS)))
+def test_reducing_arrays_equals_reducing_each_value(function, pairs):
+    values = [SHAPED[function](*pair) for pair in pairs]
+    groups = group(Values([index % 2 for index in range(len(values))]))[1]
+    if result := arithmetic.reduced(function, Values(values), groups):
+        expected = [reduce(function, values[start::2]) for start in range(groups.count)]
+        assert repr(result.rows()) == repr(expected)
+
+
+def test_only_plain_arithmetic_is_done_on_arrays():
+    pairs, seen = packed([(1, 2.0)]), []
+    assert arithmetic.operations(unpacking, pairs) == ["add", "max"]
+    assert arithmetic.operations(in_place, packed([{"n": 1, "x": 2}])) == ["add", "min"]
+    for function in (
+        max,
+        operator.add,
+        lambda a, b: (a[0] + b[1], a[1] + b[0]),
+        lambda a, b: (a[1] + b[1], a[0] + b[0]),
+        lambda a, b: (a[0] + b[0], a[1] + a[1]),
+        lambda a, b: (a[0] + b[0], a[1] + b[1] + b[1]),
+        lambda a, b: (a[0] + b[0], max(b[1], a[1])),
+        lambda a, b: [a[0] + b[0], a[1] + b[1]],
+        lambda a, b: (a[0] + b[0], a[1] + b[1]) if a[0] != b[0] else a,
+        lambda a, b: seen.append(a) or (a[0] + b[0], a[1] + b[1]),
+    ):
+        assert arithmetic.operations(function, pairs) is None
+    assert not seen
+
+
+def test_one_column_in_two_places_is_reduced_twice():
+    spans = wb.from_records(range(9000), partitions=1).map("(0, (_, _))")
+    assert spans.reduce_by_key("(min(a[0], b[0]), max(a[1], b[1]))").item() == (0, (0, 8999))
+    crossed = lambda a, b: (max(a[1], b[0]), min(a[0], b[1]))  # noqa: E731
+    assert arithmetic.operations(crossed, Tuples(*[packed([1])] * 2)) is None
+
+
+def test_very_wide_records():
+    records = [{f"c{column}": column + row for column in range(300)} for row in range(3)]
+    assert packed(records).rows() == records

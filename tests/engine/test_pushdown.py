@@ -1,5 +1,7 @@
 """Readers are asked only for the fields that a chain can see."""
 
+import json
+
 import pytest
 
 import workbench as wb
@@ -58,3 +60,27 @@ def test_a_chain_used_before_and_inside_a_loop_is_computed_once():
     run = loop.run()
     assert sorted(value for _, value in run.collect()) == [0, 0, 0, 1, 1, 1, 1, 2, 2]
     assert len(run.shuffles) == 1
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+@pytest.mark.parametrize("least", [0, 500, 8990, 9000])
+def test_records_chosen_by_one_field_come_whole(tmp_path, least, partitions):
+    records = [{"n": i * 7 % 9000, "rest": {"list": [i]}, f"own{i % 3}": "é"} for i in range(9000)]
+    records[8999]["rest"] = "\ud800"
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps(record) + "\r\n" for record in records))
+    read = wb.read_json(tmp_path / "a.jsonl", partitions=partitions)
+    assert read.filter("n >= @least").collect() == [r for r in records if r["n"] >= least]
+    top = read.sort_by(lambda r: (r["n"], 1), descending=True).limit(9000 - least)
+    assert top.collect() == sorted(records, key=lambda r: -r["n"])[: 9000 - least]
+
+
+def test_a_filter_that_fails_shows_the_whole_record(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"n": 1}\n' * 9000 + '{"n": null, "id": 7}\n')
+    with pytest.raises(wb.WorkbenchError, match=r"\{'n': None, 'id': 7\} \(.*line 9001\)"):
+        wb.read_json(tmp_path / "a.jsonl").filter("n > 1").collect()
+
+
+def test_a_filter_finds_records_that_share_a_line(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"n": 1, "x": 1}{"n": 2, "x": 2}\n\n{"n": 3, "x": 3}\n')
+    read = wb.read_json(tmp_path / "a.jsonl", partitions=1)
+    assert read.filter("n == 2").collect() == [{"n": 2, "x": 2}]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from workbench.batch import Values, factorizing
 from workbench.batch.arrow import from_arrow, strings
-from workbench.batch.texts import TextLines
+from workbench.batch.lazy import TextLines
 from workbench.engine import tracing
 from workbench.io.lines import line_ends
 

@@ -35,7 +35,7 @@ def _beats(new: Any, old: Any, largest: bool) -> bool:
     return bool(new > old if largest else new < old)
 
 
-def _extremes(array: NDArray[Any], groups: Groups, largest: bool) -> Indices:
+def extremes(array: NDArray[Any], groups: Groups, largest: bool) -> Indices:
     """The index of each group's first extreme value; `len(array)` for an empty group."""
     if not len(array):
         return groups.firsts
@@ -82,7 +82,7 @@ class Extreme(_Pick):
         array = values.numbers()
         if array is None:
             return super().fold_groups(values, groups)
-        return pick(values, _extremes(array, groups, self.largest))
+        return pick(values, extremes(array, groups, self.largest))
 
 
 class ExtremeBy(_Pick):
@@ -107,7 +107,7 @@ class ExtremeBy(_Pick):
         array = scores.numbers()
         if array is None:
             return super().fold_groups(Tuples(items, scores), groups)
-        best = _extremes(array, groups, self.largest)
+        best = extremes(array, groups, self.largest)
         return Tuples(pick(items, best), pick(scores, best))
 
     def present_groups(self, states: Batch) -> Batch:

@@ -10,10 +10,10 @@ from typing import Any, Final
 
 import numpy as np
 
+from workbench.agg.arithmetic import reduced
 from workbench.agg.base import Builtin, close, leading, numeric_order, pick
 from workbench.agg.gather import Gather
-from workbench.agg.sums import add_up
-from workbench.batch import Batch, Columns, Groups, Indices, Numbers, Tuples, Values
+from workbench.batch import Batch, Columns, Groups, Indices, Tuples, Values
 from workbench.plan.aggregator import Fold
 from workbench.plan.expression import Reducer
 from workbench.plan.functions import RECORD, Function, TupleOf
@@ -135,17 +135,13 @@ class Reduce(Fold):
             values[0] = _own(values[0])
         return self.reducer.fold(values) if values else NOTHING
 
-    def _added(self, values: Batch, groups: Groups) -> Batch | None:
-        array = values.numbers() if self.reducer.is_addition and groups.sizes.all() else None
-        totals = None if array is None else add_up(array, groups)
-        return None if totals is None else Numbers(totals)
-
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
-        totals = self._added(values, groups) if self.factory is None else None
-        return super().fold_groups(values, groups) if totals is None else totals
+        if self.factory is None and (totals := reduced(self.reducer.function, values, groups)):
+            return totals
+        return super().fold_groups(values, groups)
 
     def merge_groups(self, states: Batch, groups: Groups) -> Batch:
-        if (totals := self._added(states, groups)) is not None:
+        if totals := reduced(self.reducer.function, states, groups):
             return totals
         if isinstance(states, Values) and _Nothing in set(map(type, states.values)):
             return super().merge_groups(states, groups)

@@ -283,6 +283,10 @@ class Tuples(Batch):
 
 @lru_cache(maxsize=256)
 def _dict_builder(width: int) -> Callable[..., list[Any]]:
+    if width > 256:  # compiling a display takes time that grows with the square of this
+        return lambda *all_: [
+            dict(zip(all_[:width], row, strict=True)) for row in zip(*all_[width:], strict=True)
+        ]
     # A dict display is twice as fast as dict(zip(...)). Names arrive as arguments, never as code.
     names, values, columns = (", ".join(f"{p}{i}" for i in range(width)) for p in "kvc")
     display = ", ".join(f"k{i}: v{i}" for i in range(width))

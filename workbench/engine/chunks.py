@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from workbench.batch import Batch, concat
 from workbench.batch.compaction import compact
 from workbench.batch.layouts import Mask
+from workbench.batch.lazy import Deferred
 from workbench.batch.sizes import weight
 from workbench.errors import Location
 from workbench.plan.source import Chunk, Origin
@@ -81,8 +82,13 @@ def coalesced(chunks: Iterator[Chunk], records: int, budget: int) -> Iterator[Ch
             yield Chunk(batch, origin)
 
 
+def glimpse(chunk: Chunk) -> Chunk:
+    """What the step that chooses among a source's records needs of them."""
+    return Chunk(chunk.batch.glimpse, chunk.origin) if isinstance(chunk.batch, Deferred) else chunk
+
+
 def kept(chunk: Chunk, mask: Mask) -> Chunk:
-    if mask.all():
+    if mask.all() and not isinstance(chunk.batch, Deferred):
         return chunk
     return Chunk(chunk.batch.keep(mask), chunk.origin and Picked(chunk.origin, mask))
 

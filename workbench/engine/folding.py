@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from workbench.agg.arithmetic import operations
 from workbench.agg.structural import Reduce
-from workbench.batch import Batch, Values
+from workbench.batch import Batch, Tuples, Values
 from workbench.batch.sizes import weight
 from workbench.engine.parcels import Parcel, check_keys
 from workbench.engine.simplicity import ATOMS
@@ -23,9 +24,13 @@ from workbench.plan.source import Chunk
 
 def suits(aggregator: Fold, values: Batch) -> bool:
     """Whether the values are objects that packing would only have to make again for `add`."""
+    if not isinstance(values, Values) or type(values.row(0)) in ATOMS:
+        return False
+    if isinstance(aggregator, Reduce):
+        sample = Tuples.transposed(values.slice(0, 1))
+        return operations(aggregator.reducer.function, sample) is None
     kind = type(aggregator)
-    plain = kind is Reduce or (kind.fold is Fold.fold and kind.fold_groups is Fold.fold_groups)
-    return plain and isinstance(values, Values) and type(values.row(0)) not in ATOMS
+    return kind.fold is Fold.fold and kind.fold_groups is Fold.fold_groups
 
 
 class States:

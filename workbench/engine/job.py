@@ -13,12 +13,13 @@ from workbench.engine.bags import BagSource
 from workbench.engine.endpoints import BagReader, Consume, Count, Reader, Store
 from workbench.engine.flow import Flow, Part, loading, recut
 from workbench.engine.joins import JoinPlanner
-from workbench.engine.pruning import Needs, needed_fields
+from workbench.engine.pruning import Needs, needed_fields, reads
 from workbench.engine.result import Result, collector_paused
 from workbench.engine.runner import Runner
 from workbench.engine.stored import Stored, fetch
 from workbench.errors import ResourceError, UsageError
 from workbench.plan import nodes as n
+from workbench.plan.functions import TupleOf
 from workbench.plan.reshaping import Kind
 from workbench.plan.source import Chunk
 from workbench.settings import Settings
@@ -176,6 +177,18 @@ class Job:
         """Whether a limit is all that needs a source, so that only its head may be read."""
         return self._limit_after(node, (n.Map, n.Filter, n.FlatMap, n.Typed)) is not None
 
+    def _chosen_by(self, node: n.Read) -> Needs:
+        """The fields by which the source's one user, a filter or a top-k, drops its records."""
+        users = self.consumers.get(node, [])
+        if self.runner.careful or len(users) != 1 or self.previews(node):
+            return None
+        match users[0]:
+            case n.Filter(trap=False, function=function):
+                return reads(function)
+            case n.Sort(keys=keys) as sort if self._limit_after(sort, (n.Map,)):
+                return reads(TupleOf(keys))
+        return None
+
     def _read(self, node: n.Read) -> Flow:
         source, step, fields = node.source, self.runner.step(node), self.needs.get(node)
         count = 1 if self.unsplit else node.partitions or source.default_partitions()
@@ -184,8 +197,12 @@ class Job:
         if isinstance(source, BagSource):
             flow = [Part(BagReader(step), {step.id: [one]}) for one in source.partitions()]
         else:
+            first = self._chosen_by(node) if fields is None else None
+            if first is not None and (splits := source.deferring(count, first)):
+                fields = first
+            else:
+                splits = source.splits(count, fields)
             self.pruned |= fields is not None
-            splits = source.splits(count, fields)
             flow = [Part(Reader(step, split, fields, node.trap)) for split in splits]
         if len(flow) == count or self.previews(node):
             return flow

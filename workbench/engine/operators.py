@@ -12,7 +12,7 @@ import numpy as np
 from workbench.batch import Batch, Columns, Numbers, Values
 from workbench.batch.layouts import Mask
 from workbench.batch.sizes import SLICE
-from workbench.engine.chunks import Expanded, Picked, kept, sliced
+from workbench.engine.chunks import Expanded, Picked, glimpse, kept, sliced
 from workbench.engine.task import Operator, Relearn, Step, Task
 from workbench.engine.tracing import Flattened, flattened
 from workbench.engine.vectorized import Evaluator, merged, record_error
@@ -52,7 +52,7 @@ class Filterer(PerRecord):
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate = Evaluator(self.step, task, self.trap)
         for chunk in chunks:
-            mask = self._truth(evaluate(self.function, chunk), evaluate, chunk)
+            mask = self._truth(evaluate(self.function, glimpse(chunk)), evaluate, chunk)
             if evaluate.failures:
                 mask = mask & self._survivors(evaluate, chunk, task)
             yield kept(chunk, mask)

@@ -19,6 +19,7 @@ from workbench.batch import Batch, Indices, Tuples, concat
 from workbench.batch.compaction import compact
 from workbench.batch.order import argsort
 from workbench.batch.sizes import even_bounds, slices, weight
+from workbench.engine.chunks import glimpse
 from workbench.engine.frames import load
 from workbench.engine.parcels import KeyTally
 from workbench.engine.task import Head, Sink, Step, Task
@@ -75,7 +76,9 @@ class RunSorter(Sink):
             records += len(chunk.batch)
             if self.top is None:  # packed once, as both the keys and the records
                 chunk = Chunk(compact(chunk.batch), chunk.origin)
-            items = Tuples(*(compact(evaluate(key, chunk)) for key in self.keys), chunk.batch)
+            items = Tuples(
+                *(compact(evaluate(key, glimpse(chunk))) for key in self.keys), chunk.batch
+            )
             held.append(compact(self._contenders(items)))
             heaviness += weight(held[-1])
             if self.top is not None and sum(map(len, held)) > 2 * self.top + 4096:
@@ -91,6 +94,8 @@ class RunSorter(Sink):
     def _contenders(self, items: Tuples) -> Batch:
         """Without those that the first key alone puts outside the top."""
         first = items.parts[0]
+        while isinstance(first, Tuples):
+            first = first.parts[0]
         array = first.numbers() if self.top and len(items) > 4 * self.top else None
         if self.top is None or array is None or first.missing() is not None:
             return items

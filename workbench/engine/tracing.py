@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
-from workbench.batch.texts import TextLines, Words
+from workbench.batch.lazy import TextLines, Words
 from workbench.engine.simplicity import ATOMS, TEXT_METHODS, simple_form
 
 LEAST_RECORDS = 256

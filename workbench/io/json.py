@@ -7,14 +7,15 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from workbench.batch import Batch, Columns, Numbers, Values
+from workbench.batch import Batch, Columns, Indices, Numbers, Values
+from workbench.batch.lazy import Deferred
 from workbench.errors import ReadError
 from workbench.io import encodings, lines
 from workbench.io.files import Paths
@@ -49,6 +50,10 @@ class JsonFiles(TextSource):
     def splits(self, count: int, fields: Fields) -> Sequence[Split]:
         return [Parts(self.reader, run) for run in self.pieces(self.files(), count)]
 
+    def deferring(self, count: int, fields: frozenset[str]) -> Sequence[Split]:
+        reader = replace(self.reader, defers=True)
+        return [Parts(reader, run) for run in self.pieces(self.files(), count)]
+
     def decisions(self) -> Sequence[tuple[str, str]]:
         forms = (
             "one record a line" if self.reader.reads_lines(piece) else "a JSON document"
@@ -60,6 +65,7 @@ class JsonFiles(TextSource):
 @dataclass(frozen=True)
 class JsonReader:
     by_line: bool | None
+    defers: bool = False
 
     def reads_lines(self, piece: Piece) -> bool:
         if self.by_line is not None:
@@ -72,10 +78,14 @@ class JsonReader:
             return
         for block in lines.blocks(lines.aligned(piece), _BLOCK):
             batch = _at_once(block, fields)
+            if self.defers and isinstance(batch, Columns) and _is_an_object_a_line(block):
+                batch = Deferred(batch, partial(_chosen, block))
             if batch is None:
                 yield from _line_by_line(piece, block, reject)
             else:
                 yield Chunk(batch, block.origin)
+            if isinstance(batch, Deferred) and 2 * batch.parsed > len(batch):
+                fields = None  # so many are kept that parsing twice costs more than it saves
 
 
 @lru_cache(maxsize=256)
@@ -157,6 +167,23 @@ def _projected(block: Block, fields: frozenset[str]) -> Batch | None:
         floats = _floats(values) if type(first[name]) is float else None
         columns[name] = floats or Values(values, kind)
     return Columns(columns, len(records))
+
+
+def _is_an_object_a_line(block: Block) -> bool:
+    """Equal counts alone would allow two records on one line and none on another."""
+    codes, ends = np.frombuffer(block.data, np.uint8), block.ends
+    lasts = ends - 2 - (codes[ends - 2] == ord("\r"))
+    return bool((codes[ends[:-1]] == ord("{")).all() and (codes[lasts] == ord("}")).all())
+
+
+def _chosen(block: Block, indices: Indices) -> list[Any]:
+    starts = np.concatenate(([0], block.ends))
+    spans = map(slice, starts[indices].tolist(), block.ends[indices].tolist())
+    texts = list(map(block.data.__getitem__, spans))
+    try:
+        return _ANY.decode_lines(b"".join(texts))
+    except _FAILURES:
+        return [record for text in texts for record in _values(text)]
 
 
 def _floats(values: list[Any]) -> Batch | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Values
-from workbench.batch.texts import TextLines
+from workbench.batch.lazy import TextLines
 from workbench.io import encodings, lines
 from workbench.io.files import Paths
 from workbench.io.lines import Lines, Piece

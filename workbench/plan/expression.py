@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ast
-import operator
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
 from numbers import Real
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
 from workbench.errors import UsageError, brief
@@ -285,15 +284,6 @@ class Reducer:
             return partial(reduce, self.function)
         source = "def _function(_all):\n _all = iter(_all)\n a = next(_all)\n for b in _all:\n"
         return _define(f"{source}  a = {self._code}\n return a", self._captured)
-
-    @property
-    def is_addition(self) -> bool:
-        if isinstance(self.given, str):
-            return self._code == "(a + b)"
-        code, plain = getattr(self.given, "__code__", None), (lambda a, b: a + b).__code__
-        if type(self.given) is FunctionType and code and code.co_argcount == 2:
-            return bool(code.co_code == plain.co_code)
-        return self.given is operator.add
 
     def __call__(self, a: Any, b: Any) -> Any:
         return self.function(a, b)

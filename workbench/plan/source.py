@@ -67,6 +67,10 @@ class Source(ABC):
         their records out. Empty splits are allowed.
         """
 
+    def deferring(self, count: int, fields: frozenset[str]) -> Sequence[Split] | None:
+        """Splits that, read for `fields`, give whole records as `Deferred`, if that saves work."""
+        return None
+
     @abstractmethod
     def read_whole(self, reject: Reject) -> Iterator[Chunk]:
         """Private copies of all the records, found without cutting the input. For the oracle."""

@@ -1,4 +1,4 @@
-"""Lines and their words, cut out of a text only if they are wanted one by one."""
+"""Lines, words and parsed records, made from a text only if they are wanted one by one."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from workbench.batch.layouts import Batch, Indices, Values
+import numpy as np
+
+from workbench.batch.layouts import Batch, Indices, Mask, Values
 
 
 class _Lazy(Values):
@@ -44,6 +46,29 @@ class TextLines(_Lazy):
             return Values([])
         first = int(self.ends[start - 1]) if start else 0
         return TextLines(self.data[first : ends[-1]], ends - first)
+
+
+class Deferred(_Lazy):
+    """Records of which only some fields, the `glimpse`, are parsed until they are taken."""
+
+    __slots__ = ("glimpse", "parse", "parsed")
+
+    def __init__(self, glimpse: Batch, parse: Callable[[Indices], list[Any]]) -> None:
+        self.glimpse, self.parse, self.kind = glimpse, parse, dict
+        self.parsed = 0
+
+    def __len__(self) -> int:
+        return len(self.glimpse)
+
+    def _made(self) -> list[Any]:
+        return self.take(np.arange(len(self))).rows()
+
+    def take(self, indices: Indices) -> Batch:
+        self.parsed += len(indices)
+        return Values(self.parse(indices), dict)
+
+    def keep(self, mask: Mask) -> Batch:
+        return self.take(np.flatnonzero(mask))
 
 
 class Words(_Lazy):
