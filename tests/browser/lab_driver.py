@@ -202,6 +202,7 @@ class Lab:
         self.cell(f"{name} = wb.Workbench({arguments})\n{name}")
         root = self.page.locator(".wb-builder").nth(number)
         expect(root.get_by_role("heading").first).to_be_visible()
+        expect(root.get_by_role("button", name="Run", exact=True)).to_be_visible()
         return Builder(root)
 
     def theme(self, name):

@@ -62,6 +62,25 @@ def test_keys_typed_ahead_reach_the_form_that_is_on_its_way(lab, builder):
     builder.expect_column("Result", 0, [30, 40, 50])
 
 
+def test_tab_reaches_the_box_that_is_on_its_way(lab):
+    builder = lab.builder(ROWS)
+    builder.expect_column("After", 0, [1, 1, 2])
+    keyboard = lab.page.keyboard
+    with lab.unanswered():
+        builder.press("Add step")
+        keyboard.type("aggregate all\nmax")
+        for key in ("Tab", "b", "Tab", "o", "p", "Home", "t", "Control+Enter"):
+            keyboard.press(key)
+    builder.expect_column("Result", 0, [7])
+    expect(builder.table("Result").locator("th")).to_have_text(["top"])
+    builder.add("Select fields")
+    expect(builder.button("top")).to_have_count(1)
+    with lab.unanswered():
+        keyboard.type("top")
+        keyboard.press("Tab")
+    expect(builder.box("Field 2")).to_be_focused()
+
+
 def test_an_answer_does_not_overwrite_later_typing(lab, builder):
     builder.box("Partitions").fill("3")
     expect(builder.steps.first.locator("..")).to_contain_text("partitions=3")

@@ -111,6 +111,10 @@ def test_every_step_of_the_api_is_offered_and_has_a_case():
     assert offered | sources == set(STEPS)
 
 
+def test_a_mapper_is_one_expression_though_it_returns_several_pairs():
+    assert {entry.shape for entry in catalog.form_of("wb.map_reduce").entries} == {"one"}
+
+
 def test_a_variable_can_be_read_as_chunks(open_builder):
     user = open_builder(parts=[[1, 2], [], [3]])
     for label in ("Variable", "parts", "Chunks of records"):

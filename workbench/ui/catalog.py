@@ -103,6 +103,11 @@ _LABELS = {
     "q": "Quantile",
     "wb.iterate.step": "Each round",
 }
+# Where the docstring's line leans on names that the form does not show.
+_HELP = {
+    "wb.iterate": "Apply a function of the chain a number of times, or until a test holds.",
+    "wb.map_reduce": "Hadoop's form: a mapper gives pairs; a reducer gets `key` and `values`.",
+}
 _ADVANCED = {"partitioner", "combine", "on_error", "strategy", "suffix", "zero", "partitions"}
 _PLAIN_FOR_SOURCES = {"path", "unit", "sheet", "n", "skew", "seed", "records", "chunks", "bag"}
 _KINDS: Mapping[str, Kind] = {
@@ -175,7 +180,7 @@ def form_of(name: str) -> Form:
     example = "".join(f">>> {e.source}{e.want}" for e in examples).strip()
     title = _TITLES.get(name) or _words(name.rpartition(".")[2])
     entries = tuple(_entry(name, parameter) for parameter in parameters_of(name).values())
-    return Form(name, title, docstring.partition("\n")[0], example, entries)
+    return Form(name, title, _HELP.get(name) or docstring.partition("\n")[0], example, entries)
 
 
 def _words(name: str) -> str:
@@ -193,7 +198,9 @@ def _entry(step: str, parameter: inspect.Parameter) -> Entry:
         kind = "choice"
     starred = parameter.kind is parameter.VAR_POSITIONAL
     named = parameter.kind is parameter.VAR_KEYWORD
-    listed = kind in ("field", "expression") and re.search(r"Sequence|Iterable", annotation)
+    listed = kind in ("field", "expression") and re.match(
+        r"(?!Callable).*(Sequence|Iterable)", annotation
+    )
     default = None if parameter.default is parameter.empty else parameter.default
     label = _LABELS.get(f"{step}.{name}") or _LABELS.get(name) or _words(name)
     required = parameter.default is parameter.empty and not starred and not named

@@ -96,6 +96,8 @@ def line(sheet: Sheet, across: Column, up: Column, keep_order: bool) -> Figure:
         locator = AutoDateLocator(maxticks=8)  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    elif all(isinstance(x, int) for x, _ in pairs):
+        axes.locator_params(axis="x", integer=True)
     elif not scaled:
         axes.set_xticks([])
         for i in style.index_ticks(len(pairs), 6):

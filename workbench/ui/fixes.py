@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from workbench.errors import RecordError, UnknownFieldError
+from workbench.errors import RecordError, UnknownFieldError, WorkbenchError
 from workbench.plan.nodes import Read
 from workbench.ui.building import Problem
 from workbench.ui.catalog import form_of
@@ -51,7 +52,9 @@ def _as_numbers(state: State, step: Step, record: object) -> Iterator[Fix]:
     source, node = link.step, link.result.node
     if not (isinstance(record, dict) and isinstance(node, Read) and "types" in source.parameters):
         return
-    types, decided = link.result.call.kwargs.get("types") or {}, dict(node.source.decisions())
+    types, decided = link.result.call.kwargs.get("types") or {}, {}
+    with suppress(WorkbenchError, OSError):  # the file may have gone since
+        decided = dict(node.source.decisions())
     texts = [value for value in leaves(step) if isinstance(value, str)]
     for name, value in record.items():
         why = decided.get(f"column {name}", "").partition(" (see ")[0]

@@ -4,8 +4,10 @@
 const BOXES = "input:read-write, textarea";
 const CONTROLS = "input, select, textarea";
 const AT = "wb-at-";
+const NAMED_KEYS = /^(Enter|Tab|Backspace|Delete|Home|End|Arrow.+)$/;
 
 const visible = (el) => el.checkVisibility();
+const isLetter = (key) => [...key].length === 1;
 
 // An address names a control of a step's form, and stays the same when the form is made again.
 function addressOf(el) {
@@ -18,11 +20,31 @@ function valueOf(control) {
   return control.type === "checkbox" ? control.checked : control.value;
 }
 
-function shortcut({ key, ctrlKey, metaKey, shiftKey, target }) {
+function shortcut({ key, ctrlKey, metaKey, shiftKey }, typing) {
   if (!ctrlKey && !metaKey) return;
   if (key === "Enter") return "run";
-  if (target.matches(BOXES)) return;
-  return { z: shiftKey ? "redo" : "undo", y: "redo" }[key.toLowerCase()];
+  if (!typing) return { z: shiftKey ? "redo" : "undo", y: "redo" }[key.toLowerCase()];
+}
+
+// What the browser would have done with a key in a text box.
+function typeInto(box, key) {
+  const at = box.selectionStart;
+  const caret = { ArrowLeft: Math.max(at - 1, 0), ArrowRight: at + 1, Home: 0, End: 2 ** 30 }[key];
+  const deletion = { Backspace: "delete", Delete: "forwardDelete" }[key];
+  if (caret !== undefined) box.setSelectionRange(caret, caret);
+  else if (deletion) document.execCommand(deletion);
+  else if (isLetter(key)) document.execCommand("insertText", false, key);
+}
+
+// And in a list, where letters spell the start of a choice.
+function chooseIn(list, key) {
+  const texts = [...list.options].map((option) => option.value.toLowerCase());
+  const start = (list.dataset.spelled = isLetter(key) ? (list.dataset.spelled ?? "") + key : "");
+  const next = list.selectedIndex + ({ ArrowDown: 1, ArrowUp: -1 }[key] ?? 0);
+  const index = start ? texts.findIndex((text) => text.startsWith(start.toLowerCase())) : next;
+  if (!(index in texts) || index === list.selectedIndex) return;
+  list.selectedIndex = index;
+  for (const kind of ["input", "change"]) list.dispatchEvent(new Event(kind, { bubbles: true }));
 }
 
 // A field's chip writes its name: at the cursor, or else in the first box that wants one.
@@ -93,7 +115,6 @@ function connect(model, root) {
     press("enter", addressOf(box));
   }
 
-  // What the browser would have done with a key.
   function replay({ key, shiftKey }) {
     const target = document.activeElement;
     if (!root.contains(target)) return;
@@ -101,22 +122,24 @@ function connect(model, root) {
       const stops = [...root.querySelectorAll(`:is(button, ${CONTROLS}):enabled, summary`)];
       const shown = stops.filter(visible);
       shown[shown.indexOf(target) + (shiftKey ? -1 : 1)]?.focus();
-    } else if (!target.matches(BOXES)) {
+    } else if (target.matches("select")) chooseIn(target, key);
+    else if (!target.matches(BOXES)) {
       if (key === "Enter" || key === " ") target.click();
     } else if (key === "Enter") enter(target);
-    else document.execCommand(key === "Backspace" ? "delete" : "insertText", false, key);
+    else typeInto(target, key);
   }
 
-  function wait(act, isLetter = false) {
-    ahead.push({ act, isLetter });
-    if (!isLetter && answered < sent) send("ping"); // in case Jupyter dropped the last answer
+  // A key that only edits text waits for the last press; anything else, for every answer.
+  function wait(act, edits = false) {
+    ahead.push({ act, edits });
+    if (!edits && answered < sent) send("ping"); // in case Jupyter dropped the last answer
     catchUp();
   }
 
   function catchUp() {
     if (focused && visible(root) && !visible(focused)) rescueFocus();
     if (wanted && answered === sent) giveFocus();
-    while (!seeking() && !replaying && answered >= (ahead[0]?.isLetter ? lastPress : sent)) {
+    while (!seeking() && !replaying && answered >= (ahead[0]?.edits ? lastPress : sent)) {
       if (!ahead.length) break;
       replaying = true;
       try {
@@ -161,16 +184,18 @@ function connect(model, root) {
 
   function onKey(event) {
     const { key, target } = event;
-    const command = shortcut(event);
+    const command = shortcut(event, target.matches(BOXES) && !ahead.length);
     const plain = !event.ctrlKey && !event.metaKey && !event.isComposing;
-    const isLetter = plain && ([...key].length === 1 || key === "Backspace");
+    const replayable = plain && (isLetter(key) || NAMED_KEYS.test(key));
     const early = (answered < lastPress || seeking()) && !target.matches(CONTROLS);
+    // In a list of rows, the box that Tab should reach may be on its way.
+    const outruns = key === "Tab" && answered < sent && target.closest(".wb-growing");
     if (command) {
       const act = () => (commit(document.activeElement), press(command));
       ahead.length ? wait(act) : act();
-    } else if ((ahead.length || early) && (isLetter || (plain && ["Enter", "Tab"].includes(key)))) {
-      wait(() => replay(event), isLetter);
-    } else if (plain && key === "Enter" && target.matches("input:read-write") && addressOf(target)) {
+    } else if ((ahead.length || early || outruns) && replayable) {
+      wait(() => replay(event), key !== "Enter" && key !== "Tab");
+    } else if (plain && key === "Enter" && target.matches("input:read-write")) {
       return enter(target);
     } else return;
     event.preventDefault();
@@ -182,8 +207,8 @@ function connect(model, root) {
     if (!target) return;
     const { action, field } = target.dataset;
     // The first half of a double click may have put another button under the pointer.
-    const slipped = event.detail > 1 && target.matches("button") && lastClick !== (action ?? target);
-    lastClick = event.detail > 1 ? lastClick : (action ?? target);
+    if (event.detail < 2) lastClick = action ?? target;
+    const slipped = target.matches("button") && lastClick !== (action ?? target);
     if (!slipped && !field && (replaying || !ahead.length)) return;
     event.preventDefault();
     event.stopPropagation();
@@ -222,9 +247,11 @@ function connect(model, root) {
   });
   root.addEventListener("focusin", ({ target }) => (focused = target));
   root.addEventListener("focusout", ({ target }) => {
+    delete target.dataset.spelled;
     commit(target);
     setTimeout(() => {
-      if (focused === target && visible(target) && document.activeElement !== target) focused = null;
+      const wasLeft = visible(target) && document.activeElement !== target;
+      if (wasLeft && focused === target) focused = null;
     });
   });
   model.on("msg:custom", ([to, number, address]) => {

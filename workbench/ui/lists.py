@@ -26,7 +26,8 @@ class Rows(Control):
         self._row, self._outer = row, context
         self._context = replace(context, changed=self._changed)
         self.rows = [row(value, i, self._context) for i, value in enumerate([*values, None])]
-        self.widget = classed(widgets.Box([row.widget for row in self.rows]), "wb-row wb-wide")
+        boxes = [row.widget for row in self.rows]
+        self.widget = classed(widgets.Box(boxes), "wb-row wb-wide wb-growing")
 
     def _changed(self, widget: object) -> None:
         if self.rows[-1].value() is not None:

@@ -202,7 +202,7 @@ def _bar(
         (_key_name(key.key), key.records_sent, _HOT if canonical(key.key) in hot else shade)
         for key, shade in zip(shown, _SHADES, strict=False)
     ]
-    others = counted(load.keys - len(shown), "other key") if load.keys else ""
+    others = counted(load.keys - len(shown), "other") if load.keys else ""
     parts.append((others, load.records - sum(key.records_sent for key in shown), _REST))
     stacked = (
         span(
