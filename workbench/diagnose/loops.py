@@ -9,7 +9,7 @@ from workbench.batch import Batch
 from workbench.diagnose.rewriting import with_nodes
 from workbench.engine import evaluate, partitions_of
 from workbench.engine.options import Options
-from workbench.engine.stages import estimated_size
+from workbench.engine.strategies import estimated_size
 from workbench.io.memory import Records
 from workbench.plan.calls import Call
 from workbench.plan.nodes import Iterate, Node, Read, upstream

@@ -13,7 +13,7 @@ from workbench.diagnose.rewriting import with_nodes
 from workbench.diagnose.wording import counted, show
 from workbench.engine import evaluate, execute, partitions_of
 from workbench.engine.options import Options
-from workbench.engine.stages import estimated_size, likely_strategy
+from workbench.engine.strategies import estimated_size, likely_strategy
 from workbench.errors import UsageError
 from workbench.io.memory import Records
 from workbench.keys import canonical

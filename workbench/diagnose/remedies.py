@@ -17,7 +17,7 @@ from workbench.diagnose.skew import Finding, Skew
 from workbench.diagnose.wording import counted, percent, show
 from workbench.engine.joining import is_hot
 from workbench.engine.measurements import Measurements, ShuffleLog
-from workbench.engine.stages import BROADCAST_LIMIT, builds_left
+from workbench.engine.strategies import BROADCAST_LIMIT, builds_left
 from workbench.partitioners import Balanced, Hash
 from workbench.plan.arguments import MAX_PARTITIONS
 from workbench.plan.nodes import Aggregate, Iterate, Join, Node, Strategy, upstream

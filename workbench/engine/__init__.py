@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.engine.options import Options
 
-__all__ = ["BROADCAST_LIMIT", "Options", "Result", "count", "evaluate", "execute", "partitions_of"]
+__all__ = ["Options", "Result", "count", "evaluate", "execute", "partitions_of"]
 
 # Loaded on first use: building a chain needs none of them, and a worker needs only its tasks.
-_MODULES = {"BROADCAST_LIMIT": "stages", "partitions_of": "stages", "Result": "result"}
+_MODULES = {"partitions_of": "stages", "Result": "result"}
 
 if TYPE_CHECKING:
     from workbench.engine.execution import count, evaluate, execute
     from workbench.engine.result import Result
-    from workbench.engine.stages import BROADCAST_LIMIT, partitions_of
+    from workbench.engine.stages import partitions_of
 else:
 
     def __getattr__(name: str) -> Any:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.engine import stages
-from workbench.engine.endpoints import Reader
+from workbench.engine import strategies
 from workbench.engine.flow import Flow, Listener, Output, Part
 from workbench.engine.joining import (
     BroadcastJoin,
@@ -32,7 +31,7 @@ from workbench.engine.shuffles import (
 from workbench.engine.task import Report
 from workbench.errors import WorkbenchError
 from workbench.keys import canonical_all, has_missing_part
-from workbench.plan.nodes import Join, Read
+from workbench.plan.nodes import Join
 
 AUTO_HOT_FROM = 64
 """Under `strategy="auto"`, a key with fewer records than this in a mapper is never split."""
@@ -41,7 +40,7 @@ AUTO_HOT_FROM = 64
 class JoinPlanner:
     def __init__(self, runner: Runner, node: Join, needs: Sequence[Needs]) -> None:
         self.runner, self.node, self.step = runner, node, runner.step(node)
-        self.left = stages.builds_left(node)
+        self.left = strategies.builds_left(node)
         """Whether the table is built of the left side."""
         declared = (
             dict.fromkeys(name for name in side.fields or () if need is None or name in need)
@@ -58,22 +57,14 @@ class JoinPlanner:
     def plan(self, left: Flow, right: Flow) -> Flow:
         node = self.node
         built, streamed = (left, right) if self.left else (right, left)
-        if node.strategy == "broadcast" or self._is_plainly_small(built):
-            return self._broadcast(built, streamed)
-        if stages.may_broadcast(node) and not stages.plainly_too_large(node):
+        limit = min(strategies.BROADCAST_LIMIT, self.runner.budget)
+        if (broadcasts := strategies.broadcasts(node, limit)) is None:
             built = stored(self.runner, built, node.inputs[not self.left])
-            weight = sum(block.total("weight") for part in built for block in part.stored_blocks)
-            if weight <= min(stages.BROADCAST_LIMIT, self.runner.budget):
-                return self._broadcast(built, streamed)
+            blocks = (block for part in built for block in part.stored_blocks)
+            broadcasts = sum(block.total("weight") for block in blocks) <= limit
+        if broadcasts:
+            return self._broadcast(built, streamed)
         return self._shuffle(built, streamed, node.partitions or max(len(left), len(right)))
-
-    def _is_plainly_small(self, built: Flow) -> bool:
-        """Whether the table is a source small enough to broadcast without storing it to see."""
-        source = self.node.inputs[not self.left]
-        if not stages.may_broadcast(self.node) or not isinstance(source, Read):
-            return False
-        most = min(stages.BROADCAST_LIMIT, self.runner.budget) / 24  # the worst that text swells
-        return all(isinstance(part.head, Reader) for part in built) and source.source.size() < most
 
     def _note_names(self, names: dict[Any, None], left: bool) -> None:
         (self.shape.left_names if left else self.shape.right_names).update(names)

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
+from workbench.engine.strategies import broadcasts, builds_left, likely_strategy
 from workbench.plan import nodes as n
 from workbench.plan.calls import Call
 
-BROADCAST_LIMIT = 96 << 20
-"""The most memory that a side may take as Python objects for `strategy="auto"` to broadcast it."""
 RECORDS_PER_LIMITED_PARTITION = 100_000
 
 
@@ -58,52 +57,6 @@ def limited_partitions(records: int, available: int) -> int:
     return max(1, min(available, -(-records // RECORDS_PER_LIMITED_PARTITION)))
 
 
-def estimated_size(node: n.Node) -> float:
-    """A guess at the bytes of a node's records as text, good only for choosing a join's sides."""
-    sizes: dict[n.Node, float] = {}
-    for one in n.upstream(node):
-        size = sum(sizes[source] for source in one.inputs)
-        match one:
-            case n.Read():
-                size = one.source.size()
-            case n.Aggregate():
-                size = size / 10 if one.key else 0
-            case n.Filter():
-                size /= 2
-            case n.Sample():
-                size *= one.fraction
-            case n.Limit():
-                size = min(size, 200 * one.count)
-        sizes[one] = size
-    return sizes[node]
-
-
-def builds_left(join: n.Join) -> bool:
-    """Whether the left side is the smaller by enough to be the table. The right is by default."""
-    left, right = estimated_size(join.left), estimated_size(join.right)
-    return not join.lookup and right > 2 * left and (right > 1 << 16 or join.strategy == "skew")
-
-
-def may_broadcast(join: n.Join) -> bool:
-    asks_for_reducers = join.partitions or join.partitioner
-    return join.strategy == "broadcast" or (join.strategy == "auto" and not asks_for_reducers)
-
-
-def plainly_too_large(join: n.Join) -> bool:
-    """Whether the smaller side is a source that would gain nothing from a broadcast."""
-    built, streamed = join.inputs if builds_left(join) else join.inputs[::-1]
-    size = estimated_size(built)
-    is_large = isinstance(built, n.Read) and size > BROADCAST_LIMIT / 6
-    return is_large and (size > 4 * BROADCAST_LIMIT or estimated_size(streamed) < 4 * size)
-
-
-def likely_strategy(join: n.Join) -> str:
-    smaller = estimated_size(join.left if builds_left(join) else join.right)
-    if join.strategy != "auto":
-        return join.strategy
-    return "broadcast" if may_broadcast(join) and smaller < BROADCAST_LIMIT / 6 else "skew"
-
-
 @dataclass(eq=False)
 class Stage:
     """Steps that are fused into one task for each partition."""
@@ -150,7 +103,9 @@ def plan_stages(node: n.Node) -> list[Stage]:
         if isinstance(one, n.Read):
             stages = note([Stage(counts[one])], one.call)
         elif isinstance(one, n.Join) and likely_strategy(one) == "broadcast":
-            small = close(inputs[not builds_left(one)], "broadcast to every partition of the join")
+            ending = "broadcast to every partition of the join"
+            ending += ", if it proves small enough" * (broadcasts(one) is None)
+            small = close(inputs[not builds_left(one)], ending)
             stages = note(inputs[builds_left(one)], one.call)
             for stage in stages:
                 stage.inputs += small
@@ -183,6 +138,7 @@ def _boundary(node: n.Node, count: int) -> tuple[str, str, bool] | None:
             return f"shuffle by range to {reducers}", "merge the sorted runs", True
         case n.Join():
             hot = ", splitting hot keys" * (likely_strategy(node) == "skew")
+            hot += ", unless one side proves small enough to broadcast" * (broadcasts(node) is None)
             return f"shuffle by key to {reducers}{hot}", "join", True
         case n.Repartition():
             return f"shuffle in order to {count} even partitions", "load", True
