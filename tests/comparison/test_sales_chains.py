@@ -247,3 +247,15 @@ def test_wide_records_are_shown_by_the_fields_that_differ():
 def test_only_a_chain_can_be_asserted_the_same():
     with pytest.raises(wb.WorkbenchError, match="Expected a Pipe"):
         wb.testing.assert_same([1])
+
+
+def test_luck_is_found_where_one_record_in_thousands_breaks_the_law():
+    records = wb.from_records([*[1] * 3001, 0, *[1] * 3000], partitions=1)
+    found = records.reduce(lambda a, b: a + b if b else a * 2).compare()
+    assert (found.ok, found.lucky, found.cause) == (False, True, cause.NOT_ASSOCIATIVE)
+    assert 0 in found.counterexample and len(found.counterexample) <= 5
+
+
+def test_subtracting_zeros_is_not_called_associative():
+    found = wb.from_records([5, 0, 0, 0], partitions=2).reduce("a - b").compare()
+    assert (found.ok, found.lucky, found.cause) == (True, True, cause.NOT_ASSOCIATIVE)

@@ -38,7 +38,7 @@ def _code(call: Call) -> str:
 class Explanation(Displayed):
     """The stages of a chain in the order run. A stage's steps are fused into one task a partition.
 
-    >>> plan = wb.from_records(["a", "b", "a"]).group_by().count().explain()
+    >>> plan = wb.from_records(["a", "b", "a"]).group_by(partitions=3).count().explain()
     >>> [stage.ends_with for stage in plan.stages]
     ['shuffle by hash to 3 reducers, after a combiner', 'result']
     """

@@ -106,6 +106,11 @@ def combines(node: Node) -> bool:
     return isinstance(node, nodes.Aggregate) and node.combine and node.aggregator.combines
 
 
+def merges_its_own_way(node: Node) -> bool:
+    folds = strands(node.aggregator) if isinstance(node, nodes.Aggregate) else ()
+    return combines(node) and any(_has_own_merge(fold) for fold, _ in folds)
+
+
 def algebra(node: Node, inputs: Inputs, output: list[Any] | None = None) -> Finding | None:
     """A reducer or aggregator whose result changes when its values are cut into pieces."""
     groups = _groups(node, inputs, output, _has_own_merge)
@@ -234,7 +239,7 @@ def _likeliest_cause(node: Node, inputs: Inputs, mine: list[Any], theirs: list[A
     subjects = list(_functions(node, inputs))
     if any(purity.consults_chance(subject, records[:20]) for subject, records in subjects):
         return findings.CHANCE
-    if combines(node) and any(_has_own_merge(fold) for fold, _ in strands(node.aggregator)):  # type: ignore[attr-defined]
+    if merges_its_own_way(node):
         return findings.NOT_ASSOCIATIVE
     return findings.STATE if purity.holds_variables(node) else findings.CHANCE
 

@@ -15,7 +15,8 @@ from workbench.diagnose.comparison.findings import Finding
 from workbench.diagnose.comparison.isolation import isolated, rebuilt, rewired
 from workbench.diagnose.comparison.sameness import Difference, Grade, as_sequences, signature
 from workbench.diagnose.comparison.shrinking import cut, cuts, spread
-from workbench.diagnose.comparison.trial import OneMachine, Trial, quiet
+from workbench.diagnose.comparison.trial import PROBE, OneMachine, Trial, quiet
+from workbench.diagnose.rewriting import with_nodes
 from workbench.engine.options import Options
 from workbench.io.memory import Records
 from workbench.plan import nodes
@@ -179,6 +180,8 @@ def _other_splits(trial: Trial, agreed: Verdict) -> Verdict:
             harmless = harmless or (node, changed)
         else:
             notes += _notes(node, inputs)
+    if other := _failing_recut(trial):
+        return other
     if steps.may_depend_on_order(trial.plan) and (other := _failing_order(trial)):
         return other
     node_at_fault, finding = harmless or _first_round_fault(trial) or (agreed.node, None)
@@ -227,7 +230,8 @@ def _notes(node: Node, inputs: causes.Inputs) -> Iterator[str]:
 def _failing_split(trial: Trial, node: Node, found: Finding) -> Verdict | None:
     """The verdict on the same chain with the input of `node` cut elsewhere, if that differs."""
     size = max(map(len, trial.single.records.values()))
-    options = quiet(replace(trial.options, inline=trial.options.inline or size <= _SMALL))
+    inline = size <= _SMALL and found.cause != findings.STATE  # one process has one of each class
+    options = quiet(replace(trial.options, inline=trial.options.inline or inline))
     for inputs in _other_inputs(trial, node, found, size):
         end = rebuilt(trial.end, {node: rewired(node, inputs)})
         other = Trial(isolated(end)[end], options)
@@ -237,6 +241,25 @@ def _failing_split(trial: Trial, node: Node, found: Finding) -> Verdict | None:
                 return Verdict(Grade.DIFFERENT, empty, node, found)
             return Verdict(Grade.DIFFERENT, other.difference, node, found)
     return None
+
+
+def _failing_recut(trial: Trial) -> Verdict | None:
+    """The verdict with reducers' inputs cut anew, since a rare value may be the one that tells."""
+    merging = filter(causes.merges_its_own_way, trial.plan)
+    uncut = (node for node in merging if not isinstance(node.inputs[0], nodes.Repartition))
+    large = [node for node in uncut if len(trial.single.records[node.inputs[0]]) > PROBE]
+    if not large:
+        return None
+
+    def recut(node: nodes.Aggregate) -> Node:
+        return replace(node, input=nodes.Repartition(node.input, 7, call=node.call))
+
+    end = with_nodes(trial.end, dict.fromkeys(large, recut))[trial.end]
+    other = Trial(end, quiet(trial.options))
+    if other.failure or of_answers(end, other.answer, trial.answer).grade < Grade.DIFFERENT:
+        return None
+    verdict = judge(other)
+    return replace(verdict, luck="split") if verdict.grade is Grade.DIFFERENT else None
 
 
 def _other_inputs(trial: Trial, node: Node, found: Finding, size: int) -> Iterator[list[Node]]:

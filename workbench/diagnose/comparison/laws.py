@@ -85,12 +85,13 @@ def _breach(fold: Fold, items: list[Item], empty_piece: bool = False) -> _Breach
 
 
 def _trials(items: list[Item]) -> Iterator[list[Item]]:
-    """The values as they are, then a few neighbours at a time, then some of them twice."""
+    """The values as they are, then a few neighbours at a time, some twice, and backwards."""
     yield items
     if len(items) > 3:
         for start in range(0, len(items) - 2, max(1, len(items) // 12)):
             yield items[start : start + 4]
     yield [item for item in items[:3] for _ in range(2 if len(items) > 1 else 3)]
+    yield items[::-1]
 
 
 def _smallest(

@@ -66,6 +66,8 @@ def unrepeatable(subject: Subject, records: list[Any]) -> Finding | None:
     """Randomness, the clock or shared state, where one of them changes a result."""
     if not records:
         return None
+    if ticking := _ticks(subject, records):
+        return ticking
     used = subject.anew()
     first = used.results(records)
     steady = _gap(first, used.results(records)) is None
@@ -73,22 +75,22 @@ def unrepeatable(subject: Subject, records: list[Any]) -> Finding | None:
         steady = _gap(first, _backwards(subject, records)) is None
     by_chance = consults_chance(used, records[:20])
     if steady and not (by_chance and len(records) < 1000):
-        return _ticks(used, records)
+        return None
     if by_chance and (finding := _chance(subject, records)):
         return finding
-    return (
-        _ticks(used, records) if steady else _state(subject, records) or _chance(subject, records)
-    )
+    return None if steady else _state(subject, records) or _chance(subject, records)
 
 
 def _ticks(subject: Subject, records: list[Any]) -> Finding | None:
-    """A result that changes with the second, which calls in quick succession do not show."""
+    """A result that changes with the clock, be it only once a second."""
     some = records[:HANDFUL]
-    if not any(_is_clock(c, _CLOCKS | _CALENDARS) for c in _builtins_called(subject, some)):
+    if not any(_is_clock(c, _CLOCKS | _CALENDARS) for c in _builtins_called(subject.anew(), some)):
         return None
-    first = subject.results(some)
+    first = subject.anew().results(some)
+    if found := _changed(subject, some, first, subject.anew().results(some)):
+        return found
     time.sleep(1.02 - time.time() % 1)
-    return _changed(subject, some, first, subject.results(some))
+    return _changed(subject, some, first, subject.anew().results(some))
 
 
 def _changed(

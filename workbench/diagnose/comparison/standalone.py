@@ -81,5 +81,4 @@ def check_fold(fold: Fold, samples: list[Any]) -> Checked:
 
 def _arrangements(items: list[Item]) -> Iterator[list[Item]]:
     yield items
-    yield items[::-1]
     yield from map(list, permutations(spread(items, 6), 3))
