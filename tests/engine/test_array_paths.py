@@ -3,6 +3,7 @@
 import operator
 import pickle
 import random
+import sys
 from collections import Counter, defaultdict, namedtuple
 from functools import reduce
 
@@ -110,6 +111,28 @@ def test_only_functions_without_effects_are_called_once():
     assert not is_simple(lambda r: table[r])
     assert not is_simple(lambda r: r is None)
     assert not is_simple(lambda r: type(r) == "x")  # noqa: E721
+
+
+def test_a_list_grown_in_place_is_grown_in_its_record():
+    def tagged(record):
+        tags = record["tags"]
+        tags += record["more"]
+        return record
+
+    records = wb.from_records([{"tags": [n], "more": [0]} for n in range(3000)], partitions=1)
+    assert records.map(tagged).map("tags").collect() == [[n, 0] for n in range(3000)]
+
+
+def test_a_format_that_leaves_out_its_value_fails_as_in_python():
+    assert is_simple(lambda n: n % 2 == 0)
+    with pytest.raises(wb.WorkbenchError, match="not all arguments converted"):
+        wb.from_records(range(3000), partitions=1).map("'{}' % _").collect()
+
+
+def test_a_reducer_that_exits_names_its_record():
+    lists = wb.from_records([[1], [2]], partitions=1)
+    with pytest.raises(wb.WorkbenchError, match=r"record \[2\]: SystemExit"):
+        lists.reduce(lambda a, b: sys.exit()).collect()
 
 
 def test_a_field_named_like_a_text_method_is_a_field():

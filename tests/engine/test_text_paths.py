@@ -85,6 +85,12 @@ def with_previous(line):
         previous = word
 
 
+def used_afterwards(line):
+    for word in line.split():
+        yield word
+    word.lower()
+
+
 def something_else(line):
     constant = "a".split()  # noqa: SIM905
     [word for word in line.split()]
@@ -109,7 +115,7 @@ def test_a_plain_loop_takes_one_turn_for_a_batch(function):
 @pytest.mark.parametrize(
     "function",
     [
-        *(numbered, last, first, with_heading, with_previous, something_else),
+        *(numbered, last, first, with_heading, with_previous, used_afterwards, something_else),
         lambda line: [(word, line) for word in line.split()],
         lambda line: [word for word in line.split() if word],
         lambda line: [word for word in line.split()] * 2,
@@ -159,6 +165,16 @@ def test_a_json_field_keeps_each_type_that_it_has(tmp_path, usual, odd):
     (tmp_path / "a.jsonl").write_text("".join(json.dumps({"x": v, "y": 0}) + "\n" for v in values))
     read = wb.read_json(tmp_path / "a.jsonl", partitions=1).map("x")
     assert repr(read.collect()) == repr(values)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", " \n"])
+@pytest.mark.parametrize("filtered", [False, True])
+def test_two_json_records_on_a_line_and_none_on_another_keep_their_lines(tmp_path, end, filtered):
+    lines = ['{"x": 1}', '{"x": 1}{"x": 1}', '{"x": 0}', "", '{"x": 1}', ""]
+    (tmp_path / "a.jsonl").write_bytes(end.join(lines).encode())
+    rows = wb.read_json(tmp_path / "a.jsonl", partitions=1)
+    with pytest.raises(wb.WorkbenchError, match="line 3"):
+        (rows.filter if filtered else rows.map)("1 / x").collect()
 
 
 @pytest.mark.parametrize("down", [False, True])

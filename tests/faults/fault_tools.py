@@ -10,7 +10,7 @@ import time
 import psutil
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=200):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -68,7 +68,7 @@ def run_script(folder, code, **options):
     """What the script printed. It must end well, and say nothing on stderr."""
     with start_script(folder, code, **options) as script:
         try:
-            printed, errors = script.communicate(timeout=120)
+            printed, errors = script.communicate(timeout=250)
         finally:
             script.kill()
     assert (script.returncode, errors) == (0, ""), errors

@@ -12,17 +12,28 @@ from jupyter_client.manager import start_new_kernel
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 SLOW = "wb.from_records([1]).map(lambda n: __import__('time').sleep(2)).count()"
+UNTIL_RELEASED = """
+    def wait(_):
+        while not os.path.exists("released"):
+            time.sleep(0.01)
+        os.remove("released")
+
+    wb.from_records([1]).map(wait).count()
+"""
 
 
 class Kernel:
     def __init__(self, folder):
         self.folder = folder
-        self.manager, self.client = start_new_kernel(cwd=str(folder))
+        self.manager, self.client = start_new_kernel(200, cwd=str(folder))
 
     def messages(self, code, hook=lambda message: None):
         seen = []
         self.client.execute_interactive(
-            textwrap.dedent(code), output_hook=lambda m: (seen.append(m), hook(m)), timeout=90
+            textwrap.dedent(code),
+            output_hook=lambda m: (seen.append(m), hook(m)),
+            stop_on_error=False,  # or a cell sent just after an error may be skipped
+            timeout=200,
         )
         return [(message["msg_type"], message["content"]) for message in seen]
 
@@ -36,7 +47,7 @@ class Kernel:
 def cell(tmp_path_factory):
     kernel = Kernel(tmp_path_factory.mktemp("notebook"))
     try:
-        kernel("import os, psutil, workbench as wb; wb.configure(workers=2, temp_dir='.')")
+        kernel("import os, psutil, time, workbench as wb; wb.configure(workers=2, temp_dir='.')")
         yield kernel
         pids = kernel("print(end=''); [p.pid for p in psutil.Process().children()]")
     finally:
@@ -44,6 +55,12 @@ def cell(tmp_path_factory):
         kernel.manager.shutdown_kernel()
     wait_for(lambda: all(is_gone(int(pid)) for pid in pids.strip("[]").split(",")))
     assert list(kernel.folder.glob("workbench-*")) == []
+
+
+def test_a_restart_has_no_process_to_wait_for(cell):
+    cell("wb.from_records([1, 2]).map('_').count()")
+    groups = "{os.getpgid(child.pid) for child in psutil.Process().children()}"
+    assert cell(f"groups = {groups}; len(groups), os.getpgrp() in groups") == "(3, False)"
 
 
 def test_redefined_cells_are_followed(cell):
@@ -120,14 +137,18 @@ def test_an_interrupt_leaves_the_kernel_ready(cell):
         if message["msg_type"] == "display_data":
             cell.manager.interrupt_kernel()
 
-    messages = dict(cell.messages(SLOW.replace("(2)", "(600)"), interrupt_at_the_bar))
+    messages = dict(cell.messages(UNTIL_RELEASED, interrupt_at_the_bar))
     assert messages["error"]["ename"] == "KeyboardInterrupt"
     assert messages["update_display_data"]["data"] == {}
     assert cell("wb.from_records([1, 2]).count()") == "2"
 
 
 def test_a_long_run_shows_a_bar_and_leaves_nothing(cell):
-    messages = cell.messages(SLOW)
+    def release_at_the_bar(message):
+        if message["msg_type"] == "display_data":
+            (cell.folder / "released").touch()
+
+    messages = cell.messages(UNTIL_RELEASED, release_at_the_bar)
     kinds, last = [kind for kind, _ in messages], dict(messages)
     assert list(last["display_data"]["data"]) == [WIDGET]
     assert last["update_display_data"]["data"] == {}

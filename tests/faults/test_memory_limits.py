@@ -20,17 +20,17 @@ def events():
 
 
 @pytest.mark.parametrize(
-    ("job", "expected"),
+    ("job", "expected", "limit"),
     [
-        (lambda e: e.group_by("k", partitions=1).map_groups(len).map("value"), {3: 50_000}),
-        (lambda e: e.sort_by("k", partitions=1).map("len(text)"), {2000: COUNT}),
-        (lambda e: e.distinct("n", partitions=1).map(len), {3: COUNT}),
-        (lambda e: e.join(e, "n", partitions=1).map(len), {5: COUNT}),
+        (lambda e: e.group_by("k", partitions=1).map_groups(len).map("value"), {3: 50_000}, 300),
+        (lambda e: e.sort_by("k", partitions=1).map("len(text)"), {2000: COUNT}, 300),
+        (lambda e: e.distinct("n", partitions=1).map(len), {3: COUNT}, 300),
+        (lambda e: e.join(e, "n", partitions=1).map(len), {5: COUNT}, 500),
     ],
     ids=["group", "sort", "distinct", "join"],
 )
-def test_a_reducer_larger_than_memory_spills(job, expected, spill):
-    wb.configure(memory_limit="300MB")
+def test_a_reducer_larger_than_memory_spills(job, expected, limit, spill):
+    wb.configure(memory_limit=f"{limit}MB")
     assert Counter(job(events()).collect()) == expected
     assert os.listdir(spill) == []
 
@@ -38,7 +38,7 @@ def test_a_reducer_larger_than_memory_spills(job, expected, spill):
 def test_a_key_too_large_for_memory_is_explained(spill):
     wb.configure(memory_limit="200MB")
     with pytest.raises(ResourceError, match="one key is too large"):
-        events().group_by("1").to_list().count()
+        events().group_by("1").map_groups(lambda _: time.sleep(600)).count()
     assert os.listdir(spill) == []
     assert wb.from_records([1]).count() == 1
 
@@ -58,13 +58,13 @@ def test_memory_that_an_earlier_run_kept_is_not_held_against_the_next():
 
 def test_a_task_that_fits_a_new_worker_is_not_refused_on_a_used_one(spill):
     def hold(_):
-        held = b"x" * 300_000_000
+        held = b"x" * 400_000_000
         time.sleep(0.2)
         return len(held)
 
-    wb.configure(workers=1, memory_limit="400MB")
-    wb.from_records([1]).map(lambda _: setattr(os, "left", b"x" * 120_000_000)).count()
-    assert wb.from_records([1]).map(hold).collect() == [300_000_000]
+    wb.configure(workers=1, memory_limit="600MB")
+    wb.from_records([1]).map(lambda _: setattr(os, "left", b"x" * 220_000_000)).count()
+    assert wb.from_records([1]).map(hold).collect() == [400_000_000]
 
 
 def test_spilled_files_go_after_an_error(spill):

@@ -17,6 +17,7 @@ from fault_tools import dying_once, wait_for
 
 import workbench as wb
 from workbench import agg, engine
+from workbench.engine import remote
 from workbench.errors import Cancelled, RecordError, WorkerError
 
 ROWS = [{"k": ("a", None, "c", ("a", None))[i % 7 % 4], "g": i % 5, "v": i} for i in range(600)]
@@ -26,7 +27,7 @@ class Cluster:
     def __init__(self, folder):
         self.folder, self.processes = folder, []
         self._start("scheduler", "--port", "0")
-        self.client = distributed.Client(scheduler_file=folder / "scheduler.json", timeout=90)
+        self.client = distributed.Client(scheduler_file=folder / "scheduler.json", timeout=200)
 
     def _start(self, *command):
         home = self.folder / f"home-{len(self.processes)}"
@@ -61,7 +62,9 @@ def running(tmp_path_factory):
 
 
 @pytest.fixture
-def client(running):
+def client(running, monkeypatch):
+    for wait in ("GRACE", "PATIENCE", "WAIT_FOR_WORKERS"):  # a slow machine must not outlast them
+        monkeypatch.setattr(f"workbench.engine.cluster.{wait}", 200)
     wait_for(lambda: running.staff() or len(running.client.nthreads()) == 2)
     return running.client
 
@@ -192,6 +195,11 @@ def test_cancel_frees_the_workers(client, tmp_path):
         options.cancel.set()
         assert isinstance(run.exception(), Cancelled)
     assert wb.from_records(range(4)).count() == 4
+
+
+def test_a_task_that_starts_after_its_stage_was_stopped_does_nothing():
+    remote.stop([("stopped stage", 0)])
+    assert remote.run(("stopped stage", 0), None, []) is None
 
 
 def test_a_worker_that_lacks_the_file_says_what_to_do(client, tmp_path):

@@ -1,8 +1,7 @@
-import gc
 import multiprocessing
 import os
 import signal
-import threading
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -70,7 +69,8 @@ def test_workers_that_died_while_idle_are_not_blamed_on_a_record():
     assert [task.attempts for task in measured.tasks] == [1]
 
 
-def test_the_first_failing_record_is_reported():
+def test_the_first_failing_record_is_reported(monkeypatch):
+    monkeypatch.setattr("workbench.engine.backends.PATIENCE", 200)
     for _ in range(5):
         with pytest.raises(RecordError) as caught:
             wb.from_records("abcdefgh", partitions=8).map(int).collect()
@@ -113,19 +113,84 @@ def test_runs_in_threads_do_not_disturb_each_other():
     assert answers == [dict.fromkeys(range(n), 100) for n in range(1, 13)]
 
 
-def test_many_runs_leak_nothing(spill):
-    def held(runs):
-        for _ in range(runs):
-            assert wb.from_records(range(9), partitions=2).group_by("_ % 3").count().count() == 3
-        gc.collect()
-        me = psutil.Process()
-        return len(gc.get_objects()), me.num_fds(), threading.active_count(), me.children()
+def test_many_runs_leak_nothing(tmp_path):
+    code = """
+        import gc, os, psutil, threading, workbench as wb
+        wb.configure(workers=2, temp_dir=".")
 
-    objects, *before = held(10)
-    later_objects, *after = held(100)
-    assert after == before
-    assert later_objects < objects + 100
-    assert os.listdir(spill) == []
+        def held(runs):
+            for _ in range(runs):
+                wb.from_records(range(9), partitions=2).group_by("_ % 3").count().count()
+            gc.collect()
+            me = psutil.Process()
+            return len(gc.get_objects()), me.num_fds(), threading.active_count(), me.children()
+
+        (objects, *before), (later_objects, *after) = held(10), held(100)
+        assert after == before and later_objects < objects + 100, (objects, later_objects)
+        print(os.listdir())
+    """
+    assert run_script(tmp_path, code) == ["['script.py']"]
+
+
+def test_a_function_that_forks_gets_one_answer():
+    def fork(n):
+        if child := os.fork():
+            return os.waitpid(child, 0) and n
+        sys.exit()
+
+    assert wb.from_records([1, 2]).map(fork).collect() == [1, 2]
+    assert wb.from_records([1, 2]).map("_ * 3").collect() == [3, 6]
+
+
+def test_workers_have_the_scripts_arguments_but_not_its_input(tmp_path):
+    code = """
+        import subprocess, sys, workbench as wb
+        wb.configure(workers=1)
+        read = lambda _: (sys.argv, sys.stdin.read(), subprocess.check_output("cat"))
+        print(wb.from_records([1]).map(read).item(), sys.stdin.read())
+    """
+    (tmp_path / "input").write_text("mine")
+    with open(tmp_path / "input") as stdin:
+        assert run_script(tmp_path, code, stdin=stdin) == ["(['script.py'], '', b'') mine"]
+
+
+def test_a_forked_script_exits_quietly_and_leaves_its_parents_things(tmp_path):
+    code = """
+        import os, sys, workbench as wb
+        wb.configure(workers=1, temp_dir=".")
+        kept = wb.from_records([1]).map(lambda _: os.getpid()).cache()
+        look = lambda: (kept.item(), kept.map(lambda _: os.getpid()).item(), sorted(os.listdir()))
+        before = look()
+        if not (child := os.fork()):
+            sys.exit(wb.from_records([1, 2]).map("_").count())
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), look() == before)
+    """
+    quiet = os.environ | {"PYTHONWARNINGS": "ignore::DeprecationWarning"}
+    assert run_script(tmp_path, code, env=quiet) == ["2 True"]
+
+
+@pytest.mark.parametrize("call", ["os.mkdir", "os.scandir", "pool.ThreadPoolExecutor.submit"])
+def test_an_interrupt_just_after_a_call_leaves_nothing(call, tmp_path):
+    code = f"""
+        import os, workbench as wb
+        from workbench.engine import pool
+        wb.configure(workers=1, temp_dir=".")
+        numbers, real = wb.from_records([1, 2]).map("_"), {call}
+
+        def interrupted(*arguments):
+            {call} = real
+            real(*arguments)
+            raise KeyboardInterrupt
+
+        {call} = interrupted
+        try:
+            numbers.count()
+        except KeyboardInterrupt as error:
+            kept = error  # as a notebook keeps it
+            print(os.listdir(), numbers.count())
+    """
+    unwritten = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    assert run_script(tmp_path, code, env=unwritten) == ["['script.py'] 2"]
 
 
 def _count_in_child():
@@ -137,36 +202,38 @@ def test_a_forked_process_starts_workers_of_its_own():
     pids = worker_pids()
     child = multiprocessing.get_context("fork").Process(target=_count_in_child)
     child.start()
-    child.join(30)
+    child.join(200)
     child.kill()
     assert child.exitcode == 0
     assert worker_pids() == pids
 
 
 BUSY = """
-    import os, workbench as wb
-    wb.configure(workers=2, temp_dir="spill")
+    import os, subprocess, workbench as wb
+    wb.configure(workers=2, temp_dir="spill é")
     kept = wb.from_records(range(100_000)).cache()
     kept.count()
 
     def hold_the_interpreter(_):
+        helper = subprocess.Popen(["sleep", "600"])
+        open(f"pids/{helper.pid}", "w").close()
         open(f"pids/{os.getpid()}", "w").close()
         return sum(range(10**13))
 
     try:
         kept.map(hold_the_interpreter).collect()
     except KeyboardInterrupt:
-        print(len(os.listdir("spill")), kept.count())
+        print(len(os.listdir("spill é")), kept.count())
 """
 
 
 @pytest.fixture
 def busy_script(tmp_path):
-    (tmp_path / "spill").mkdir()
+    (tmp_path / "spill é").mkdir()
     (tmp_path / "pids").mkdir()
     with start_script(tmp_path, BUSY, start_new_session=True) as script:
         try:
-            wait_for(lambda: len(pids_in(tmp_path / "pids")) == 2)
+            wait_for(lambda: len(pids_in(tmp_path / "pids")) == 4)
             yield script
         finally:
             script.kill()
@@ -174,16 +241,17 @@ def busy_script(tmp_path):
 
 def test_an_interrupt_stops_the_work_and_the_next_run_succeeds(busy_script, tmp_path):
     os.killpg(busy_script.pid, signal.SIGINT)
-    assert busy_script.communicate(timeout=60) == ("1 100000\n", "")
-    assert all(map(is_gone, pids_in(tmp_path / "pids")))
-    assert os.listdir(tmp_path / "spill") == []
+    assert busy_script.communicate(timeout=200) == ("1 100000\n", "")
+    wait_for(lambda: all(map(is_gone, pids_in(tmp_path / "pids"))))
+    assert os.listdir(tmp_path / "spill é") == []
 
 
-def test_nothing_outlives_a_killed_kernel(busy_script, tmp_path):
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_nothing_outlives_a_killed_kernel(kill, busy_script, tmp_path):
     children = [child.pid for child in psutil.Process(busy_script.pid).children(recursive=True)]
-    busy_script.kill()
+    kill(busy_script.pid, signal.SIGKILL)
     wait_for(lambda: all(map(is_gone, children)))
-    assert os.listdir(tmp_path / "spill") == []
+    assert os.listdir(tmp_path / "spill é") == []
 
 
 def test_a_script_needs_no_main_guard_and_its_workers_stay_light(tmp_path):

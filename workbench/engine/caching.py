@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import atexit
-import contextlib
 import os
-import shutil
 import tempfile
-import threading
+import uuid
 import weakref
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -16,50 +13,29 @@ import xxhash
 
 from workbench.engine.bags import BagSource
 from workbench.engine.flow import Block
+from workbench.engine.janitor import JANITOR
 from workbench.engine.measurements import Trapped
 from workbench.engine.shipping import ship
 from workbench.io.memory import Records
 from workbench.plan import nodes as n
 
 _SAMPLE = 100
-_owners: dict[str, int] = {}
-"""The process that made each folder that still exists."""
-_removing = threading.RLock()
 
 
 class Folder:
     """A private folder that lasts as long as this object, and never longer than the kernel."""
 
     def __init__(self, parent: str | None) -> None:
-        self.path = tempfile.mkdtemp(prefix="workbench-", dir=parent)
-        self.remove = weakref.finalize(self, _remove, self.path)
-        _owners[self.path] = os.getpid()
-        _tell_tracker("register", self.path)
-
-
-def _remove(path: str) -> None:
-    if _owners.get(path) != os.getpid():  # gone already, or this process is a fork
-        return
-    with _removing:
-        if path in _owners:
-            shutil.rmtree(path, ignore_errors=True)
-            _tell_tracker("unregister", path)
-            del _owners[path]
-
-
-@atexit.register
-def _remove_all() -> None:
-    """A daemon thread that has begun a removal would be cut short."""
-    for path in list(_owners):
-        _remove(path)
-
-
-def _tell_tracker(command: str, path: str) -> None:
-    """loky's tracker removes the folders that a killed kernel leaves."""
-    from loky.backend import resource_tracker
-
-    with contextlib.suppress(ValueError):  # it takes only short ASCII paths
-        getattr(resource_tracker, command)(path, "folder")
+        name = f"workbench-{uuid.uuid4().hex}"
+        self.path = os.path.abspath(os.path.join(parent or tempfile.gettempdir(), name))
+        # Its removal is arranged before it exists, so that no interrupt can come between.
+        self.remove = weakref.finalize(self, JANITOR.clear, self.path)
+        try:
+            JANITOR.watch(self.path)
+            os.mkdir(self.path, 0o700)
+        except BaseException:
+            self.remove()
+            raise
 
 
 @dataclass

@@ -61,7 +61,7 @@ class States:
                 states[code] = add(states[code], value)
         except MemoryError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise record_error(self.step, chunk, place, error, self.value) from error
 
     def weight(self) -> int:

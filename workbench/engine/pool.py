@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import multiprocessing.util
+import multiprocessing
 import os
 import pickle
-import signal
+import subprocess
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import psutil
-from loky.backend.process import LokyProcess
-from loky.backend.utils import kill_process_tree
 
 from workbench.engine import worker
+from workbench.engine.janitor import APART, JANITOR
 from workbench.errors import WorkerError
 
 _POLL = 0.02
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[3:]; "
+    "from workbench.engine.worker import serve; serve(*map(int, sys.argv[1:3]))"
+)
 
 Overdue: TypeAlias = Callable[[float | None], bool]
 """Whether to give up on a call. Takes the time at which it began, or `None` while it waits."""
@@ -54,33 +58,45 @@ def cannot_start(cause: object) -> WorkerError:
     return WorkerError(f"A worker process cannot start: {cause}")
 
 
+def _handing_over(handle: int) -> dict[str, Any]:
+    if sys.platform == "win32":
+        os.set_handle_inheritable(handle, True)
+        return {"startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})}
+    return {"pass_fds": [handle]}
+
+
 class _Worker:
     def __init__(self, starter: ThreadPoolExecutor) -> None:
         try:
             starter.submit(self._start).result()
-        except (OSError, AssertionError) as error:  # a daemon may have no children
+        except OSError as error:
             raise cannot_start(error) from error
+        except KeyboardInterrupt:
+            starter.submit(self.kill)
+            raise
         self._usage: psutil.Process | None = None
         self._memory_at_start = 0
         self._environment: worker.Environment | None = None
         self.busy = self.used = False
 
     def _start(self) -> None:
-        if sys.platform != "win32":
-            # The worker inherits this, so an interrupt cannot end it before it ignores them.
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        # `multiprocessing` would run a script's top level again, and its tracker, which ignores
+        # SIGTERM, would hold up each restart of a kernel.
         variables = {**worker.ONE_THREAD, "PYTHONHASHSEED": "0", **os.environ}  # sets iterate alike
         self._pipe, theirs = multiprocessing.Pipe()
         with theirs:
-            # Unlike the standard library's, loky's processes do not run a script's top level again.
-            self._process = LokyProcess(
-                target=worker.serve, args=(theirs, os.getpid()), env=variables
+            arguments = (theirs.fileno(), os.getpid(), *sys.path, Path(__file__).parents[2])
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, *map(str, arguments)],
+                stdin=subprocess.DEVNULL,
+                env=variables,
+                **APART | _handing_over(theirs.fileno()),
             )
-            self._process.start()
+        JANITOR.watch(self._process.pid)
 
     def _receive(self, watch: Callable[[], None]) -> Any:
         while not self._pipe.poll(_POLL):
-            if not self._process.is_alive():  # a child of its own may hold the pipe open
+            if self._process.poll() is not None:  # a child of its own may hold the pipe open
                 raise EOFError
             watch()
         return self._pipe.recv()
@@ -131,7 +147,8 @@ class _Worker:
         return result
 
     def kill(self) -> None:
-        kill_process_tree(self._process)
+        JANITOR.clear(self._process.pid)
+        self._process.wait()
         self._pipe.close()
 
 
@@ -152,8 +169,6 @@ class Pool:
     def resize(self, size: int) -> None:
         with self._changed:
             if size and not self._size:
-                # A child of `multiprocessing` waits for its own children before it exits.
-                multiprocessing.util.Finalize(None, self._close, exitpriority=100)
                 # At exit, threads are waited for first, and ours wait for the workers.
                 threading._register_atexit(self._close)  # type: ignore[attr-defined]
             self._size = size

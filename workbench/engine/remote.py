@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Hashable, Sequence
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -16,7 +17,12 @@ from workbench.engine.task import Spec, run_task
 _Result: TypeAlias = tuple[bytes, bytes, list[Frame]]
 """A pickled report, a digest of the frames, and the frames."""
 
-_threads: dict[Hashable, int] = {}
+_Key: TypeAlias = tuple[str, int]
+"""The name of one run of a stage, and a task's number in it."""
+
+_threads: dict[_Key, int] = {}
+_stopped = deque[str](maxlen=100)
+"""A stage's next task may start before Dask's word to cancel it arrives."""
 _lock = threading.Lock()
 
 
@@ -28,10 +34,12 @@ class _Stop(BaseException):
     pass
 
 
-def run(key: Hashable, spec: Spec, blocks: Sequence[Any]) -> _Result | None:
+def run(key: _Key, spec: Spec, blocks: Sequence[Any]) -> _Result | None:
     try:
         try:
             with _lock:
+                if key[0] in _stopped:
+                    return None
                 _threads[key] = threading.get_ident()
             report, frames = run_task(spec, blocks)
         finally:
@@ -45,9 +53,10 @@ def run(key: Hashable, spec: Spec, blocks: Sequence[Any]) -> _Result | None:
     return report, digest.digest(), frames
 
 
-def stop(keys: Sequence[Hashable]) -> None:
+def stop(keys: Sequence[_Key]) -> None:
     """Interrupt those of the tasks that are running here. Dask only cancels those that wait."""
     with _lock:
+        _stopped.extend({name for name, _ in keys})
         for thread in filter(None, (_threads.pop(key, None) for key in keys)):
             raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
             raise_in(ctypes.c_ulong(thread), ctypes.py_object(_Stop))

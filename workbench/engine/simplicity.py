@@ -11,6 +11,7 @@ import operator
 import sys
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -24,9 +25,10 @@ _METHODS = TEXT_METHODS | {"get", "words"}
 _STRAIGHT = {
     *("RESUME", "NOP", "PUSH_NULL", "COPY_FREE_VARS", "RETURN_VALUE", "RETURN_CONST"),
     *("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_METHOD", "LOAD_ATTR"),
-    *("BINARY_SUBSCR", "BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE", "PRECALL", "CALL"),
+    *("BINARY_SUBSCR", "COMPARE_OP", "UNARY_NEGATIVE", "PRECALL", "CALL"),
     *("BUILD_TUPLE", "BUILD_MAP", "BUILD_CONST_KEY_MAP"),
 }
+_ONE_VALUE = {"LOAD_CONST", "LOAD_SMALL_INT", "LOAD_DEREF", "LOAD_GLOBAL"}
 _GIVING = {"LIST_APPEND", "YIELD_VALUE"}
 _LOOPING = _GIVING | {
     *("GET_ITER", "FOR_ITER", "JUMP_BACKWARD", "END_FOR", "POP_ITER", "POP_TOP", "SWAP"),
@@ -46,6 +48,8 @@ def _is_allowed(step: dis.Instruction) -> bool:
         marks = step.argrepr.removeprefix(str(step.argval))
         is_called = step.opname == "LOAD_METHOD" or "self" in marks
         return step.argval in _METHODS and (is_called or step.argval == "words")
+    if step.opname == "BINARY_OP":
+        return not step.argrepr.endswith("=")  # `+=` changes a list that the record holds
     if step.opname == "BUILD_LIST":
         return not step.arg
     if step.opname == "CALL_INTRINSIC_1":
@@ -69,6 +73,15 @@ def _steps(code: CodeType) -> list[dis.Instruction]:
     return steps + inner
 
 
+def _variables(steps: list[dis.Instruction], use: str) -> set[str]:
+    return {
+        name
+        for step in steps
+        if use in step.opname
+        for name in (step.argval if isinstance(step.argval, tuple) else (step.argval,))
+    }
+
+
 def _is_one_plain_loop(steps: list[dis.Instruction]) -> bool:
     names = [step.opname for step in steps]
     if any(
@@ -77,15 +90,11 @@ def _is_one_plain_loop(steps: list[dis.Instruction]) -> bool:
     ):
         return False
     start, stop = names.index("FOR_ITER") + 1, names.index("JUMP_BACKWARD")
-    variables = {
-        name
-        for step in steps[start:stop]
-        if "FAST" in step.opname
-        for name in (step.argval if isinstance(step.argval, tuple) else (step.argval,))
-    }
+    variables = _variables(steps[start:stop], "FAST")
     return (
         names[start].startswith("STORE_FAST")
         and len(variables) == 1
+        and variables.isdisjoint(_variables(steps[stop:], "LOAD_FAST"))
         and not _GIVING.isdisjoint(names[start:stop])
         and not any(name.startswith("BINARY") for name in names[stop:])
     )
@@ -97,6 +106,8 @@ def _outline(code: CodeType) -> _Outline | None:
     loops = any(step.opname in _LOOPING for step in steps)
     if not all(map(_is_allowed, steps)) or (loops and not _is_one_plain_loop(steps)):
         return None
+    if any(step.argrepr == "%" and last.opname not in _ONE_VALUE for last, step in pairwise(steps)):
+        return None  # `"text" % column` would take the column for a dict, and may ignore it
     outer = (step.argval for step in steps if step.opname in ("LOAD_DEREF", "LOAD_GLOBAL"))
     return _Outline(tuple(outer), loops)
 

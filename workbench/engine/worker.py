@@ -9,10 +9,9 @@ import importlib
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable
-from multiprocessing.connection import Connection
+from multiprocessing import connection
 from typing import Any, NamedTuple
 
 from workbench.engine.shipping import dumps, is_local
@@ -25,14 +24,24 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 class Environment(NamedTuple):
     directory: str
     path: list[str]
+    arguments: list[str]
     variables: dict[str, str]
 
 
-def serve(pipe: Connection, kernel: int) -> None:
+def serve(handle: int, kernel: int) -> None:
     """Answer the kernel's calls, each with a result or a pickled error, until it hangs up."""
-    # An interrupt reaches the whole process group; the kernel decides what it stops.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _die_with(kernel)
+    signal.signal(signal.SIGINT, lambda *_: None)  # the kernel decides what an interrupt stops
+    if sys.platform == "win32":
+        pipe = connection.PipeConnection(handle)
+    else:
+        pipe = connection.Connection(handle)
+        # A process that a function starts must not answer in this one's place.
+        os.set_inheritable(handle, False)
+        os.register_at_fork(after_in_child=pipe.close)
+    if sys.platform == "linux":  # this holds even if the janitor is killed too
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != kernel:
+            return
     sys.dont_write_bytecode = True  # a .pyc would hide an edit made within the same second
     gc.freeze()
     gc.set_threshold(200_000, 50, 100)  # records rarely form cycles, and each pass is costly
@@ -56,27 +65,9 @@ def _answer(
     except BaseException as error:
         return None, dumps(error)
     finally:
-        with contextlib.suppress(OSError, ValueError, AttributeError):
-            sys.stdout.flush()  # what a function printed belongs to this run
-
-
-def _die_with(kernel: int) -> None:
-    def watch() -> None:
-        import psutil
-
-        with contextlib.suppress(psutil.NoSuchProcess):
-            parent = psutil.Process(kernel)
-            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.25)
-        os._exit(1)
-
-    if sys.platform == "linux":
-        # Unlike a thread, this works while a task holds the interpreter's lock.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != kernel:
-            os._exit(1)
-    else:
-        threading.Thread(target=watch, daemon=True).start()
+        for stream in (sys.stdout, sys.stderr):  # what a function printed belongs to this run
+            with contextlib.suppress(OSError, ValueError, AttributeError):
+                stream.flush()
 
 
 class _Follower:
@@ -87,7 +78,7 @@ class _Follower:
 
     def follow(self, environment: Environment) -> None:
         os.chdir(environment.directory)
-        sys.path[:] = environment.path
+        sys.path[:], sys.argv[:] = environment.path, environment.arguments
         if (variables := ONE_THREAD | environment.variables) != dict(os.environ):
             os.environ.clear()
             os.environ.update(variables)

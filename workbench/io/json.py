@@ -30,6 +30,8 @@ _TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^][{}"]++')
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DIGITS = bytes(code in b"0123456789" for code in range(256))
+_NO_FIRST, _NO_LAST = b" \t\r\n,:]}", b" \t\r\n,:[{"
+_OPENS, _CLOSES = (~np.isin(np.arange(256), list(marks)) for marks in (_NO_FIRST, _NO_LAST))
 _ANY = msgspec.json.Decoder()
 _CHECKED: dict[type, Any] = {str: str, int: int}
 """The types that the decoder checks at no cost. Told to expect a float, it would convert an int."""
@@ -78,7 +80,7 @@ class JsonReader:
             return
         for block in lines.blocks(lines.aligned(piece), _BLOCK):
             batch = _at_once(block, fields)
-            if self.defers and isinstance(batch, Columns) and _is_an_object_a_line(block):
+            if self.defers and isinstance(batch, Columns):
                 batch = Deferred(batch, partial(_chosen, block))
             if batch is None:
                 yield from _line_by_line(piece, block, reject)
@@ -134,7 +136,7 @@ def _near_limits(block: Block) -> bool:
 
 def _at_once(block: Block, fields: Fields) -> Batch | None:
     """The block's records, if it is one strictly valid value a line."""
-    if not block.sound or _near_limits(block):
+    if not block.sound or _near_limits(block) or not _lines_stand_alone(block):
         return None
     batch = None if fields is None else _projected(block, fields)
     if batch is None:
@@ -169,11 +171,15 @@ def _projected(block: Block, fields: frozenset[str]) -> Batch | None:
     return Columns(columns, len(records))
 
 
-def _is_an_object_a_line(block: Block) -> bool:
-    """Equal counts alone would allow two records on one line and none on another."""
+def _lines_stand_alone(block: Block) -> bool:
+    """Whether no line is blank and no value spans two, so that equal counts mean one on each."""
     codes, ends = np.frombuffer(block.data, np.uint8), block.ends
-    lasts = ends - 2 - (codes[ends - 2] == ord("\r"))
-    return bool((codes[ends[:-1]] == ord("{")).all() and (codes[lasts] == ord("}")).all())
+    starts = np.concatenate(([0], ends[:-1]))
+    lasts = ends - 2 - (codes.take(ends - 2, mode="clip") == ord("\r"))
+    if _OPENS[codes[starts]].all() and _CLOSES[codes[lasts]].all():
+        return True
+    bare = (line.strip() for line in block.data.splitlines())
+    return all(line and line[0] not in _NO_FIRST and line[-1] not in _NO_LAST for line in bare)
 
 
 def _chosen(block: Block, indices: Indices) -> list[Any]:
