@@ -29,14 +29,14 @@ _chosen: dict[str, Any] = {}
 
 @cache
 def _machine() -> tuple[int, int]:
-    import loky
     import psutil
+    from dask.system import CPU_COUNT
 
     memory = psutil.virtual_memory().total
     container = Path("/sys/fs/cgroup/memory.max")
     if container.exists() and (text := container.read_text().strip()).isdigit():
         memory = min(memory, int(text))
-    return loky.cpu_count(), memory
+    return CPU_COUNT, memory
 
 
 def current() -> Settings:

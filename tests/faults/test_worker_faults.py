@@ -142,6 +142,14 @@ def test_a_function_that_forks_gets_one_answer():
     assert wb.from_records([1, 2]).map("_ * 3").collect() == [3, 6]
 
 
+def test_a_function_that_exits_names_its_record():
+    numbers = wb.from_records([1, 2])
+    with pytest.raises(wb.WorkbenchError, match=r"reduce.* the record 2: SystemExit"):
+        numbers.reduce(lambda a, b: sys.exit(3)).collect()
+    with pytest.raises(wb.WorkbenchError, match=r"flat_map.* the record 1: SystemExit"):
+        numbers.flat_map(lambda n: (sys.exit(3) for _ in "a")).collect()
+
+
 def test_workers_have_the_scripts_arguments_but_not_its_input(tmp_path):
     code = """
         import subprocess, sys, workbench as wb
@@ -158,7 +166,7 @@ def test_a_forked_script_exits_quietly_and_leaves_its_parents_things(tmp_path):
     code = """
         import os, sys, workbench as wb
         wb.configure(workers=1, temp_dir=".")
-        kept = wb.from_records([1]).map(lambda _: os.getpid()).cache()
+        kept = wb.from_records([1]).map(lambda _: os.urandom(1 << 18)).cache()  # in a file
         look = lambda: (kept.item(), kept.map(lambda _: os.getpid()).item(), sorted(os.listdir()))
         before = look()
         if not (child := os.fork()):

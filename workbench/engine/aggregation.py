@@ -49,14 +49,14 @@ def _by_group(
         return method(items, groups)
     except MemoryError:
         raise
-    except Exception as error:
-        failure = error
+    except (Exception, SystemExit) as error:
+        failure: BaseException = error
     record: Any = "?"
     for code in range(groups.count):
         own = items.take(groups.order[groups.bounds[code] : groups.bounds[code + 1]])
         try:
             method(own, Groups(np.zeros(len(own), np.intp), 1))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             record, failure = (keys.row(code), own.slice(0, 25).rows()), error
             break
     raise vague(step, record, failure, ". That is a key, with its values or its partial results.")

@@ -42,8 +42,8 @@ _LARGEST_BUDGET = 512 << 20
 
 
 def _budget(memory_limit: int) -> int:
-    """What a task may hold before it spills. Regrouping it takes about as much again."""
-    return min(max(memory_limit // 5, (memory_limit - _IDLE_WORKER) // 3), _LARGEST_BUDGET)
+    """What a task may hold before it spills. A join takes about three times that in all."""
+    return min(max(memory_limit // 6, (memory_limit - _IDLE_WORKER) // 4), _LARGEST_BUDGET)
 
 
 def _active_client() -> Any:

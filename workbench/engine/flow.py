@@ -23,15 +23,16 @@ class Output:
     def __init__(self, finished: Finished, backend: Backend) -> None:
         self.report, self.frames, self.backend = finished.report, finished.frames, backend
         if self.report.path:
-            weakref.finalize(self, _remove, self.report.path)
+            weakref.finalize(self, _remove, self.report.path, os.getpid())
 
     def whole(self) -> Block:
         return Block(self, range(len(self.report.infos)))
 
 
-def _remove(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.unlink(path)
+def _remove(path: str, owner: int) -> None:
+    if os.getpid() == owner:  # and not a fork that is exiting
+        with contextlib.suppress(OSError):
+            os.unlink(path)
 
 
 class Block(NamedTuple):

@@ -118,7 +118,7 @@ class FlatMapper(PerRecord):
                     records += islice(items, SLICE - before)
                 except MemoryError:
                     raise
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     raise record_error(self.step, chunk, index, error, self.function) from error
                 owners += [index] * (len(records) - before)
                 if len(records) < SLICE:

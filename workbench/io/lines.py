@@ -90,9 +90,11 @@ def line_ends(data: bytes) -> Indices:
     return np.flatnonzero(ends) + 1
 
 
-def raw_parts(stream: IO[bytes], length: int | None, largest: int = BLOCK) -> Iterator[bytes]:
+def raw_parts(
+    stream: IO[bytes], length: int | None, largest: int = BLOCK, first: int = FIRST_BLOCK
+) -> Iterator[bytes]:
     """The next `length` bytes, or all, in parts that start small so that previews are quick."""
-    size, left = min(FIRST_BLOCK, largest), 1 << 62 if length is None else length
+    size, left = min(first, largest), 1 << 62 if length is None else length
     while left > 0 and (part := stream.read(min(size, left))):
         yield part
         size, left = min(size * 4, largest), left - len(part)
@@ -105,7 +107,8 @@ def utf8_parts(piece: Piece, largest: int = BLOCK) -> Iterator[bytes]:
         if piece.start:
             stream.seek(piece.start)
         length = None if piece.stop is None else piece.stop - piece.start
-        parts = encodings.as_utf8(raw_parts(stream, length, largest), encoding.codec)
+        first = largest if piece.start else FIRST_BLOCK  # a preview starts at the top
+        parts = encodings.as_utf8(raw_parts(stream, length, largest, first), encoding.codec)
         try:
             if not piece.start:
                 yield next(parts, b"").removeprefix(codecs.BOM_UTF8)
