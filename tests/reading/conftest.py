@@ -66,7 +66,7 @@ def tiny_blocks(monkeypatch):
     from workbench.io import lines, source
     from workbench.io.csv import records
 
-    def small_parts(stream, length, largest=None, parts=lines.raw_parts):
+    def small_parts(stream, length, *sizes, parts=lines.raw_parts):
         return parts(stream, length, 7)
 
     monkeypatch.setattr(lines, "raw_parts", small_parts)
