@@ -33,7 +33,8 @@ STOPWATCH = """(root, selector) => {
     const shown = () => [...root.querySelectorAll(selector)]
         .filter(el => el.checkVisibility() && (el.complete ?? true));
     const before = new Set(shown().map(el => el.outerHTML));
-    window.stopwatch = new Promise(resolve => {
+    window.stopwatch = new Promise((resolve, reject) => {
+        setTimeout(() => reject(new Error(`${selector} did not change`)), 20000);
         const once = new AbortController();
         const start = ({ timeStamp }) => {
             once.abort();

@@ -176,17 +176,17 @@ class Lab:
 
     def cell(self, source):
         """Run `source` in a new last cell, and give that cell's outputs."""
-        index = self.page.evaluate(
-            f"""(source) => {{
+        # In one go, since a redraw of the builder that has the focus makes its cell active again.
+        outputs = self.page.evaluate(
+            f"""async (source) => {{
                 const cells = {NOTEBOOK}.model.sharedModel;
-                cells.addCell({{cell_type: "code", source, metadata: {{trusted: true}}}});
-                return {NOTEBOOK}.content.activeCellIndex = cells.cells.length - 1;
+                const metadata = {{trusted: true}};
+                const cell = cells.addCell({{cell_type: "code", source, metadata}});
+                {NOTEBOOK}.content.activeCellIndex = cells.cells.length - 1;
+                await jupyterapp.commands.execute("notebook:run-cell");
+                return cell.getOutputs();
             }}""",
             source,
-        )
-        self.command("notebook:run-cell")
-        outputs = self.page.evaluate(
-            f"(index) => {NOTEBOOK}.model.sharedModel.cells[index].getOutputs()", index
         )
         failures = [output for output in outputs if output["output_type"] == "error"]
         assert not failures, "\n".join(failures[0]["traceback"])

@@ -43,7 +43,7 @@ _LARGEST_BUDGET = 512 << 20
 
 def _budget(memory_limit: int) -> int:
     """What a task may hold before it spills. A join takes about three times that in all."""
-    return min(max(memory_limit // 6, (memory_limit - _IDLE_WORKER) // 4), _LARGEST_BUDGET)
+    return min(max(memory_limit // 6, (memory_limit - _IDLE_WORKER) // 3), _LARGEST_BUDGET)
 
 
 def _active_client() -> Any:
