@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
 from workbench.batch import Batch
 from workbench.errors import UsageError, brief
@@ -17,9 +17,16 @@ from workbench.plan.nodes import Read
 
 if TYPE_CHECKING:
     import dask.bag
-    import pandas as pd
 
 T = TypeVar("T")
+
+
+class _Frame(Protocol):
+    """A DataFrame. Without pandas' stubs, that name would match any argument."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+    def itertuples(self) -> Any: ...
 
 
 def _snapshot(records: Any) -> list[Any] | Batch:
@@ -51,7 +58,7 @@ def _remember(snapshot: Any) -> None:
 
 @overload
 def from_records(
-    records: pd.DataFrame, *, partitions: int | None = None, on_error: OnError = "raise"
+    records: _Frame, *, partitions: int | None = None, on_error: OnError = "raise"
 ) -> Pipe[dict[str, Any]]: ...
 @overload
 def from_records(

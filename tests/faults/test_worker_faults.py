@@ -217,6 +217,8 @@ def test_a_forked_process_starts_workers_of_its_own():
 
 
 BUSY = """
+    import signal
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     import os, subprocess, workbench as wb
     wb.configure(workers=2, temp_dir="spill é")
     kept = wb.from_records(range(100_000)).cache()
