@@ -60,7 +60,7 @@ class Previous:
 
 
 def with_counter():
-    counter = itertools.count()
+    counter = iter(range(10**9))
     return numbers().map(lambda value: (next(counter), value))
 
 

@@ -147,7 +147,7 @@ FAULTY = {
         lambda: by_shop().group_by_key().aggregate(OneList()),
         lambda: sold().map(moving_mean),
         lambda: sold().map(lambda value: VOCABULARY.setdefault(value, len(VOCABULARY))),
-        lambda: sold().map(defaultdict(itertools.count().__next__).__getitem__),
+        lambda: sold().map(defaultdict(iter(range(10**9)).__next__).__getitem__),
     ],
     cause.CHANCE: [
         lambda: sold().map(lambda _: pd.Timestamp.now()),

@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 import dataclasses
 import enum
+import importlib.util
 import os
 import random
 import site
 import sys
 import types
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache, partial
@@ -37,6 +38,21 @@ _LIBRARIES = tuple(
         *site.getsitepackages(),
     )
 )
+
+
+def _heeding_memo() -> Callable[[Any, dict[int, Any]], Any]:
+    """`deepcopy`, which from Python 3.14 would share a function without looking in its memo."""
+    if not hasattr(copy, "_atomic_types") or not (copy.__spec__ and copy.__spec__.loader):
+        return copy.deepcopy
+    own: Any = importlib.util.module_from_spec(copy.__spec__)
+    copy.__spec__.loader.exec_module(own)
+    functions = {types.FunctionType, types.BuiltinFunctionType}
+    own._atomic_types -= functions
+    own._deepcopy_dispatch |= dict.fromkeys(functions, lambda function, memo: function)
+    return own.deepcopy  # type: ignore[no-any-return]
+
+
+_deepcopy = _heeding_memo()
 
 
 def copy_of(value: Any) -> Any:
@@ -87,7 +103,7 @@ class _Copier:
         self._prepare(value)
         known = len(self._memo)
         try:
-            return copy.deepcopy(value, self._memo)
+            return _deepcopy(value, self._memo)
         except Exception:
             while len(self._memo) > known:  # half-made copies
                 self._memo.popitem()

@@ -128,7 +128,7 @@ def _field_default(field: dataclasses.Field[Any], scope: Scope) -> Code | None:
 def _is_generated(kind: type, name: str, value: Any) -> bool:
     """Whether Python, `dataclass` or the like put it there, and will again."""
     function = getattr(value, "__func__", value)
-    if isinstance(function, FunctionType):
+    if isinstance(function, FunctionType) and name != "__annotate_func__":
         module = function.__globals__.get("__name__", "")
         if module in _GENERATORS or module.startswith("namedtuple_"):
             return True
