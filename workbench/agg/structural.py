@@ -18,6 +18,7 @@ from workbench.plan.aggregator import Fold
 from workbench.plan.expression import Reducer
 from workbench.plan.functions import RECORD, Function, TupleOf
 from workbench.plan.ordering import sort_key
+from workbench.plan.records import ATOMS
 
 
 class _Nothing(enum.Enum):
@@ -92,20 +93,19 @@ class Together(Builtin):
 
 
 _CONTAINERS = (list, set, dict, deque, bytearray, np.ndarray)
-_ATOMS = frozenset([int, float, str, bool, type(None)])
 
 
 def _own(value: Any, depth: int = 3) -> Any:
     """`value` in containers of its own, since records may share theirs, as after a join."""
-    if type(value) in _ATOMS or not depth:
+    if type(value) in ATOMS or not depth:
         return value
     if type(value) is tuple:
-        plain = _ATOMS.issuperset(map(type, value))
+        plain = ATOMS.issuperset(map(type, value))
         return value if plain else tuple([_own(part, depth - 1) for part in value])
     if not isinstance(value, _CONTAINERS):
         return value
     own: Any = copy.copy(value)
-    if isinstance(value, dict) and not _ATOMS.issuperset(map(type, value.values())):
+    if isinstance(value, dict) and not ATOMS.issuperset(map(type, value.values())):
         for name, part in value.items():
             own[name] = _own(part, depth - 1)
     return own

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
+from functools import cache
 from typing import Any, Self
 from zlib import crc32
 from zoneinfo import ZoneInfo
@@ -19,7 +20,6 @@ from workbench.batch.layouts import Batch, Indices, Mask, Numbers
 # Buffers are wrapped by hand throughout: pyarrow's own numpy conversions import pandas.
 _DTYPES = {pa.int64(): np.int64, pa.float64(): np.float64, pa.int32(): np.int32}
 _SAMPLE = 4096
-_OTHER_SPACES = [c for c in map(chr, range(0x3001)) if c.isspace() and not c.encode().isspace()]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -67,9 +67,14 @@ def from_texts(texts: list[str]) -> Batch | None:
     return ArrowValues(_string_array(offsets, data.translate(None, b"\0")))
 
 
+@cache
+def _other_spaces() -> list[str]:
+    return [c for c in map(chr, range(0x3001)) if c.isspace() and not c.encode().isspace()]
+
+
 def split_text(text: str) -> Batch | None:
     """`text.split()`, where Arrow's white space is Python's."""
-    if any(space in text for space in _OTHER_SPACES):
+    if any(space in text for space in _other_spaces()):
         return None
     try:
         data = text.encode().strip()

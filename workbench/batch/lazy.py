@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batch.layouts import Batch, Indices, Mask, Values
+from workbench.batch.layouts import Batch, Indices, Values
 
 
 class _Lazy(Values):
@@ -67,8 +67,7 @@ class Deferred(_Lazy):
         self.parsed += len(indices)
         return Values(self.parse(indices), dict)
 
-    def keep(self, mask: Mask) -> Batch:
-        return self.take(np.flatnonzero(mask))
+    keep = Batch.keep  # by way of `take`; that of `Values` would parse them all
 
 
 class Words(_Lazy):

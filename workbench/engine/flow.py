@@ -49,8 +49,7 @@ class Block(NamedTuple):
         return sum(getattr(infos[index], measure) for index in self.indices)
 
 
-Listener: TypeAlias = Callable[[Report, int], None]
-"""Takes a task's report and the number of its stage."""
+Listener: TypeAlias = Callable[[Report], None]
 
 
 @dataclass(frozen=True)

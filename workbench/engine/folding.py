@@ -13,12 +13,12 @@ from workbench.agg.structural import Reduce
 from workbench.batch import Batch, Tuples, Values
 from workbench.batch.sizes import weight
 from workbench.engine.parcels import Parcel, check_keys
-from workbench.engine.simplicity import ATOMS
 from workbench.engine.task import Step
 from workbench.engine.vectorized import record_error
 from workbench.keys import canonical_all
 from workbench.plan.aggregator import Fold
 from workbench.plan.functions import Function
+from workbench.plan.records import ATOMS
 from workbench.plan.source import Chunk
 
 

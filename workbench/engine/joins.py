@@ -95,7 +95,7 @@ class JoinPlanner:
         hits: list[Any] = []
         culprits: dict[int, Any] = {}
 
-        def listen(report: Report, stage: int) -> None:
+        def listen(report: Report) -> None:
             matches: Matches | None = report.notes.get(step.id)
             if matches is None:
                 return
@@ -128,7 +128,7 @@ class JoinPlanner:
         flow = stored(runner, flow, self.node)
         self._note_names(seen, not self.left)
 
-        def listen_to_leftovers(report: Report, stage: int) -> None:
+        def listen_to_leftovers(report: Report) -> None:
             log.records_out += report.notes[step.id].records_out
 
         head = Leftovers(step, shape, matched[0])
@@ -172,9 +172,9 @@ class JoinPlanner:
         log_parcels(runner, log, lefts + rights)
 
         def listener(index: int) -> Listener:
-            def listen(report: Report, stage: int) -> None:
+            def listen(report: Report) -> None:
                 measured, matches = report.notes[step.id]
-                log_reducer(log, index, measured, report, stage)
+                log_reducer(log, index, measured, report)
                 self._count(self.left, 0, matches.built_unmatched)
                 self._count(not self.left, 0, matches.streamed_unmatched)
                 self.log.records_out += matches.records_out

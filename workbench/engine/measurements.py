@@ -73,7 +73,6 @@ class ShuffleLog:
     sent: NDArray[np.int64]
     """Records sent, mapper by reducer. A join's left mappers come first."""
     map_stages: list[int]
-    reduce_stage: int | None = None
     traffic: list[list[list[tuple[Any, Any]]]] | None = None
     """With `Options.record_traffic`: `[mapper][reducer]` lists the `(key, value or state)` sent."""
 

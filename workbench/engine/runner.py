@@ -161,7 +161,7 @@ class Runner:
             self.other_names = report.other_names | self.other_names
             self._account_records(part, report)
             for listener in part.listeners:
-                listener(report, stage)
+                listener(report)
 
     def _account_records(self, part: Part, report: Report) -> None:
         steps = [one.step.id for one in (part.head, *part.operators)]

@@ -90,13 +90,11 @@ def log_parcels(runner: Runner, log: ShuffleLog, outputs: Sequence[Output]) -> N
                 row[reducer] += Tuples(parcel.keys.take(parcel.owners()), parcel.payload).rows()
 
 
-def log_reducer(
-    log: ShuffleLog, index: int, measured: ReducerLoad, report: Report, stage: int
-) -> None:
+def log_reducer(log: ShuffleLog, index: int, measured: ReducerLoad, report: Report) -> None:
     measured.records, measured.bytes = log.reducers[index].records, log.reducers[index].bytes
     measured.seconds, measured.cpu_seconds = report.seconds, report.cpu_seconds
     measured.own_seconds = report.own_seconds
-    log.reducers[index], log.reduce_stage = measured, stage
+    log.reducers[index] = measured
 
 
 def fitted(
@@ -145,9 +143,9 @@ def aggregate(runner: Runner, node: n.Aggregate, flow: Flow) -> Flow:
         log_parcels(runner, log, outputs)
 
     def listener(index: int) -> Listener:
-        def listen(report: Report, stage: int) -> None:
+        def listen(report: Report) -> None:
             if log:
-                log_reducer(log, index, report.notes[step.id], report, stage)
+                log_reducer(log, index, report.notes[step.id], report)
 
         return listen
 
@@ -187,11 +185,11 @@ def sort(runner: Runner, node: n.Sort, flow: Flow, top: int | None) -> Flow:
         raise step.blame(error) from error.__cause__
 
     def listener(index: int) -> Listener:
-        def listen(report: Report, stage: int) -> None:
+        def listen(report: Report) -> None:
             measured, sent = report.notes[step.id]
             log.sent[:, index], log.reducers[index].records = sent, sum(sent)
             log.reducers[index].bytes = round(sum(sent) * ranges.record_size)
-            log_reducer(log, index, measured, report, stage)
+            log_reducer(log, index, measured, report)
 
         return listen
 

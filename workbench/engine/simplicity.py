@@ -16,9 +16,9 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from workbench.plan.functions import outer_value
+from workbench.plan.records import ATOMS
 from workbench.text import words
 
-ATOMS = (str, int, float, bool, type(None))
 TEXT_METHODS = {"lower", "upper", "strip", "split", "startswith", "endswith"}
 
 _METHODS = TEXT_METHODS | {"get", "words"}

@@ -18,7 +18,8 @@ import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
 from workbench.batch.lazy import TextLines, Words
-from workbench.engine.simplicity import ATOMS, TEXT_METHODS, simple_form
+from workbench.engine.simplicity import TEXT_METHODS, simple_form
+from workbench.plan.records import ATOMS
 
 LEAST_RECORDS = 256
 """Below this many, a loop is as quick."""

@@ -20,7 +20,7 @@ from workbench.missing import is_missing
 from workbench.plan import functions as f
 from workbench.plan.expression import Expression
 from workbench.plan.helpers import Called
-from workbench.plan.records import ABSENT, HALVES, as_dict, field_names, field_of, member_of
+from workbench.plan.records import ABSENT, ATOMS, HALVES, as_dict, field_names, field_of, member_of
 from workbench.plan.reshaping import Frozen
 from workbench.plan.source import Chunk
 
@@ -255,7 +255,7 @@ def _column(batch: Batch, name: str, default: Any) -> Batch:
     return Values([default if value is ABSENT else value for value in found])
 
 
-_ATOMS = {str, int, float, bool, bytes, type(None)}
+_ATOMS = ATOMS | {bytes}
 
 
 def _frozen(batch: Batch) -> Batch | None:

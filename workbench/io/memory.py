@@ -60,7 +60,7 @@ class Records(Source):
         whole = self._whole()
         if isinstance(whole, Columns):
             return tuple(whole.columns)
-        if not len(whole) or not Values(whole.rows()).all_of_type(dict):
+        if not len(whole) or not Values.of(whole).all_of_type(dict):
             return None
         return tuple(dict.fromkeys(chain.from_iterable(whole.rows())))
 

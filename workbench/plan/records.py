@@ -12,6 +12,9 @@ from workbench.errors import UsageError
 ABSENT: Final[Any] = object()
 """What a record that lacks a field gives, before it is shown to users as `None`."""
 
+ATOMS: Final[frozenset[type]] = frozenset([str, int, float, bool, type(None)])
+"""The usual values, which have no parts and cannot be changed."""
+
 HALVES: Final = {"key": 0, "value": 1}
 
 

@@ -22,10 +22,11 @@ import numpy as np
 
 from workbench.plan import nodes
 from workbench.plan.nodes import Node
+from workbench.plan.records import ATOMS
 
 T = TypeVar("T")
 
-_ATOMS = {str, int, float, bool, bytes, type(None)}
+_ATOMS = ATOMS | {bytes}
 _VARIABLES = (*_ATOMS, dict, list, set, deque, Iterator)
 _kept: ContextVar[dict[Any, dict[str, Any]] | None] = ContextVar("kept", default=None)
 _PACKAGE = os.path.dirname(os.path.dirname(nodes.__file__))
