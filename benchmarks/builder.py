@@ -109,7 +109,7 @@ def measure(repeats: int, number: str, **chain: str) -> dict[str, tuple[list[flo
 
 
 def measure_in_browser(repeats: int, number: str, **chain: str):
-    sys.path.append(str(Path(__file__).parents[1] / "tests" / "browser"))
+    sys.path.append(str(Path(__file__).parents[1] / "tests" / "builder" / "browser"))
     import lab_driver
 
     times: dict[str, tuple[list[float], int]] = {}

@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 def pytest_runtest_makereport(item):
     """In CI a browser test that is skipped has failed."""
     report = yield
-    in_browser = item.path.is_relative_to(item.config.rootpath / "tests" / "browser")
+    in_browser = item.path.is_relative_to(item.config.rootpath / "tests" / "builder" / "browser")
     if report.skipped and in_browser and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"Browser tests must run in CI. {report.longrepr[-1]}"

@@ -10,24 +10,25 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from workbench import agg, partitioners, spellings
-from workbench.errors import TrappedWarning, WorkbenchError
-from workbench.flows import iterate, map_reduce
-from workbench.grouped import Grouped
-from workbench.pipe import Pipe, node_of
-from workbench.settings import configure
-from workbench.sources import from_bag, from_chunks, from_records
-from workbench.text import number, words
-from workbench.writing import run_all
+from workbench import agg, partitioners
+from workbench.api.grouped import Grouped
+from workbench.api.loops import iterate, map_reduce
+from workbench.api.pipe import Pipe, node_of
+from workbench.api.sources import from_bag, from_chunks, from_records
+from workbench.api.writing import run_all
+from workbench.core import spellings
+from workbench.core.errors import TrappedWarning, WorkbenchError
+from workbench.core.settings import configure
+from workbench.expr.text import number, words
 
 if TYPE_CHECKING:
     from workbench import datasets, testing
-    from workbench.readers import read, read_csv, read_excel, read_json, read_parquet, read_text
-    from workbench.running import Running
-    from workbench.ui import Workbench
-    from workbench.views.comparison import Comparison, check_laws
-    from workbench.views.run import Run
-    from workbench.views.trace import Trace
+    from workbench.api.readers import read, read_csv, read_excel, read_json, read_parquet, read_text
+    from workbench.api.running import Running
+    from workbench.builder import Workbench
+    from workbench.display.comparison import Comparison, check_laws
+    from workbench.display.run import Run
+    from workbench.display.trace import Trace
 
 __all__ = [
     "Comparison",
@@ -64,13 +65,13 @@ __all__ = [
 
 # Loaded on first use, so that importing the package is quick in the kernel and in every worker.
 _LAZY = {
-    **{name: "readers" for name in __all__ if name.startswith("read")},
-    "Comparison": "views.comparison",
-    "check_laws": "views.comparison",
-    "Run": "views.run",
-    "Running": "running",
-    "Trace": "views.trace",
-    "Workbench": "ui",
+    **{name: "api.readers" for name in __all__ if name.startswith("read")},
+    "Comparison": "display.comparison",
+    "check_laws": "display.comparison",
+    "Run": "display.run",
+    "Running": "api.running",
+    "Trace": "display.trace",
+    "Workbench": "builder",
 }
 
 

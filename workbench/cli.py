@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from workbench.bundled import bundled
+from workbench.core.bundled import bundled
 
 START = "00_start.ipynb"
 

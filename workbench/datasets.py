@@ -6,14 +6,14 @@ import math
 from numbers import Real
 from typing import Any, TypeAlias
 
-from workbench.bundled import bundled
-from workbench.errors import UsageError, brief
+from workbench.api.pipe import Pipe
+from workbench.api.readers import read_csv, read_text
+from workbench.core.arguments import partition_count, whole_number
+from workbench.core.bundled import bundled
+from workbench.core.calls import step
+from workbench.core.errors import UsageError, brief
 from workbench.io.fleet import Fleet
-from workbench.pipe import Pipe
-from workbench.plan.arguments import partition_count, whole_number
-from workbench.plan.calls import step
 from workbench.plan.nodes import Read
-from workbench.readers import read_csv, read_text
 
 __all__ = ["airlines", "airports", "fleet", "flights", "moby_dick", "planes", "routes"]
 

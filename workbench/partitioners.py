@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from workbench.batch import Indices
-from workbench.errors import UsageError, brief
-from workbench.keys import canonical_all, key_hashes, scramble
-from workbench.plan.ordering import sort_key
+from workbench.core.errors import UsageError, brief
+from workbench.core.keys import canonical_all, key_hashes, scramble
+from workbench.core.ordering import sort_key
 
 __all__ = ["Balanced", "Hash", "Partitioner", "Range"]
 

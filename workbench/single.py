@@ -20,17 +20,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench import errors
 from workbench.agg.structural import Together
-from workbench.errors import Location, RecordError, UsageError, WorkbenchError
-from workbench.keys import canonical, has_missing_part, key_hash
+from workbench.core import errors
+from workbench.core.errors import Location, RecordError, UsageError, WorkbenchError
+from workbench.core.keys import canonical, has_missing_part, key_hash
+from workbench.core.ordering import sort_key
+from workbench.core.records import ABSENT, as_dict
+from workbench.expr.functions import Function
+from workbench.expr.reshaping import converted, items_of, kind_of
 from workbench.plan import nodes, sampling
 from workbench.plan.aggregator import Fold
-from workbench.plan.functions import Function
 from workbench.plan.nodes import Node, upstream
-from workbench.plan.ordering import sort_key
-from workbench.plan.records import ABSENT, as_dict
-from workbench.plan.reshaping import converted, items_of, kind_of
 from workbench.plan.settling import fitted, names_of
 from workbench.plan.source import Misfit, Origin
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from workbench.pipe import Pipe, node_of
-from workbench.views.comparison import NOT_GIVEN, compare
+from workbench.api.pipe import Pipe, node_of
+from workbench.display.comparison import NOT_GIVEN, compare
 
 __all__ = ["assert_same"]
 

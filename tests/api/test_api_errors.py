@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from workbench import agg
-from workbench.plan.calls import STEPS
+from workbench.core.calls import STEPS
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import re
 import ipywidgets as widgets
 
 import workbench as wb
-from workbench.ui.panel import Panel
+from workbench.builder.panel import Panel
 
 
 def plain(markup):

@@ -11,7 +11,7 @@ from ipywidgets.widgets import widget as widget_module
 
 import workbench as wb
 from workbench import agg
-from workbench.ui import inputs, preview
+from workbench.builder.model import inputs, preview
 
 
 def numbers():

@@ -6,8 +6,8 @@ import pytest
 
 import workbench as wb
 from workbench import agg
-from workbench.plan.calls import STEPS
-from workbench.ui import catalog
+from workbench.builder.model import catalog
+from workbench.core.calls import STEPS
 
 ROWS = [
     {"team": "a", "score": 3, "tags": ["x", "y"], "note": "n=1"},

@@ -7,10 +7,10 @@ import pytest
 
 import workbench as wb
 from workbench import agg
-from workbench.plan.code import load_code
-from workbench.ui import charts
-from workbench.ui.columns import Sheet
-from workbench.ui.steps import steps_of
+from workbench.builder.model.columns import Sheet
+from workbench.builder.model.steps import steps_of
+from workbench.builder.tabs import charts
+from workbench.export.code import load_code
 
 
 def skewed():

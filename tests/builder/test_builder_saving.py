@@ -4,8 +4,8 @@ import pytest
 
 import workbench as wb
 from workbench import agg
-from workbench.plan.code import load_code
-from workbench.ui.spelling import gist
+from workbench.builder.model.spelling import gist
+from workbench.export.code import load_code
 
 ROWS = [{"k": "a", "x": 1}, {"k": "a", "x": 4}, {"k": "b", "x": 9}]
 

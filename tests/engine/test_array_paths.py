@@ -17,11 +17,11 @@ from workbench.agg import arithmetic
 from workbench.batch import Tuples, Values, compaction, concat, factorizing
 from workbench.batch.arrow import ArrowValues, strings
 from workbench.batch.keying import group, hashes
-from workbench.engine import tracing
-from workbench.engine.simplicity import is_simple
-from workbench.engine.sorting import sorted_order
-from workbench.keys import canonical, key_hash
-from workbench.plan.ordering import sort_key
+from workbench.core.keys import canonical, key_hash
+from workbench.core.ordering import sort_key
+from workbench.engine.tasks.sorting import sorted_order
+from workbench.expr import columns
+from workbench.expr.simplicity import is_simple
 
 INTS = st.integers(-3, 3) | st.sampled_from([2**31, 2**53 + 1, -(2**63), 2**61, 2**70])
 FLOATS = st.sampled_from([0.0, -0.0, 1.0, 0.1, -2.5, 1e308, 2.0**53, float("inf"), float("nan")])
@@ -40,7 +40,7 @@ def lists_of(kinds):
 def every_batch_is_large():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(compaction, "WORTHWHILE", 1)
-        patch.setattr(tracing, "LEAST_RECORDS", 1)
+        patch.setattr(columns, "LEAST_RECORDS", 1)
         yield
 
 
@@ -86,20 +86,20 @@ BODIES += ["(r['a'], 1) == (r['b'], 1)", "(r['a'] > 0) + (r['b'] > 0)", "r['a'] 
 @given(st.sampled_from(BODIES), lists_of(st.tuples(KINDS, KINDS).map(lambda k: st.tuples(*k))))
 def test_one_call_for_a_batch_equals_a_call_for_each_record(body, pairs):
     function, records = eval(f"lambda r: {body}"), [{"a": a, "b": b} for a, b in pairs]
-    result = tracing.traced(function, [packed(records)], len(records))
+    result = columns.traced(function, [packed(records)], len(records))
     if result is not None:
         assert repr(result.rows()) == repr([function(record) for record in records])
 
 
 @given(st.lists(st.tuples(INTS, INTS), min_size=1, max_size=4))
 def test_products_never_overflow(pairs):
-    result = tracing.traced(lambda pair: pair[0] * pair[1], [packed(pairs)], len(pairs))
+    result = columns.traced(lambda pair: pair[0] * pair[1], [packed(pairs)], len(pairs))
     assert result.rows() == [a * b for a, b in pairs]
 
 
 @given(st.lists(TEXTS, min_size=1))
 def test_splitting_a_batch_at_once(texts):
-    words = tracing.traced(str.split, [Values(texts)], len(texts))
+    words = columns.traced(str.split, [Values(texts)], len(texts))
     assert words.flattened().rows() == [word for text in texts for word in text.split()]
 
 

@@ -6,8 +6,8 @@ import pytest
 
 import workbench as wb
 from workbench import agg
-from workbench.engine.pruning import needed_fields
 from workbench.plan.nodes import Read, upstream
+from workbench.plan.pruning import needed_fields
 
 ROWS = wb.from_records([{"a": 1, "b": 2, "c": 3, "k": 4}])
 NAME = "b"

@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from workbench import agg
-from workbench.engine import execution
+from workbench.engine.driver import job
 
 draw = random.Random(0)
 LEFT = wb.from_records(
@@ -19,7 +19,7 @@ RIGHT = wb.from_records([{"k": k, "w": str(k)} for k in range(0, 12_000, 2)] * 2
 
 @pytest.fixture(autouse=True)
 def little_room(monkeypatch):
-    monkeypatch.setattr(execution, "_LARGEST_BUDGET", 400_000)
+    monkeypatch.setattr(job, "_LARGEST_BUDGET", 400_000)
 
 
 @pytest.mark.parametrize(

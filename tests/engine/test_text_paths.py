@@ -15,7 +15,7 @@ import workbench as wb
 from workbench.batch import Values, factorizing
 from workbench.batch.arrow import from_arrow, strings
 from workbench.batch.lazy import TextLines
-from workbench.engine import tracing
+from workbench.expr import columns
 from workbench.io.lines import line_ends
 
 LINES = st.lists(st.text("aB1 '’\t\x1c\x85\xa0éΣİ\u0301\u2003-", max_size=8), min_size=1)
@@ -23,7 +23,7 @@ LINES = st.lists(st.text("aB1 '’\t\x1c\x85\xa0éΣİ\u0301\u2003-", max_size=8
 
 @pytest.fixture(autouse=True)
 def every_batch_is_large(monkeypatch):
-    monkeypatch.setattr(tracing, "LEAST_RECORDS", 1)
+    monkeypatch.setattr(columns, "LEAST_RECORDS", 1)
 
 
 def as_read(lines):
@@ -42,8 +42,8 @@ SPLITTERS = [wb.words, str.split, lambda s: wb.words(s), lambda s: s.upper().low
 @settings(max_examples=400)
 @given(LINES, st.sampled_from(SPLITTERS), st.sampled_from([as_read, Values]))
 def test_the_words_of_a_batch_are_those_of_each_line(lines, split, layout):
-    lists = tracing.traced(split, [layout(lines)], len(lines))
-    assert tracing.flattened(lists).rows() == [word for line in lines for word in split(line)]
+    lists = columns.traced(split, [layout(lines)], len(lines))
+    assert columns.flattened(lists).rows() == [word for line in lines for word in split(line)]
     assert lists.rows() == list(map(split, lines))
 
 
@@ -107,7 +107,7 @@ def something_else(line):
 )
 def test_a_plain_loop_takes_one_turn_for_a_batch(function):
     lines = ["A b", "", "c"]
-    flat = tracing.unrolled(function, [as_read(lines)], 3)
+    flat = columns.unrolled(function, [as_read(lines)], 3)
     assert flat.records.rows() == [record for line in lines for record in function(line)]
     assert list(map(len, flat.lists.rows())) == [2, 0, 1]
 
@@ -128,7 +128,7 @@ def test_a_plain_loop_takes_one_turn_for_a_batch(function):
     ],
 )
 def test_any_other_loop_is_left_to_python(function):
-    assert tracing.unrolled(function, [as_read(["a b", "", "c"])], 3) is None
+    assert columns.unrolled(function, [as_read(["a b", "", "c"])], 3) is None
 
 
 @pytest.mark.parametrize("mapper", [pairs, "[(w, 1) for w in _.lower().split()]"])
@@ -154,7 +154,7 @@ def test_hashing_many_texts_at_once(texts):
 @given(st.lists(st.sampled_from(["", "a", "é", None]), min_size=1), st.sampled_from(["", "é"]))
 def test_comparing_packed_texts(texts, other):
     for function in (lambda text: text == other, lambda text: other != text):
-        result = tracing.traced(function, [from_arrow(strings(texts))], len(texts))
+        result = columns.traced(function, [from_arrow(strings(texts))], len(texts))
         assert repr(result.rows()) == repr(list(map(function, texts)))
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.bundled import bundled
+from workbench.core.bundled import bundled
 
 
 @pytest.mark.parametrize("name", ["flights", "airlines", "airports", "planes", "routes"])

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
-from workbench import spellings
 from workbench.agg.approximate import (
     approx_distinct,
     approx_quantile,
@@ -36,6 +35,7 @@ from workbench.agg.exact import (
     top_k,
     var,
 )
+from workbench.core import spellings
 
 __all__ = [
     "Aggregator",

@@ -14,11 +14,11 @@ from workbench.agg.sketches import (
     CountMinCounts,
     HeavyHitters,
 )
-from workbench.errors import UsageError, brief
+from workbench.core.arguments import whole_number
+from workbench.core.calls import step
+from workbench.core.errors import UsageError, brief
+from workbench.expr.expression import as_function
 from workbench.plan.aggregator import Fold
-from workbench.plan.arguments import whole_number
-from workbench.plan.calls import step
-from workbench.plan.expression import as_function
 
 
 def _between(name: str, value: Any, least: float, most: float) -> Any:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.batch import Batch, Groups, Indices, Numbers, Tuples, Values
-from workbench.errors import UsageError, brief
-from workbench.missing import can_be_missing, is_missing
+from workbench.core.errors import UsageError, brief
+from workbench.core.missing import can_be_missing, is_missing
+from workbench.expr.functions import RECORD, Function
 from workbench.plan.aggregator import Fold
-from workbench.plan.functions import RECORD, Function
 
 Given: TypeAlias = Callable[[Any], Any] | str | None
 """The function or expression to aggregate. `None` is the record itself."""

@@ -7,11 +7,11 @@ from functools import wraps
 from typing import Any, TypeAlias
 
 from workbench.agg.base import Given
-from workbench.errors import UsageError, brief
-from workbench.missing import is_missing
+from workbench.core.calls import step
+from workbench.core.errors import UsageError, brief
+from workbench.core.missing import is_missing
+from workbench.expr.expression import Reducer, as_function
 from workbench.plan.aggregator import Fold
-from workbench.plan.calls import step
-from workbench.plan.expression import Reducer, as_function
 
 Binary: TypeAlias = Callable[[Any, Any], Any] | str
 

@@ -12,11 +12,11 @@ from workbench.agg.picks import Extreme, ExtremeBy, First, Last, TopK
 from workbench.agg.quantiles import Quantile, levels
 from workbench.agg.sums import Count, CountRecords, Mean, Sum
 from workbench.agg.tallies import CountDistinct, Frequencies, Histogram, ToSet, Truth
-from workbench.errors import UsageError, brief
+from workbench.core.arguments import whole_number
+from workbench.core.calls import step
+from workbench.core.errors import UsageError, brief
+from workbench.expr.expression import as_function
 from workbench.plan.aggregator import Fold
-from workbench.plan.arguments import whole_number
-from workbench.plan.calls import step
-from workbench.plan.expression import as_function
 
 
 @step("agg")

@@ -7,9 +7,9 @@ from typing import Any
 
 from workbench.agg.base import Builtin, filled, without_missing
 from workbench.batch import Batch, Groups, Values
-from workbench.errors import UsageError
-from workbench.missing import is_missing
-from workbench.plan.functions import Function
+from workbench.core.errors import UsageError
+from workbench.core.missing import is_missing
+from workbench.expr.functions import Function
 
 
 class Gather(Builtin):

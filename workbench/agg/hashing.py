@@ -7,7 +7,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from workbench.agg.base import plain
-from workbench.keys import frozen, key_hash
+from workbench.core.keys import frozen, key_hash
 
 _TEXT, _BYTES, _NUMBER, _TUPLE, _SET, _OTHER = range(6)  # seeds, so that kinds do not collide
 

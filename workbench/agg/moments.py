@@ -20,8 +20,8 @@ from workbench.agg.base import (
     without_missing,
 )
 from workbench.batch import Batch, Groups, Numbers, Tuples, Values
-from workbench.missing import is_missing
-from workbench.plan.functions import Function, TupleOf
+from workbench.core.missing import is_missing
+from workbench.expr.functions import Function, TupleOf
 
 Moments: TypeAlias = tuple[int, float, float, float]
 

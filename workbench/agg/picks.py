@@ -18,8 +18,8 @@ from workbench.agg.base import (
     without_missing,
 )
 from workbench.batch import Batch, Groups, Indices, Tuples, Values
-from workbench.missing import is_missing
-from workbench.plan.functions import Function, TupleOf
+from workbench.core.missing import is_missing
+from workbench.expr.functions import Function, TupleOf
 
 
 def _rank(value: Any, largest: bool) -> Any:

@@ -22,9 +22,9 @@ from workbench.agg.base import (
 )
 from workbench.agg.gather import ToList
 from workbench.batch import Batch, Groups, Numbers, Values
-from workbench.errors import UsageError, brief
-from workbench.missing import is_missing
-from workbench.plan.functions import Function
+from workbench.core.errors import UsageError, brief
+from workbench.core.missing import is_missing
+from workbench.expr.functions import Function
 
 
 def levels(q: Any) -> float | list[float]:

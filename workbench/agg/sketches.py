@@ -19,10 +19,10 @@ from workbench.agg.hashing import fingerprint
 from workbench.agg.quantiles import quantile_of
 from workbench.agg.tallies import SIMPLE, as_key, recounted
 from workbench.batch import Batch, Groups, Numbers, Values
-from workbench.errors import UsageError, brief
-from workbench.keys import frozen
-from workbench.missing import is_missing
-from workbench.plan.functions import Function
+from workbench.core.errors import UsageError, brief
+from workbench.core.keys import frozen
+from workbench.core.missing import is_missing
+from workbench.expr.functions import Function
 
 HELD = 1000
 """How many values a state holds before it hands them to its sketch."""

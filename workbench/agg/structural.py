@@ -14,11 +14,11 @@ from workbench.agg.arithmetic import reduced
 from workbench.agg.base import Builtin, close, leading, numeric_order, pick
 from workbench.agg.gather import Gather
 from workbench.batch import Batch, Columns, Groups, Indices, Tuples, Values
+from workbench.core.ordering import sort_key
+from workbench.core.records import ATOMS
+from workbench.expr.expression import Reducer
+from workbench.expr.functions import RECORD, Function, TupleOf
 from workbench.plan.aggregator import Fold
-from workbench.plan.expression import Reducer
-from workbench.plan.functions import RECORD, Function, TupleOf
-from workbench.plan.ordering import sort_key
-from workbench.plan.records import ATOMS
 
 
 class _Nothing(enum.Enum):

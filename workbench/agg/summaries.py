@@ -11,7 +11,7 @@ import datasketches
 import rbloom
 
 from workbench.agg.hashing import fingerprint
-from workbench.missing import is_missing
+from workbench.core.missing import is_missing
 
 
 class Summary(ABC):

@@ -22,9 +22,9 @@ from workbench.agg.base import (
 )
 from workbench.agg.floats import FloatSum, FloatSums
 from workbench.batch import Batch, Groups, Numbers, Tuples, Values
-from workbench.errors import UsageError, brief
-from workbench.missing import is_missing
-from workbench.plan.functions import Constant
+from workbench.core.errors import UsageError, brief
+from workbench.core.missing import is_missing
+from workbench.expr.functions import Constant
 
 
 def add_up(array: NDArray[Any], groups: Groups) -> NDArray[Any] | None:

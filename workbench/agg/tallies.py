@@ -12,10 +12,10 @@ import numpy as np
 
 from workbench.agg.base import EXACT_IN_FLOAT, Builtin, as_array, filled, magnitude, without_missing
 from workbench.batch import Batch, Groups, Indices, Numbers, Values, concat
-from workbench.errors import UsageError, brief
-from workbench.keys import canonical, canonical_all, frozen, refusal
-from workbench.missing import is_missing
-from workbench.plan.functions import Function
+from workbench.core.errors import UsageError, brief
+from workbench.core.keys import canonical, canonical_all, frozen, refusal
+from workbench.core.missing import is_missing
+from workbench.expr.functions import Function
 
 SIMPLE = {str, int, bool, float, bytes}
 

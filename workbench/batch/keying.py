@@ -19,7 +19,7 @@ from workbench.batch.layouts import (
     Tuples,
     Values,
 )
-from workbench.keys import canonical_all, joint_hash, key_hashes
+from workbench.core.keys import canonical_all, joint_hash, key_hashes
 
 
 def group(keys: Batch) -> tuple[Batch, Groups]:

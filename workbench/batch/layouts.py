@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.batch.factorizing import encode_integers
-from workbench.missing import can_be_missing, is_missing
+from workbench.core.missing import can_be_missing, is_missing
 
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]

@@ -1,4 +1,4 @@
-"""Sorting a batch, in the order that `plan.ordering.sort_key` defines."""
+"""Sorting a batch, in the order that `core.ordering.sort_key` defines."""
 
 from __future__ import annotations
 

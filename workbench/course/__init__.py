@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from workbench.bundled import bundled
+from workbench.core.bundled import bundled
+from workbench.core.errors import UsageError, brief
 from workbench.course.checking import Exercise, Feedback
 from workbench.course.exercises import EXERCISES
 from workbench.course.pictures import bars, curves
-from workbench.errors import UsageError, brief
 
 __all__ = ["DATA", "Exercise", "Feedback", "bars", "check", "curves", "hint"]
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from workbench.errors import WorkbenchError, brief
-from workbench.pipe import Pipe
-from workbench.sources import from_chunks
-from workbench.views import html
+from workbench.api.pipe import Pipe
+from workbench.api.sources import from_chunks
+from workbench.core.errors import WorkbenchError, brief
+from workbench.display import html
 
 if TYPE_CHECKING:
-    from workbench.views.run import Run
+    from workbench.display.run import Run
 
 Verdict = Literal["correct", "not yet", "unanswered"]
 _TONES = {"correct": "good", "not yet": "warn", "unanswered": "plain"}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.course.checking import Exercise
 
 if TYPE_CHECKING:
-    from workbench.views.run import Run
+    from workbench.display.run import Run
 
 
 def _table(fields: str, *chunks: list[tuple[Any, ...]]) -> list[list[dict[str, Any]]]:

@@ -18,7 +18,7 @@ def bars(pairs: Iterable[tuple[Any, float]], title: str) -> Figure:
     >>> bars([("whale", 1200), ("sea", 2 / 3)], "Words")
     <Figure: Words: whale 1,200; sea 0.6667>
     """
-    from workbench.plots import style
+    from workbench.display.plots import style
 
     numbers = list(pairs)
     texts = [f"{n:,.0f}" if abs(n) >= 1000 else f"{n:.4g}" for _, n in numbers]
@@ -45,7 +45,7 @@ def curves(
     log: bool = False,
 ) -> Figure:
     """A line for each named list of `(x, y)` pairs. `log` makes the y axis logarithmic."""
-    from workbench.plots import style
+    from workbench.display.plots import style
 
     figure = style.figure(title, WIDTH + 120, 250)
     axes = style.panel(figure, 66, 30, WIDTH - 90, 175)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from workbench.batch import Batch
+from workbench.core.calls import Call
 from workbench.diagnose.rewriting import with_nodes
 from workbench.engine import evaluate, partitions_of
 from workbench.engine.options import Options
-from workbench.engine.strategies import estimated_size
 from workbench.io.memory import Records
-from workbench.plan.calls import Call
 from workbench.plan.nodes import Iterate, Node, Read, upstream
+from workbench.plan.strategies import estimated_size
 
 UNROLLED_ROUNDS = 3
 

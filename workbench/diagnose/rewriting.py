@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from workbench.diagnose.stages import is_state
-from workbench.plan.calls import Call
+from workbench.core.calls import Call
+from workbench.diagnose.skew.stages import is_state
 from workbench.plan.nodes import Binary, Node, Unary, upstream
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.batch import Batch
-from workbench.errors import Location
+from workbench.core.errors import Location
 from workbench.plan.nodes import Join, Node
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from workbench.errors import ReadError, UsageError, brief
+from workbench.core.errors import ReadError, UsageError, brief
 from workbench.io.files import File
 
 HEAD = 64 << 10

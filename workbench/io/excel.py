@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from workbench.batch import Batch, Columns, Values
 from workbench.batch.arrow import strings
-from workbench.errors import Location, ReadError
+from workbench.core.errors import Location, ReadError
 from workbench.io import stamp
 from workbench.io.files import File, Paths
 from workbench.io.source import Fields, FileSource, Parts, listing, pack

@@ -17,7 +17,7 @@ from functools import lru_cache
 from typing import IO, Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
-from workbench.errors import ReadError, UsageError, brief, nearest
+from workbench.core.errors import ReadError, UsageError, brief, nearest
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from workbench.batch import Batch, Columns, Indices, Numbers, Values
 from workbench.batch.lazy import Deferred
-from workbench.errors import ReadError
+from workbench.core.errors import ReadError
 from workbench.io import encodings, lines
 from workbench.io.files import Paths
 from workbench.io.lines import Block, Lines, Piece

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from workbench.batch import Indices
-from workbench.errors import Location, ReadError
+from workbench.core.errors import Location, ReadError
 from workbench.io import encodings
 from workbench.io.encodings import Encoding
 from workbench.io.files import File

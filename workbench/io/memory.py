@@ -14,7 +14,7 @@ import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Values
 from workbench.batch.sizes import even_bounds, slices, weight
-from workbench.errors import UsageError
+from workbench.core.errors import UsageError
 from workbench.plan.source import Chunk, Reject, Source, Split
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from workbench.batch import Batch, Columns, Values
 from workbench.batch.arrow import from_arrow
 from workbench.batch.sizes import even_bounds
-from workbench.errors import Location, ReadError
+from workbench.core.errors import Location, ReadError
 from workbench.io.files import File
 from workbench.io.source import Fields, FileSource, Parts, pack
 from workbench.plan.source import Chunk, Reject, Split

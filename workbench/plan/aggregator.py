@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from workbench.batch import Batch, Groups, Values
-from workbench.plan.functions import RECORD, Function
+from workbench.expr.functions import RECORD, Function
 
 if TYPE_CHECKING:
-    from workbench.plan.calls import Call
+    from workbench.core.calls import Call
 
 
 class Fold(ABC):

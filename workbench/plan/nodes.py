@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from workbench.errors import UsageError
+from workbench.core.calls import Call, current_call
+from workbench.core.errors import UsageError
+from workbench.expr.functions import Fields, Function
 from workbench.partitioners import Partitioner
 from workbench.plan.aggregator import Fold
-from workbench.plan.calls import Call, current_call
-from workbench.plan.functions import Fields, Function
 from workbench.plan.source import Source
 
 How: TypeAlias = Literal["inner", "left", "right", "outer", "semi", "anti"]

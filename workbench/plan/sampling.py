@@ -15,8 +15,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from workbench.keys import scramble
-from workbench.plan.records import field_names, field_of
+from workbench.core.keys import scramble
+from workbench.core.records import field_names, field_of
 
 
 def _spelling(value: Any) -> str:

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from workbench.errors import UnknownFieldError
-from workbench.plan.expression import Expression
-from workbench.plan.functions import Field, Fields, Function, Then, walk
+from workbench.core.errors import UnknownFieldError
+from workbench.core.records import ABSENT, field_names, field_of, member_of
+from workbench.expr.expression import Expression
+from workbench.expr.functions import Field, Fields, Function, Then, walk
 from workbench.plan.nodes import Node
-from workbench.plan.records import ABSENT, field_names, field_of, member_of
 
 
 def fitted(node: Node, function: Function, records: list[Any], complete: bool = True) -> Function:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from workbench.batch import Batch
-from workbench.errors import Location
+from workbench.core.errors import Location
 
 
 class Origin(Protocol):

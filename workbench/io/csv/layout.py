@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from workbench.errors import ReadError
+from workbench.core.errors import ReadError
 from workbench.io import lines
 from workbench.io.csv.dialect import Dialect
 from workbench.io.encodings import HEAD

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.batch import Indices
-from workbench.errors import ReadError
+from workbench.core.errors import ReadError
 from workbench.io import lines
 from workbench.io.csv.dialect import UNCLOSED
 from workbench.io.csv.layout import Layout

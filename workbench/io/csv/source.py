@@ -10,7 +10,7 @@ from functools import partial
 from itertools import islice, zip_longest
 from typing import Any
 
-from workbench.errors import ReadError
+from workbench.core.errors import ReadError
 from workbench.io.csv import footer
 from workbench.io.csv.dialect import Dialect
 from workbench.io.csv.layout import DELIMITERS, Head, Layout, head_lines, sniff, without

@@ -11,16 +11,16 @@ from typing import IO, Any
 import numpy as np
 
 from workbench.batch import Batch, Columns, Indices, Values
-from workbench.errors import UsageError, brief
+from workbench.batch.table import columns_of, known_names, require_columns, united
+from workbench.core.errors import UsageError, brief
+from workbench.core.missing import is_missing
+from workbench.expr.functions import Fields
 from workbench.io.files import CODECS, decompressed
 from workbench.io.output.format import Draft
 from workbench.io.output.json import to_json
 from workbench.io.output.lines import Lines, blocks, encoded
-from workbench.io.output.table import columns_of, known_names, require_columns, united
 from workbench.io.tables import notes
 from workbench.io.tables.readings import kind_of
-from workbench.missing import is_missing
-from workbench.plan.functions import Fields
 
 _DELIMITERS = re.compile(r"[,;|\t]")
 

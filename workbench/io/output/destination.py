@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
-from workbench.errors import ResourceError, UsageError, WriteError, brief
+from workbench.core.errors import ResourceError, UsageError, WriteError, brief
 from workbench.io.files import CODECS, local_path, without_scheme
 from workbench.plan.nodes import Iterate, Node, Read, upstream
 

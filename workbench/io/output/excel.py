@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from workbench.batch import Batch
-from workbench.errors import WriteError, brief
+from workbench.batch.table import columns_of, known_names, require_columns, united
+from workbench.core.errors import WriteError, brief
+from workbench.core.missing import is_missing
+from workbench.expr.functions import Fields
 from workbench.io import stamp
 from workbench.io.output.csv import cell_text
 from workbench.io.output.format import Draft, Format
 from workbench.io.output.lines import blocks
-from workbench.io.output.table import columns_of, known_names, require_columns, united
-from workbench.missing import is_missing
-from workbench.plan.functions import Fields
 
 MAX_RECORDS = 1_048_575
 MAX_TEXT = 32_767

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from workbench.batch import Batch
-from workbench.errors import UsageError
+from workbench.core.errors import UsageError
 from workbench.io.output.destination import Destination
 
 _OWN_ENDINGS = dict.fromkeys((".parquet", ".parq", ".pq"), "write_parquet")

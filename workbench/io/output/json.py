@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 
 from workbench.batch import Batch
+from workbench.core.missing import is_missing
 from workbench.io.output.format import Draft
 from workbench.io.output.lines import Lines, blocks, encoded
-from workbench.missing import is_missing
 
 
 def _plain(value: Any) -> Any:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from workbench.batch import Batch
-from workbench.errors import WriteError, brief
+from workbench.core.errors import WriteError, brief
 from workbench.io.files import CODECS
 from workbench.io.output.format import Draft, Format
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from workbench.batch import Batch
+from workbench.batch.table import known_names, require_columns
+from workbench.expr.functions import Fields
 from workbench.io.output.format import Draft, Format
 from workbench.io.output.lines import blocks
-from workbench.io.output.table import known_names, require_columns
-from workbench.plan.functions import Fields
 
 ROW_GROUP_BYTES = 32 << 20
 

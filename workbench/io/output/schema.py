@@ -17,10 +17,10 @@ import pyarrow as pa
 from workbench.batch import Batch, Numbers
 from workbench.batch.arrow import ArrowValues, masked, strings, to_arrow
 from workbench.batch.layouts import Mask
-from workbench.errors import WorkbenchError, WriteError
-from workbench.io.output.table import columns_of, united
-from workbench.missing import is_missing
-from workbench.plan.records import as_dict
+from workbench.batch.table import columns_of, united
+from workbench.core.errors import WorkbenchError, WriteError
+from workbench.core.missing import is_missing
+from workbench.core.records import as_dict
 
 MAX_DEPTH = 48
 """Arrow reads a schema of 100 levels, and a list takes two."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from workbench.errors import WorkerError
+from workbench.core.errors import WorkerError
 from workbench.io.output.destination import Destination, disk_errors
 from workbench.io.output.format import Draft, Format
 from workbench.plan.source import Chunk

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from workbench.batch import Batch
-from workbench.errors import UsageError, brief
+from workbench.core.errors import UsageError, brief
 from workbench.io.output.lines import Lines
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from workbench.errors import ReadError
+from workbench.core.errors import ReadError
 from workbench.io.tables.readings import kind_of
 
 Rows = Sequence[Sequence[str]]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product, takewhile
 
-from workbench.errors import ReadError, brief
+from workbench.core.errors import ReadError, brief
 from workbench.io.tables.readings import MARKERS, Reading, kind_of
 
 Row = Sequence[str]

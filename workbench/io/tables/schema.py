@@ -13,10 +13,10 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import Any
 
-from workbench.errors import UnknownFieldError, UsageError, brief
+from workbench.core.errors import UnknownFieldError, UsageError, brief
+from workbench.expr.text import number
 from workbench.io.tables import readings
 from workbench.io.tables.readings import EMPTY, MARKERS, TEXT, TYPES, Reading, fits, kind_of
-from workbench.text import number
 
 Types = type | Mapping[str, type | str] | None
 Sample = Mapping[str, Collection[str]]

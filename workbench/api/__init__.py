@@ -1,0 +1,1 @@
+"""The fluent API. A method builds nodes, and holds the docs."""

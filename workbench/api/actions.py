@@ -1,0 +1,62 @@
+"""The methods of a `Pipe` that run it and hand over records."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from workbench import engine
+from workbench.core.arguments import whole_number
+from workbench.core.errors import UsageError
+from workbench.display.progress import watched
+from workbench.plan.nodes import Limit, Node
+
+if TYPE_CHECKING:
+    import dask.bag
+    import pandas as pd
+
+T = TypeVar("T")
+
+
+def _result(node: Node) -> engine.Result:
+    with watched() as options:
+        return engine.evaluate(node, options=options)[0][0]
+
+
+class Actions(Generic[T]):
+    node: Node
+
+    def collect(self) -> list[T]:
+        """All the records, as a list in the kernel's memory."""
+        return _result(self.node).rows()
+
+    def take(self, n: int) -> list[T]:
+        """The first records, with no more work than they need."""
+        return _result(Limit(self.node, whole_number("n", n), call=self.node.call)).rows()
+
+    def count(self) -> int:
+        """How many records there are. None of them comes to the kernel."""
+        with watched() as options:
+            return engine.count(self.node, options)
+
+    def item(self) -> T:
+        """The only record, as after `reduce` or `aggregate`."""
+        records = self.take(2)
+        if not records:
+            raise UsageError("item() found no record. For reduce on no input, pass zero=.")
+        if len(records) > 1:
+            raise UsageError("item() found more than one record. Use collect() or take(n).")
+        return records[0]
+
+    def chunks(self) -> list[list[T]]:
+        """A list of the records in each partition."""
+        return _result(self.node).chunks()
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A DataFrame with a column for each field: `key` and `value` for pairs."""
+        return _result(self.node).to_pandas()
+
+    def to_bag(self) -> dask.bag.Bag:
+        """A Dask bag of the same partitions. Stages before the last one run now."""
+        from workbench.engine.driver.to_bag import to_bag
+
+        return to_bag(self.node)

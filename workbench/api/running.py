@@ -1,0 +1,226 @@
+"""Aggregates that are brought up to date from new facts, without reading the old ones again."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from workbench.agg.structural import NOTHING
+from workbench.api.pipe import Pipe
+from workbench.api.sources import from_records
+from workbench.batch import Batch, Groups
+from workbench.core.calls import Call
+from workbench.core.errors import UsageError, brief
+from workbench.expr.functions import KEY, VALUE, Field, Fields, Function
+from workbench.io.memory import Records
+from workbench.plan import nodes
+from workbench.plan.aggregator import Fold
+from workbench.plan.nodes import Aggregate, Node, upstream
+
+T = TypeVar("T")
+
+
+class Running(Generic[T]):
+    """A chain's result, which `update` extends with new facts. Making one runs the chain.
+
+    >>> totals = wb.Running(wb.from_records([1, 2]).aggregate(agg.mean()))
+    >>> totals.update(wb.from_records([6])).pipe.item()
+    3.0
+
+    The facts are the chain's first source. Holds each key's aggregator state in memory.
+    """
+
+    def __init__(self, chain: Pipe[T]) -> None:
+        self._end = _node_of(chain)
+        self._source = _source_of(self._end)
+        kept = _kept_aggregates(self._source, self._end)
+        self._states = {node: Pipe[Any](_unfinished(node)).collect() for node in kept}
+        self._batches = 1
+
+    def update(self, facts: Pipe[Any]) -> Running[T]:
+        """A new `Running`, as if `facts` had followed the source's records. This one is kept."""
+        new = {self._source: _node_of(facts)}
+        updated = copy.copy(self)
+        updated._batches += 1
+        updated._states = {}
+        for node, states in self._states.items():
+            added = _unfinished(_rebuilt(node, new, _refitted))
+            both = nodes.Union(_read(states, node), added, call=node.call)
+            updated._states[node] = Pipe[Any](_merging(node, both, _Merged)).collect()
+        return updated
+
+    @cached_property
+    def pipe(self) -> Pipe[T]:
+        """The result for all the facts so far, with the steps after the aggregate applied."""
+        finished: dict[Node, Node] = {
+            node: _merging(node, _read(states, node), _Finished)
+            for node, states in self._states.items()
+        }
+        # Records rather than a plan, whose recorded calls would replay on the first facts alone.
+        return from_records(Pipe[T](_rebuilt(self._end, finished)).collect())
+
+    def __getstate__(self) -> dict[str, Any]:
+        calls = [
+            (node.call.label, node.call.position, node.call.site) for node in upstream(self._end)
+        ]
+        return {name: part for name, part in vars(self).items() if name != "pipe"} | {
+            "calls": calls
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        calls = state.pop("calls")
+        vars(self).update(state)
+        for node, (label, position, site) in zip(upstream(self._end), calls, strict=True):
+            if not node.call:  # pickling leaves calls behind, but errors have to name their step
+                vars(node)["call"] = Call(Running, "wb", None, (), {}, position, site)
+                vars(node.call)["label"] = label
+
+    def __repr__(self) -> str:
+        keys = sum(map(len, self._states.values()))
+        return f"Running({self._end.call.label}, batches={self._batches:,}, keys={keys:,})"
+
+
+def _node_of(given: object) -> Node:
+    if not isinstance(given, Pipe):
+        raise UsageError(f"Expected a chain, such as wb.read_csv(...), not {brief(given)}.")
+    return given.node
+
+
+def _source_of(node: Node) -> Node:
+    """The first source, or the union of sources that the chain starts with."""
+    while not all(isinstance(part, nodes.Read | nodes.Union) for part in upstream(node)):
+        node = node.inputs[0]
+    return node
+
+
+def _kept_aggregates(source: Node, end: Node) -> list[Aggregate]:
+    """The aggregates that the facts reach first. Refuses a step that needs old facts again."""
+    facts, totals, kept = {source}, set[Node](), []
+    for node in upstream(end):
+        if facts.isdisjoint(node.inputs):
+            totals.update([node] if totals.intersection(node.inputs) else [])
+        elif isinstance(node, Aggregate):
+            kept.append(node)
+            totals.add(node)
+        elif _is_per_record(node, changing=facts | totals):
+            facts.add(node)
+        else:
+            error = UsageError(
+                f"{node.call.label} would need the old facts again. Before its aggregate, a "
+                "Running chain can have only per-record steps, and inner, left, semi or anti joins "
+                "with a fixed table on the right."
+            )
+            error.step, error.position = node.call.label, node.call.position
+            raise error
+    if end in facts:
+        raise UsageError("Running needs a chain with an aggregate, such as group_by(...).count().")
+    return kept
+
+
+def _is_per_record(node: Node, changing: set[Node]) -> bool:
+    if isinstance(node, nodes.Join):
+        return node.right not in changing and node.how not in ("right", "outer")
+    harmless = isinstance(node, nodes.PerRecord | nodes.Cache | nodes.Repartition)
+    return harmless and not isinstance(node, nodes.MapPartitions)
+
+
+def _rebuilt(
+    end: Node, swaps: Mapping[Node, Node], adapt: Callable[[Any, Fields], Any] | None = None
+) -> Any:
+    """`end` with some nodes swapped. `adapt` fits later steps' functions to their new input."""
+    new = dict(swaps)
+    for node in upstream(end, stop=swaps.__contains__):
+        if node in swaps or new.keys().isdisjoint(node.inputs):
+            continue
+        changes = {}
+        for name, value in vars(node).items():
+            if isinstance(value, Node):
+                changes[name] = new.get(value, value)
+            elif adapt and isinstance(value, Function) and name != "right_key":
+                changes[name] = adapt(value, new[node.inputs[0]].fields)
+        new[node] = dataclasses.replace(node, **changes)  # type: ignore[arg-type]
+    return new[end]
+
+
+def _refitted(function: Function, fields: Fields) -> Function:
+    """`function` with its names checked anew, so that a column the new facts lack is an error."""
+
+    def unchecked(part: Any) -> Any:
+        if isinstance(part, Field):
+            return dataclasses.replace(part, known=False)
+        if type(part) is tuple:
+            return tuple(map(unchecked, part))
+        if type(part) is dict:
+            return {unchecked(name): unchecked(value) for name, value in part.items()}
+        if isinstance(part, Function) and part.children() and dataclasses.is_dataclass(part):
+            names = [member.name for member in dataclasses.fields(part) if member.init]
+            return dataclasses.replace(part, **{n: unchecked(getattr(part, n)) for n in names})
+        return part
+
+    fresh: Function = unchecked(function)
+    return fresh.given(fields or None)
+
+
+def _read(states: list[Any], node: Node) -> Node:
+    return nodes.Read(Records([states]), call=node.call)
+
+
+def _unfinished(node: Aggregate) -> Node:
+    return dataclasses.replace(node, aggregator=_Unfinished(node.aggregator))
+
+
+def _merging(node: Aggregate, states: Node, kind: type[_Merged]) -> Node:
+    key = None if node.key is None else KEY
+    return dataclasses.replace(
+        node, input=states, key=key, value=VALUE, aggregator=kind(node.aggregator)
+    )
+
+
+class _Unfinished(Fold):
+    """`inner`, with its state for a result."""
+
+    def __init__(self, inner: Fold) -> None:
+        self.inner, self.input, self.combines = inner, inner.input, inner.combines
+
+    def zero(self) -> Any:
+        return self.inner.zero()
+
+    def add(self, state: Any, value: Any) -> Any:
+        return self.inner.add(state, value)
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return self.inner.merge(left, right)
+
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        return self.inner.fold_groups(values, groups)
+
+    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
+        return self.inner.merge_groups(states, groups)
+
+
+class _Merged(Fold):
+    """Takes `inner`'s states for values, and gives one state."""
+
+    combines = False
+
+    def __init__(self, inner: Fold) -> None:
+        self.inner = inner
+
+    def zero(self) -> Any:
+        return NOTHING
+
+    def add(self, state: Any, value: Any) -> Any:
+        if state is NOTHING or value is NOTHING:
+            return value if state is NOTHING else state
+        return self.inner.merge(state, value)
+
+    def merge(self, left: Any, right: Any) -> Any:
+        return self.add(left, right)
+
+
+class _Finished(_Merged):
+    def present(self, state: Any) -> Any:
+        return self.inner.present(state)

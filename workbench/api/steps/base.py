@@ -1,0 +1,49 @@
+"""What every family of steps builds on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
+
+from workbench.api.composing import required
+from workbench.core.arguments import OnError, traps
+from workbench.core.errors import UsageError, brief
+from workbench.expr.expression import as_function
+from workbench.expr.functions import Function
+from workbench.partitioners import Partitioner
+from workbench.plan.nodes import Map, Node
+
+if TYPE_CHECKING:
+    from workbench.api.pipe import Pipe
+
+T = TypeVar("T")
+
+FieldName: TypeAlias = str
+Routing: TypeAlias = Partitioner | Callable[[Any, int], int] | None
+Row: TypeAlias = dict[str, Any]
+
+
+class Steps(Generic[T]):
+    def __init__(self, node: Node) -> None:
+        self.node, self.call = node, node.call
+
+    @property
+    def fields(self) -> tuple[str, ...] | None:
+        """The records' fields, where they are known without running."""
+        return self.node.fields
+
+    @classmethod
+    def _pipe(cls, node: Node) -> Pipe[Any]:
+        return cast("Pipe[Any]", cls(node))
+
+    def _function(self, f: Any) -> Function:
+        return as_function(required(f), self.fields)
+
+    def _map(self, function: Function, on_error: OnError = "raise") -> Pipe[Any]:
+        return self._pipe(Map(self.node, function, traps(on_error)))
+
+
+def node_of(pipe: object) -> Node:
+    if not isinstance(pipe, Steps):
+        raise UsageError(f"Expected a Pipe, not {brief(pipe)}. Make one with wb.from_records.")
+    return pipe.node

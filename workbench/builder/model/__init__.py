@@ -1,0 +1,1 @@
+"""The builder's state and previews. Nothing here knows a widget."""

@@ -1,0 +1,191 @@
+"""Records as columns: their types, missing values and spread, and a result in any order."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from keyword import iskeyword
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from workbench.batch import Batch, Columns, Indices, Numbers, Tuples, concat
+from workbench.core.missing import is_missing
+from workbench.core.records import ABSENT, as_dict, field_of
+from workbench.core.wording import show
+from workbench.display.html import tabulate
+
+BARS = 12
+_TYPE_NAMES = {str: "text", int: "integer", float: "number", bool: "true/false", dict: "record"}
+
+
+class Column(NamedTuple):
+    """A column of a table: a field, a position in tuples, or the whole record."""
+
+    name: str
+    kind: Literal["field", "position", "record"]
+    key: Any = None
+
+    def of(self, record: Any) -> Any:
+        if self.kind == "record":
+            return record
+        if self.kind == "position":
+            fits = isinstance(record, tuple) and self.key < len(record)
+            return record[self.key] if fits else None
+        value = field_of(record, self.key)
+        return None if value is ABSENT else value
+
+    def values(self, batch: Batch) -> list[Any]:
+        if self.kind == "field" and isinstance(batch, Columns) and self.key in batch.columns:
+            return batch.columns[self.key].rows()
+        if self.kind == "position" and isinstance(batch, Tuples) and self.key < len(batch.parts):
+            return batch.parts[int(self.key)].rows()
+        return list(map(self.of, batch.rows()))
+
+    @property
+    def expression(self) -> str:
+        """How a step names this column."""
+        if self.kind == "record":
+            return "_"
+        if self.kind == "position":
+            return f"_[{self.key}]" if self.name.isdigit() else self.name
+        return quoted(self.key) if isinstance(self.key, str) else f"_[{self.key!r}]"
+
+
+def quoted(field: str) -> str:
+    """A field's name as part of an expression.
+
+    >>> quoted("delay"), quoted("dep delay"), quoted("class")
+    ('delay', '`dep delay`', '`class`')
+    """
+    if "`" in field or not field.isprintable() or field in ("", "_"):
+        return f"_[{field!r}]"
+    return field if field.isidentifier() and not iskeyword(field) else f"`{field}`"
+
+
+def columns_of(records: Sequence[Any]) -> list[Column]:
+    """The columns that the product's tables give these records."""
+    if not records:
+        return []
+    shapes = list({_shape(record): record for record in records}.values())
+    header, rows = tabulate(shapes)
+    if header == ["record"] and all(row[0] is r for row, r in zip(rows, shapes, strict=True)):
+        return [Column("record", "record")]
+    if type(shapes[0]) is tuple:
+        return [Column(name, "position", index) for index, name in enumerate(header)]
+    keys = dict.fromkeys(key for record in shapes for key in as_dict(record))
+    return [Column(name, "field", key) for name, key in zip(header, keys, strict=True)]
+
+
+def _shape(record: Any) -> object:
+    if isinstance(record, dict):
+        return tuple(record)
+    return type(record), len(record) if isinstance(record, tuple) else 0
+
+
+def is_number(value: object) -> bool:
+    """True for a number that has a place on an axis."""
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal | Real):
+        return False
+    try:
+        return math.isfinite(value)
+    except OverflowError:
+        return False
+
+
+@dataclass(frozen=True)
+class Profile:
+    type: str
+    missing: float
+    """The share of the records that lack a value."""
+    bars: Sequence[int]
+    """A histogram of numbers; otherwise the counts of the commonest values."""
+    summary: str
+    common: Any = None
+
+    @property
+    def numeric(self) -> bool:
+        return self.type in ("integer", "number")
+
+
+def profile(values: Sequence[Any]) -> Profile:
+    """What a column holds.
+
+    >>> found = profile([1, None, 3, 3])
+    >>> found.type, found.missing, found.summary
+    ('integer', 0.25, 'from 1 to 3')
+    """
+    present = [value for value in values if not is_missing(value)]
+    missing = 1 - len(present) / len(values) if values else 0.0
+    kinds = set(map(type, present))
+    if kinds == {int, float}:
+        kinds = {float}
+    name = " or ".join(sorted(_TYPE_NAMES.get(kind, kind.__name__) for kind in kinds)[:3])
+    if not kinds <= {str, int, float, bool, date, datetime} or not present:
+        return Profile(name or "empty", missing, (), "")
+    counts = Counter(present)
+    if kinds <= {int, float} and (finite := sorted(filter(is_number, counts))):
+        low, high = finite[0], finite[-1]
+        bars, width = [0] * BARS, high / 2 - low / 2  # halves, whose difference cannot overflow
+        for value in finite:
+            place = int((value / 2 - low / 2) / width * BARS) if width else 0
+            bars[min(place, BARS - 1)] += counts[value]
+        summary = f"from {show(low)} to {show(high)}" if width else f"always {show(low)}"
+        return Profile(name, missing, bars, summary, finite[len(finite) // 2])
+    common = counts.most_common(BARS)
+    summary = f"{len(counts):,} distinct, most often {show(common[0][0], 30)}"
+    return Profile(name, missing, [count for _, count in common], summary, common[0][0])
+
+
+class Sheet:
+    """A whole result, to be paged, sorted and plotted. Holds the run's own batches."""
+
+    def __init__(self, partitions: Sequence[Batch]) -> None:
+        self.batch = concat(partitions)
+        spread = np.linspace(0, len(self) - 1, min(len(self), 500)).astype(np.intp)
+        self._spread = self.batch.take(spread).rows()
+        self.columns = columns_of(self._spread if _uniform(self.batch) else self.batch.rows())
+        self.sorted_by: tuple[Column, bool] | None = None
+        self._order: Indices | None = None
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def rows(self, start: int, stop: int) -> list[Any]:
+        if self._order is None:
+            return self.batch.slice(start, stop).rows()
+        return self.batch.take(self._order[start:stop]).rows()
+
+    def in_order(self) -> Batch:
+        return self.batch if self._order is None else self.batch.take(self._order)
+
+    def profile(self, column: Column) -> Profile:
+        """Judged on records spread evenly through the result."""
+        return profile(list(map(column.of, self._spread)))
+
+    def sort(self, column: Column, descending: bool) -> None:
+        """Stable, with missing values last. Values that cannot be compared go by their text."""
+        values = column.values(self.batch)
+        present = [i for i, value in enumerate(values) if not is_missing(value)]
+        try:
+            order = sorted(present, key=values.__getitem__, reverse=descending)
+        except (TypeError, ValueError):
+            order = sorted(present, key=lambda i: any_order(values[i]), reverse=descending)
+        order += [i for i, value in enumerate(values) if is_missing(value)]
+        self._order, self.sorted_by = np.array(order, np.intp), (column, descending)
+
+
+def _uniform(batch: Batch) -> bool:
+    return isinstance(batch, Columns | Tuples | Numbers)
+
+
+def any_order(value: Any) -> tuple[int, Any]:
+    """A sort key for values of any types: numbers, then tuples part by part, then by their text."""
+    if isinstance(value, tuple):
+        return 1, tuple(map(any_order, value))
+    return (0, value) if is_number(value) else (2, str(value))

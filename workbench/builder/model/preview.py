@@ -1,0 +1,235 @@
+"""Each step's records, computed on a bounded sample in the background."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+from workbench import agg
+from workbench.api.pipe import Pipe
+from workbench.batch import Batch, concat
+from workbench.builder.model.background import Lane, deadline
+from workbench.builder.model.building import Built, Link, Problem, Unfinished
+from workbench.builder.model.columns import Column, Profile, columns_of, profile
+from workbench.builder.model.steps import Step
+from workbench.core.errors import Cancelled
+from workbench.diagnose.rewriting import with_nodes
+from workbench.engine import evaluate, partitions_of
+from workbench.engine.options import Options
+from workbench.io.memory import Records
+from workbench.plan import nodes
+from workbench.plan.nodes import Node, upstream
+
+SAMPLE = 1_000
+"""Records read from the source."""
+OTHER_SAMPLE = 20_000
+"""Records read from a joined source: enough for a lookup table to be whole."""
+MAX_RECORDS = 50_000
+"""Records kept after any one step."""
+FURTHER_SECONDS = 10.0
+"""How long to look through the whole input for a step that the sample leaves empty."""
+_OF_RECORDS = ("count", "first", "last", "to_list")
+_KEYED = ("Pipe.group_by", "Pipe.sort_by")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    batch: Batch
+    basis: str | None
+    """What it was made from, in words; `None` if these are all of the step's records."""
+    trapped: int = 0
+    searching: bool = False
+    """Whether it is empty and the rest of the input is being searched."""
+    further: bool = False
+    """Whether it came from such a search, and so not from the sample before it."""
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @cached_property
+    def rows(self) -> list[Any]:
+        return self.batch.slice(0, SAMPLE).rows()
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return columns_of(self.rows)
+
+    def profile(self, column: Column) -> Profile:
+        return profile(column.values(self.batch.slice(0, SAMPLE)))
+
+
+class Previews:
+    """The samples of a chain's links. An edit recomputes only its own step and the later ones."""
+
+    def __init__(self, on_change: Callable[[], None], on_error: Callable[[Exception], None]):
+        self.lane = Lane(on_error)
+        self._on_change = on_change
+        self._found: dict[Link, Sample | Exception] = {}
+        self._links: Sequence[Link] = ()
+        self._stamp: Hashable = None
+        self._built: Built | None = None
+
+    def sample(self, link: Link | None) -> Sample | None:
+        found = self._found.get(link) if link else None
+        return found if isinstance(found, Sample) else None
+
+    def problem(self, built: Built) -> Problem | None:
+        for index, link in built.links.items():
+            if isinstance(found := self._found.get(link), Exception):
+                return Problem(index, found)
+        return None
+
+    def on_sample(self, built: Built) -> Pipe[Any] | None:
+        """The chain over the source's sample, if that is only a part and reaches the last step."""
+        first, last = self.sample(built.links.get(0)), self.sample(built.longest)
+        samples = map(self.sample, built.links.values())
+        if not (built.longest and first and first.basis and last):
+            return None
+        if any(sample is not None and sample.further for sample in samples):
+            return None
+        start, end = built.links[0].result.node, built.longest.result.node
+        head = nodes.Read(
+            Records([first.batch], chunked=False), min(partitions_of(start), 4), call=start.call
+        )
+        return Pipe(with_nodes(end, {start: lambda _node: head})[end])
+
+    def forget(self) -> None:
+        self._built, self._stamp = None, object()
+
+    def follow(self, built: Built) -> None:
+        """Start on the links that have no sample yet."""
+        if built is self._built:
+            return
+        self._built = built
+        links, stamp = list(built.links.values()), _stamp(built)
+        if links == self._links and stamp == self._stamp:
+            return
+        kept = links if stamp == self._stamp else []
+        # A new dict, so that a task that is being cancelled writes to the old one.
+        self._found = {link: self._found[link] for link in kept if link in self._found}
+        self._links, self._stamp = links, stamp
+        self.lane.start(partial(self._compute, links, self._found))
+
+    def _compute(
+        self, links: list[Link], found: dict[Link, Sample | Exception], cancel: threading.Event
+    ) -> None:
+        for link in links:
+            given = found[link.input] if link.input else None
+            assert not isinstance(given, Exception)
+            try:
+                if link not in found:
+                    found[link] = _sampled(link, given, cancel)
+                    self._on_change()
+                if isinstance(sample := found[link], Sample) and sample.searching:
+                    found[link] = _further(link, sample, cancel)
+                    self._on_change()
+            except Exception as error:
+                if cancel.is_set():
+                    return
+                found[link] = _as_prompt(link, given) or error
+                self._on_change()
+            if cancel.is_set() or isinstance(found[link], Exception):
+                return
+
+
+def _as_prompt(link: Link, given: Sample | None) -> Unfinished | None:
+    """The mean of whole records fails, but only because its field has not been picked yet."""
+    if given and isinstance(given.rows[0], dict):
+        for _, value in link.step.arguments.get("named", ()):
+            wants_field = isinstance(value, Step) and "of" in value.parameters
+            if wants_field and not value.arguments and value.method not in _OF_RECORDS:
+                return Unfinished(f"Pick a field for {value.method}.", value)
+    return None
+
+
+def _stamp(built: Built) -> Hashable:
+    node = built.links[0].result.node if built.links else None
+    try:
+        return node.source.stamp() if isinstance(node, nodes.Read) else None
+    except Exception:  # a file that has gone: the preview will say so at its step
+        return "unreadable"
+
+
+def _end(link: Link) -> Node:
+    node: Node = (link.result if link.gives_pipe else link.result.to_list()).node
+    return node
+
+
+def _sampled(link: Link, given: Sample | None, cancel: threading.Event) -> Sample:
+    keyless = link.step.name in _KEYED and "keys" not in link.step.arguments
+    if keyless and given and isinstance(given.rows[0], dict):
+        raise Unfinished("Pick a field as the key.")
+    end = _end(link)
+    start = link.input.result.node if link.input else None
+    changes: dict[Node, Callable[[Any], Node]] = {}
+    heads: list[nodes.Limit] = []
+
+    def head(node: Node) -> Node:
+        heads.append(nodes.Limit(node, (OTHER_SAMPLE if start else SAMPLE) + 1, call=node.call))
+        return heads[-1]
+
+    for node in upstream(end, stop=lambda node: node is start):
+        if node is start and given is not None:
+            changes[node] = lambda node: nodes.Read(Records([given.batch]), call=node.call)
+        elif isinstance(node, nodes.Read):
+            changes[node] = head
+        elif isinstance(node, nodes.Aggregate | nodes.Join):
+            changes[node] = partial(replace, partitions=1, partitioner=None)
+        elif isinstance(node, nodes.Sort | nodes.Repartition):
+            changes[node] = partial(replace, partitions=1)
+    most = MAX_RECORDS if start else SAMPLE
+    batch, cut, measured = _first(with_nodes(end, changes)[end], most, cancel)
+    basis = given.basis if given is not None else None
+    if cut:
+        basis = basis or f"the first {most:,} records" + " of a step" * bool(start)
+    more_to_read = any(sum(measured.records_out.get(h, ())) >= h.count for h in heads)
+    if more_to_read and not start:
+        basis = f"the first {SAMPLE:,} records"
+    elif more_to_read:
+        other = f"the first {OTHER_SAMPLE:,} records of the other input"
+        basis = f"{basis} and {other}" if basis and other not in basis else basis or other
+    emptied = not len(batch) and basis is not None and bool(given) and not measured.trapped_count
+    return Sample(batch, basis, measured.trapped_count, searching=emptied)
+
+
+def _first(node: Node, most: int, cancel: threading.Event) -> tuple[Batch, bool, Any]:
+    """Up to `most` records, whether there are more, and the measurements."""
+    limited = nodes.Limit(node, most + 1, call=node.call)
+    (result,), measured = evaluate(limited, options=Options(measure=True, cancel=cancel))
+    return concat(result.partitions).slice(0, most), len(result) > most, measured
+
+
+def _further(link: Link, empty: Sample, cancel: threading.Event) -> Sample:
+    """The step's first records in the whole input, as far as the time allows."""
+    with deadline(cancel, FURTHER_SECONDS) as stop:
+        try:
+            batch, cut, measured = _first(_end(link), SAMPLE, stop)
+        except Cancelled:
+            if cancel.is_set():
+                raise
+            basis = f"{empty.basis}, and {FURTHER_SECONDS:g} seconds of looking further"
+            return replace(empty, basis=basis, searching=False)
+    basis = f"the first {SAMPLE:,} matches, found by looking further"
+    return Sample(batch, basis if cut else None, measured.trapped_count, further=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """The share missing of each of a sample's columns, in the whole input."""
+
+    sample: Sample
+    records: int | None = None
+    """`None` while they are being counted."""
+    missing: Mapping[Column, float] = field(default_factory=dict)
+
+
+def census(link: Link, sample: Sample, cancel: threading.Event) -> Census:
+    counts = {f"n{i}": agg.count(column.expression) for i, column in enumerate(sample.columns)}
+    node = link.result.aggregate(records=agg.count(), **counts).node
+    (result,), _ = evaluate(node, options=Options(measure=True, cancel=cancel))
+    records, *present = result.rows()[0].values()
+    shares = (1 - count / max(records, 1) for count in present)
+    return Census(sample, records, dict(zip(sample.columns, shares, strict=True)))

@@ -1,0 +1,140 @@
+"""Runs the whole chain in the background, and knows whether an edit has outdated the result."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from workbench.api.pipe import Pipe
+from workbench.builder.model.background import Lane
+from workbench.builder.model.building import Built, Link, Problem
+from workbench.builder.model.columns import Sheet
+from workbench.display.run import Run, run
+from workbench.engine.options import Options, Progress
+from workbench.plan import nodes
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    built: Built
+    run: Run[Any]
+    sheet: Sheet
+    before: Run[Any] | None = None
+    """The run that a remedy was meant to improve on."""
+
+    @cached_property
+    def counts(self) -> dict[Link, int]:
+        """The records that each step gave, but for those that a limit stopped early."""
+        counts, stopped = {}, False
+        for link in reversed([*self.built.links.values()]):
+            if not link.gives_pipe:
+                continue
+            measured = self.run.measurements.records_out.get(link.result.node)
+            if measured is not None and not stopped:
+                counts[link] = sum(measured)
+            for node in reversed(own_nodes(link)):
+                if isinstance(node, nodes.Limit | nodes.Aggregate | nodes.Sort):
+                    stopped = isinstance(node, nodes.Limit)
+        return counts
+
+
+def own_nodes(link: Link) -> list[nodes.Node]:
+    """The nodes that one step made."""
+    start = link.input.result.node if link.input else None
+    needed = nodes.upstream(link.result.node, stop=lambda node: node is start)
+    return [node for node in needed if node.call is link.result.call]
+
+
+def same_chain(one: Built, other: Built) -> bool:
+    """True again after an edit is undone."""
+
+    def inputs(built: Built) -> list[object]:
+        return [(link.step, [*map(id, link.used.values())]) for link in built.links.values()]
+
+    return inputs(one) == inputs(other) and (one.problem is None) == (other.problem is None)
+
+
+class Runner:
+    def __init__(self, on_change: Callable[[], None], on_error: Callable[[Exception], None]):
+        self.lane = Lane(on_error)
+        self.outcome: Outcome | None = None
+        self.progress: dict[int, Progress] | None = None
+        """By stage, while a run is on."""
+        self._failed: tuple[Built, Problem] | None = None
+        self._on_change = on_change
+
+    def current(self, built: Built) -> Outcome | None:
+        """The outcome, unless an edit has outdated it."""
+        return self.outcome if self.outcome and same_chain(self.outcome.built, built) else None
+
+    def problem(self, built: Built) -> Problem | None:
+        if self._failed and list(self._failed[0].links) == list(built.links):
+            return self._failed[1] if same_chain(self._failed[0], built) else None
+        return None
+
+    def start(
+        self,
+        pipe: Pipe[Any],
+        built: Built,
+        *,
+        before: Run[Any] | None = None,
+        lose_worker: bool = False,
+    ) -> None:
+        self.progress, self._failed = {}, None
+        lost = 0 if lose_worker else None
+        self.lane.start(partial(self._run, pipe, built, before, lost, self.progress))
+
+    def cancel(self) -> None:
+        self.lane.cancel()
+        self.progress = None
+
+    def _run(
+        self,
+        pipe: Pipe[Any],
+        built: Built,
+        before: Run[Any] | None,
+        lost: int | None,
+        stages: dict[int, Progress],
+        cancel: threading.Event,
+    ) -> None:
+        shown_at = 0.0
+
+        def progressed(progress: Progress) -> None:
+            nonlocal shown_at
+            stages[progress.stage] = progress
+            if time.monotonic() > shown_at + 0.1:
+                shown_at = time.monotonic()
+                self._on_change()
+
+        try:
+            done = run(pipe, Options(cancel=cancel, on_progress=progressed, lose_worker=lost))
+            outcome = Outcome(built, done, Sheet(done.result.partitions), before)
+            if not cancel.is_set():
+                self.outcome = outcome
+        except Exception as error:
+            if not cancel.is_set():
+                self._failed = built, Problem(_blamed(built, error), error)
+        if self.progress is stages:
+            self.progress = None
+        self._on_change()
+
+
+def _blamed(built: Built, error: Exception) -> int:
+    """The step at fault: for an error in a joined chain, the join; failing all else, the last."""
+    label, position = getattr(error, "step", None), getattr(error, "position", None)
+    at_position = None
+    for index, link in built.links.items():
+        if link.result.call.position == position:
+            at_position = index
+            if link.result.call.label == label:
+                return index
+    for index, link in built.links.items():
+        call = link.result.call
+        others = (v for v in (*call.args, *call.kwargs.values()) if isinstance(v, Pipe))
+        if any(step.label == label for other in others for step in other.call.chain()):
+            return index
+    return max(built.links) if at_position is None else at_position

@@ -1,0 +1,153 @@
+"""The builder's steps as Python, and back. Steps that are no part of the chain are comments."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import ChainMap
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import workbench
+from workbench.builder.model.building import Built
+from workbench.builder.model.steps import Code, Step, Steps, make, parameters_of, steps_of
+from workbench.core.calls import STEPS
+from workbench.core.errors import UsageError
+from workbench.export.code import chain_in, run_code, whole_text, written
+from workbench.export.layout import is_name
+from workbench.export.script import Script
+
+_HEADING = "# Left out here, and put back when the builder opens this code:"
+_LEFT_OUT = re.compile(r"^# step (\d+), (off|not reached): (.*)", re.MULTILINE)
+_VARIABLE = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![.\w])(@?)([^\W\d]\w*)""")
+
+
+class Saved(NamedTuple):
+    text: str
+    needs: list[str]
+    """The inputs that the text cannot hold."""
+
+
+def saved(steps: Steps, built: Built, variables: Mapping[str, Any]) -> Saved:
+    """The chain, and the definitions that it or a step that is left out needs."""
+    link = built.longest
+    reached = max((i for i, other in built.links.items() if other is link), default=-1)
+    script, assignment = written(link.result.call) if link else (Script(), "")
+    comments = [
+        f"# step {index}, {'not reached' if step.enabled else 'off'}: "
+        + _step_code(step, script, variables)
+        for index, step in enumerate(steps)
+        if index > reached or not step.enabled
+    ]
+    left_out = "\n".join([_HEADING, *comments]) if comments else ""
+    return Saved(
+        whole_text(script, "\n\n".join(filter(None, (assignment, left_out)))), [*script.unwritable]
+    )
+
+
+def _step_code(step: Step, script: Script, variables: Mapping[str, Any]) -> str:
+    scope = ChainMap[str, Any](step.captured, variables)  # type: ignore[arg-type]
+
+    def defined(text: str, mark: str, names: Container[str]) -> str:
+        """`text`, once the script defines its variables, which may take other names there."""
+
+        def bound(word: re.Match[str]) -> str:
+            is_variable = word[1] == mark and word[2] in names
+            return mark + script.bind(word[2], scope[word[2]]) if is_variable else word[0]
+
+        return _VARIABLE.sub(bound, text)
+
+    def code(value: Any) -> str:
+        if isinstance(value, Step):
+            return _step_code(value, script, scope)
+        if isinstance(value, str):
+            return str(script.code(defined(value, "@", scope)))
+        if isinstance(value, Code):
+            text = value.text.strip()
+            text = defined(text, "", {name for name in _free_names(text) if name in scope})
+        else:
+            text = str(script.input(value, "value"))
+        return text if _is_one_argument(text) else f"typed({text!r})"
+
+    star = next((k for k, p in step.parameters.items() if p.kind is p.VAR_KEYWORD), "")
+    args, kwargs = replace(
+        step, arguments={k: v for k, v in step.arguments.items() if k != star}
+    ).spread()
+    named = (
+        f"{key}={code(value)}"
+        if is_name(key) and key not in step.parameters
+        else f"**{{{key!r}: {code(value)}}}"
+        for key, value in step.arguments.get(star, ())
+    )
+    parts = [*map(code, args), *(f"{key}={code(value)}" for key, value in kwargs.items()), *named]
+    return f"{step.name}({', '.join(parts)})"
+
+
+def _free_names(text: str) -> set[str]:
+    with suppress(SyntaxError, ValueError):
+        found = list(ast.walk(ast.parse(text, mode="eval")))
+        own = {node.arg for node in found if isinstance(node, ast.arg)}
+        return {node.id for node in found if isinstance(node, ast.Name)} - own - {"wb", "agg"}
+    return set()
+
+
+def _is_one_argument(text: str) -> bool:
+    """Whether it fits in a call on one line. What is half typed does not."""
+    with suppress(SyntaxError, ValueError):
+        return text.isprintable() and ast.dump(ast.parse(f"f({text}, 0)")) == ast.dump(
+            ast.parse(f"f(({text}), 0)")
+        )
+    return False
+
+
+def opened(text: str, variables: Mapping[str, Any]) -> Steps:
+    """Run a saved chain, and give its steps with those that were left out in their places."""
+    has_chain = re.search(r"^pipe\s*[=:]", text, re.MULTILINE)
+    left_out = _LEFT_OUT.findall(text.rpartition(_HEADING)[2]) if _HEADING in text else []
+    if not has_chain and not (left_out and left_out[0][0] == "0"):
+        raise UsageError("That is not a saved chain, so it was not run. It has no line pipe = …")
+    given = {"wb": workbench, "agg": workbench.agg, **variables}
+    namespace = run_code(text, given)
+    steps = list(steps_of(chain_in(namespace)) if has_chain else ())
+    for index, status, line in left_out:
+        line = line.strip()
+        try:
+            step = _parsed(ast.parse(line, mode="eval").body, line)
+        except (SyntaxError, ValueError, TypeError, KeyError, AttributeError):
+            raise UsageError(f"The comment on step {index} is not a step: {line}") from None
+        names = set(re.findall(r"\w+", line)) & namespace.keys()
+        own = {name: namespace[name] for name in names if namespace[name] is not given.get(name)}
+        steps.insert(int(index), replace(step, enabled=status != "off", captured=own))
+    return tuple(steps)
+
+
+def _parsed(call: Any, line: str) -> Step:
+    name = ast.unparse(call.func)
+
+    def value(node: ast.expr) -> Any:
+        with suppress(ValueError, TypeError):
+            return ast.literal_eval(node)
+        if isinstance(node, ast.Call):
+            called = ast.unparse(node.func)
+            if called == "typed":
+                return Code(ast.literal_eval(node.args[0]))
+            if called.startswith("agg.") and called in STEPS:
+                return _parsed(node, line)
+        return Code(ast.get_source_segment(line, node) or "")
+
+    def named() -> Iterator[tuple[str, Any]]:
+        for keyword in call.keywords:
+            if keyword.arg is None:
+                yield ast.literal_eval(keyword.value.keys[0]), value(keyword.value.values[0])
+            elif keyword.arg not in parameters:
+                yield keyword.arg, value(keyword.value)
+
+    parameters = parameters_of(name)
+    options = {k.arg: value(k.value) for k in call.keywords if k.arg in parameters}
+    step = make(name, *map(value, call.args), **options)
+    if pairs := tuple(named()):
+        (star,) = (key for key, each in parameters.items() if each.kind is each.VAR_KEYWORD)
+        return step.with_argument(star, pairs)
+    return step

@@ -1,0 +1,244 @@
+"""Keys: which ones are the same, and a hash that every process agrees on."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import datetime
+import decimal
+import enum
+import numbers
+import pathlib
+import sys
+import uuid
+from collections.abc import Mapping, Set
+from operator import itemgetter
+from types import FunctionType
+from typing import Any, Final
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.core.errors import UsageError
+from workbench.core.missing import is_missing
+
+NAN: Final = float("nan")
+"""The one NaN that stands for all: a dict finds it again because it is the same object."""
+
+_SIGN = 1 << 63
+_EPOCH = datetime.datetime(1970, 1, 1)
+_NONE_HASH, _NAN_HASH = 0x6E6F6E65, 0x6E616E
+_PLAIN = {str, int, bool, bytes, type(None), datetime.date, datetime.datetime}
+_CAN_BE_NAN = (float, complex, decimal.Decimal, np.inexact, np.datetime64, np.timedelta64)
+_BASES = (str, tuple, int, float, bytes, frozenset)
+_INSTEAD = {
+    list: "tuple(...)",
+    set: "frozenset(...)",
+    dict: "its fields, as in group_by('a', 'b'), or tuple(sorted(d.items()))",
+    bytearray: "bytes(...)",
+    np.ndarray: "tuple(array.tolist())",
+}
+
+
+def refusal(key: object) -> UsageError:
+    instead = next((text for kind, text in _INSTEAD.items() if isinstance(key, kind)), None)
+    return UsageError(
+        f"a {type(key).__name__} cannot be a key, since equal ones might not meet. Use "
+        + (instead or "text, numbers, dates, or a tuple or frozen dataclass of those")
+        + "."
+    )
+
+
+def canonical(key: Any) -> Any:
+    """`key` with each NaN in it replaced by `NAN`; the same object if it has none."""
+    if type(key) in _PLAIN:
+        return key
+    if isinstance(key, _CAN_BE_NAN):
+        return NAN if key != key else key
+    if isinstance(key, tuple | frozenset):
+        parts = [canonical(part) for part in key]
+        if any(new is not old for new, old in zip(parts, key, strict=True)):
+            return key._make(parts) if hasattr(key, "_make") else type(key)(parts)
+    elif _is_plain_dataclass(key):
+        return _canonical_dataclass(key)
+    return key
+
+
+def _canonical_dataclass(key: Any) -> Any:
+    result = key
+    for field in dataclasses.fields(key):
+        old = getattr(key, field.name)
+        if field.compare and (new := canonical(old)) is not old:
+            result = copy.copy(key) if result is key else result
+            object.__setattr__(result, field.name, new)
+    if result is not key and result != copy.copy(result):  # from Python 3.13, no NaN is itself
+        raise UsageError("a dataclass that holds NaN cannot be a key. Use None for it, or a tuple.")
+    return result
+
+
+def canonical_all(keys: list[Any]) -> list[Any]:
+    """`canonical` of each key; the same list if none has a NaN."""
+    kinds = set(map(type, keys))
+    if kinds <= _PLAIN:
+        return keys
+    if kinds <= _PLAIN | {float}:
+        return [NAN if key != key else key for key in keys] if _any_nan(keys) else keys
+    parts = _transposed(keys) if kinds == {tuple} else None
+    if parts is not None and all(canonical_all(part) is part for part in parts):
+        return keys
+    return list(map(canonical, keys))
+
+
+def _any_nan(keys: list[Any]) -> bool:
+    return bool([key for key in keys if key != key])
+
+
+def _transposed(keys: list[Any]) -> list[list[Any]] | None:
+    widths = set(map(len, keys))
+    if len(widths) != 1 or widths == {0}:
+        return None
+    return [list(map(itemgetter(position), keys)) for position in range(widths.pop())]
+
+
+def has_missing_part(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return any(map(has_missing_part, key))
+    if type(key) not in _PLAIN and _is_plain_dataclass(key):
+        return has_missing_part(_compared(key))
+    return is_missing(key)
+
+
+def frozen(value: Any) -> Any:
+    """A key that is equal for equal records, even ones made of dicts, lists and sets."""
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, tuple):
+        return tuple(map(frozen, value))
+    if isinstance(value, list):
+        return (Container.LIST, *map(frozen, value))
+    if isinstance(value, Mapping):
+        names = sorted(value, key=lambda name: name if type(name) is str else str(key_hash(name)))
+        return (Container.DICT, tuple(names), *(frozen(value[name]) for name in names))
+    if isinstance(value, Set):
+        return frozenset(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return (type(value).__qualname__, Container.DATACLASS, *map(frozen, _compared(value)))
+    return value
+
+
+class Container(enum.Enum):
+    """Marks a frozen record's kind, so that a list differs from the tuple with its items."""
+
+    LIST, DICT, DATACLASS = 1, 2, 3
+
+
+def _compared(key: Any) -> tuple[Any, ...]:
+    return tuple(getattr(key, field.name) for field in dataclasses.fields(key) if field.compare)
+
+
+def key_hash(key: Any) -> int:
+    """A hash that equal keys share in every process. Raises for a key that has none."""
+    if type(key) not in _BASES and isinstance(key, _BASES) and _has_own_equality(key):
+        raise refusal(key)
+    if isinstance(key, str):
+        return crc32(key.encode("utf-8", "surrogatepass"))
+    if key is None:
+        return _NONE_HASH
+    if isinstance(key, np.datetime64 | np.timedelta64):
+        if key != key:
+            return _NAN_HASH
+        return key_hash(key.astype(f"{key.dtype.kind}8[us]").item())
+    if isinstance(key, numbers.Number | np.bool_):
+        # Python's hash of a number depends on its value alone.
+        return _NAN_HASH if key != key else hash(key)
+    if isinstance(key, tuple):
+        return int((joint_hash(list(map(key_hash, key))) ^ _SIGN) - _SIGN)
+    if isinstance(key, bytes):
+        return crc32(key)
+    if isinstance(key, frozenset):
+        return hash(tuple(sorted(map(key_hash, key))))
+    return _object_hash(key)
+
+
+def joint_hash(parts: list[Any]) -> Any:
+    """A tuple's hash, unsigned, from those of its parts: ints, or uint64 arrays for many tuples."""
+    joint: Any = len(parts)
+    for part in parts:
+        joint = ((joint ^ (joint >> 29) ^ part) * 0x9E3779B97F4A7C15) & 0xFFFFFFFFFFFFFFFF
+    return joint
+
+
+def _object_hash(key: Any) -> int:
+    pandas = sys.modules.get("pandas")
+    if pandas and (key is pandas.NaT or key is pandas.NA):
+        return _NONE_HASH
+    if isinstance(key, datetime.datetime):
+        since = key.replace(tzinfo=None) - _EPOCH - (key.utcoffset() or datetime.timedelta())
+        return hash((since.days, since.seconds, since.microseconds))
+    if isinstance(key, datetime.date):
+        return hash(((key - _EPOCH.date()).days, 0, 0))  # numpy's dates equal both kinds
+    if isinstance(key, datetime.timedelta):
+        return hash((key.days, key.seconds, key.microseconds))
+    if isinstance(key, datetime.time):
+        return key_hash(datetime.datetime.combine(_EPOCH, key))
+    if isinstance(key, enum.Enum):
+        return key_hash(key.name or key.value)
+    if isinstance(key, uuid.UUID):
+        return hash(key.int)
+    if isinstance(key, pathlib.PurePath):
+        return key_hash(str(key).lower())
+    if isinstance(key, type):
+        return key_hash(key.__name__)
+    if isinstance(key, range):
+        return hash((len(key), *key[:2]))
+    if type(key).__module__ == "ipaddress" or (pandas and isinstance(key, pandas.Period)):
+        return key_hash(str(key))
+    if pandas and isinstance(key, pandas.Interval):
+        return key_hash((key.left, key.right))
+    if _is_plain_dataclass(key):
+        return key_hash(_compared(key))
+    raise refusal(key)
+
+
+def _has_own_equality(key: Any) -> bool:
+    """Whether its class says in Python what it equals, which no hash of ours can follow."""
+    return isinstance(type(key).__eq__, FunctionType)
+
+
+def _is_plain_dataclass(key: Any) -> bool:
+    """Whether it is hashable, and has the `__eq__` that `dataclass` writes."""
+    kind = type(key)
+    if not hasattr(kind, "__dataclass_fields__") or kind.__hash__ is None:
+        return False
+    code = getattr(kind.__eq__, "__code__", None)
+    return code is not None and code.co_qualname.startswith("__create_fn__")
+
+
+def key_hashes(keys: list[Any]) -> NDArray[np.int64]:
+    """`key_hash` of each key."""
+    return np.fromiter(_hashes(keys), np.int64, len(keys))
+
+
+def _hashes(keys: list[Any]) -> Any:
+    kinds = set(map(type, keys))
+    if kinds == {str}:
+        try:
+            return list(map(crc32, map(str.encode, keys)))
+        except UnicodeEncodeError:
+            pass
+    elif kinds == {int}:
+        return map(hash, keys)
+    elif kinds == {tuple} and (parts := _transposed(keys)):
+        return (
+            joint_hash([key_hashes(part).view(np.uint64) for part in parts]).view(np.int64).tolist()
+        )
+    return map(key_hash, keys)
+
+
+def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's finaliser, so that 0, 8, 16 do not all land on one of 8 reducers."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))

@@ -1,0 +1,65 @@
+"""`map_reduce` with a combiner as one aggregator, so that its laws can be checked like any other's.
+
+What a combiner sends is meant to differ from the values themselves. Only the reducer's records can
+be compared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from workbench.diagnose.compare.isolation import rewired
+from workbench.expr.functions import VALUE, Function
+from workbench.expr.reshaping import items_of
+from workbench.plan import nodes
+from workbench.plan.aggregator import Fold
+from workbench.plan.nodes import Node
+
+
+class CombineThenReduce(Fold):
+    """The state is one key's pairs. `add` keeps each, and only `fold` runs the combiner."""
+
+    def __init__(self, combined: Fold, reducer: Function) -> None:
+        self.combined, self.reducer = combined, reducer
+
+    def zero(self) -> list[Any]:
+        return []
+
+    def add(self, state: list[Any], value: Any) -> list[Any]:
+        return self.merge(state, [value])
+
+    def merge(self, left: list[Any], right: list[Any]) -> list[Any]:
+        left += right
+        return left
+
+    def fold(self, values: list[Any]) -> list[Any]:
+        return [(values[0][0], value) for value in self.combined.fold(values)] if values else []
+
+    def present(self, state: list[Any]) -> list[Any]:
+        values = [value for _, value in state]
+        return list(items_of(self.reducer((state[0][0], values)))) if state else []
+
+    def formula(self, pieces: list[list[Any]], show: Callable[[Any], str]) -> str:
+        key = show(next(pair[0] for piece in pieces for pair in piece))
+        lists = [show([value for _, value in piece]) for piece in pieces if piece]
+        if len(pieces) > 1:
+            lists = [f"combiner({key}, {values})" for values in lists]
+        return f"reducer({key}, {' and '.join(lists)})"
+
+
+def with_combiners_joined(end: Node) -> Node:
+    """The same chain, with each Hadoop combiner and its reducer in one node."""
+    new: dict[Node, Node] = {}
+    for node in nodes.upstream(end):
+        inputs = [new.get(source, source) for source in node.inputs]
+        match node, inputs:
+            case nodes.FlatMap(), [nodes.Aggregate() as groups] if (
+                hasattr(groups.aggregator, "combiner") and node.call.name == "map_reduce"
+            ):
+                both = CombineThenReduce(groups.aggregator, node.function)
+                new[node] = replace(node, input=replace(groups, aggregator=both), function=VALUE)
+            case _ if any(source in new for source in node.inputs):
+                new[node] = rewired(node, inputs)
+    return new.get(end, end)

@@ -1,0 +1,117 @@
+"""What a node is to the user, and what the rules promise about its order."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from workbench.diagnose.compare.folds import is_users, minds_order, strands
+from workbench.expr.expression import Expression
+from workbench.expr.functions import Function, Then, walk
+from workbench.plan import nodes
+from workbench.plan.nodes import Node
+
+_CALLS = re.compile(r"[\w\])]\(")
+_KEEP_ORDER = (
+    nodes.PerRecord,
+    nodes.Typed,
+    nodes.Sample,
+    nodes.Limit,
+    nodes.Repartition,
+    nodes.Cache,
+)
+
+
+def label(node: Node) -> str:
+    """The step as the user wrote it; for a method of `Grouped`, from its `group_by` on."""
+    calls = [node.call]
+    while calls[-1].owner == "Grouped" and calls[-1].parent:
+        calls.append(calls[-1].parent)
+    return ".".join(call.label for call in reversed(calls))
+
+
+def _can_be_impure(function: Function) -> bool:
+    return any(
+        callable(getattr(part, "function", None))
+        or (isinstance(part, Expression) and bool(part.captured or _CALLS.search(part.code)))
+        or (isinstance(part, Then) and _can_be_impure(part.second))
+        for part in walk(function)
+    )
+
+
+def users_functions(node: Node) -> Iterator[tuple[int, Function]]:
+    """The functions of `node` that call the user's code, each with the input that it reads."""
+    found: list[tuple[int, Function | None]] = []
+    match node:
+        case nodes.PerRecord():
+            found = [(0, node.function)]
+        case nodes.Aggregate():
+            found = [(0, node.key), (0, node.value)]
+        case nodes.Sort():
+            found = [(0, key) for key in node.keys]
+        case nodes.Join():
+            found = [(0, node.left_key), (1, node.right_key)]
+    return ((side, function) for side, function in found if function and _can_be_impure(function))
+
+
+def runs_users_code(node: Node) -> bool:
+    folds = strands(node.aggregator) if isinstance(node, nodes.Aggregate) else ()
+    return any(users_functions(node)) or any(is_users(fold) for fold, _ in folds)
+
+
+def _order_comes_from(node: Node) -> Node | None:
+    """The input whose order `node` keeps."""
+    if isinstance(node, nodes.Join):
+        return node.left if node.lookup and node.strategy == "broadcast" else None
+    return node.input if isinstance(node, _KEEP_ORDER) else None
+
+
+def since_sort(node: Node) -> list[Node]:
+    """The last sort and the steps from there to `node`, if they keep its order; else nothing."""
+    tail = [node]
+    while source := _order_comes_from(tail[-1]):
+        tail.append(source)
+    return tail[::-1] if isinstance(tail[-1], nodes.Sort) else []
+
+
+def scrambles(node: Node) -> bool:
+    """Whether `node` gives its records in an order that no rule promises."""
+    if isinstance(node, nodes.Aggregate):
+        return node.key is not None and not (node.sort_keys and node.partitions == 1)
+    return isinstance(node, nodes.Join | nodes.Iterate) and not _order_comes_from(node)
+
+
+def may_depend_on_order(plan: list[Node]) -> bool:
+    """Whether an order that no rule promises reaches a step to which order can matter."""
+    loose: set[Node] = set()
+    for node in plan:
+        reached = any(source in loose for source in node.inputs)
+        if reached and isinstance(node, nodes.Limit | nodes.MapPartitions):
+            return True
+        if isinstance(node, nodes.Aggregate):
+            if reached and any(minds_order(fold) for fold, _ in strands(node.aggregator)):
+                return True
+            reached = False
+        if scrambles(node) or (reached and not isinstance(node, nodes.Sort)):
+            loose.add(node)
+    return False
+
+
+def read_in_part(plan: list[Node]) -> set[Node]:
+    """The nodes of which a later `limit` may need only the first records."""
+    streaming = (nodes.Read, nodes.PerRecord, nodes.Typed, nodes.Sample, nodes.Union, nodes.Limit)
+    found: set[Node] = set()
+    for node in reversed(plan):
+        if isinstance(node, nodes.Limit) or node in found:
+            found.update(source for source in node.inputs if isinstance(source, streaming))
+    return found
+
+
+def before_any_shuffle(plan: list[Node]) -> set[Node]:
+    """The nodes that only read and work record by record."""
+    found: set[Node] = set()
+    for node in plan:
+        simple = isinstance(node, (nodes.Read, nodes.Union, *_KEEP_ORDER))
+        if simple and not isinstance(node, nodes.MapPartitions) and found.issuperset(node.inputs):
+            found.add(node)
+    return found

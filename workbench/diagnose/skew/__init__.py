@@ -1,0 +1,1 @@
+"""Whether a shuffle is skewed, why, and what would help."""

@@ -1,0 +1,1 @@
+"""The records of a small run in every phase."""

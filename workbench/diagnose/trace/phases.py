@@ -1,0 +1,223 @@
+"""The records of a small run in every phase, machine by machine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain, count
+from typing import Any
+
+from workbench.agg.structural import Together
+from workbench.agg.sums import CountRecords
+from workbench.core.errors import UsageError
+from workbench.diagnose.skew import stages
+from workbench.diagnose.trace import moves
+from workbench.diagnose.trace.items import Item, Job, Phase
+from workbench.diagnose.trace.lineage import Lineage, Place
+from workbench.diagnose.trace.narrowing import Keyed, key_of
+from workbench.engine import evaluate
+from workbench.engine.measurements import ShuffleLog
+from workbench.engine.options import Options
+from workbench.expr.functions import (
+    KEY,
+    RECORD,
+    VALUE,
+    Constant,
+    DictOf,
+    Field,
+    Function,
+    Python,
+    TupleOf,
+    walk,
+)
+from workbench.plan import nodes
+from workbench.plan.nodes import Node, upstream
+
+MAX_RECORDS = 500_000
+"""At any one step."""
+
+
+class Tracer:
+    """Runs a small plan once, keeping every step's records and all that crosses a shuffle."""
+
+    def __init__(self, end: Node) -> None:
+        self.end, plan = end, upstream(end)
+        shuffles: list[Node] = [node for node in plan if isinstance(node, Keyed)]
+        self._pairs = {
+            (n, side): _pairs(n, side) for n in shuffles for side in range(len(n.inputs))
+        }
+        wanted = [*plan, *chain.from_iterable(self._pairs.values())]
+        results, self.measurements = evaluate(
+            *wanted, options=Options(measure=True, record_traffic=True)
+        )
+        if max(map(len, results)) > MAX_RECORDS:
+            raise UsageError(
+                f"A step gives over {MAX_RECORDS:,} records, too many to trace. Pass key= or a "
+                "smaller sample=."
+            )
+        self._records = {
+            node: [batch.rows() for batch in result.partitions]
+            for node, result in zip(wanted, results, strict=True)
+        }
+        self._fields = frozenset(name for node in plan for name in _mentioned(node))
+        self._lineage = Lineage(self._records)
+        self._items: dict[Node, list[Item]] = {}
+        self.jobs = [self._job(node, plan, node is shuffles[-1]) for node in shuffles]
+        if end not in self._items or not self.jobs:
+            self.jobs.append(self._without_shuffle())
+
+    def _sources(self, place: Place) -> list[Item]:
+        """The nearest drawn items at or behind a record."""
+        found, pending = [], [place]
+        while pending:
+            node, index = pending.pop()
+            if node in self._items:
+                found.append(self._items[node][index])
+            else:
+                pending += self._lineage.parents((node, index))
+        return found
+
+    def _drawn(self, node: Node) -> list[list[Item]]:
+        """New items for a node's records, which later steps then lead back to."""
+        index = count()
+        machines = [
+            [Item(record, self._sources((node, next(index)))) for record in partition]
+            for partition in self._records[node]
+        ]
+        self._items[node] = list(chain.from_iterable(machines))
+        return machines
+
+    def _read(self, node: Node) -> list[list[Item]]:
+        while node not in self._items and isinstance(node, nodes.Unary):
+            node = node.input
+        if isinstance(node, nodes.Union) and node not in self._items:
+            return self._read(node.left) + self._read(node.right)
+        return self._drawn(node)
+
+    def _without_shuffle(self) -> Job:
+        read = self._read(self.end)
+        mapped = self._drawn(self.end)
+        phases = zip(("read", "map", "write"), (read, mapped, self._drawn(self.end)), strict=True)
+        return Job(None, [Phase(name, "worker", items) for name, items in phases], self._fields)
+
+    def _map(self, node: Node, side: int) -> list[list[Item]]:
+        keys, values = (self._records[part] for part in self._pairs[node, side])
+        index, source = count(), node.inputs[side]
+        return [
+            [
+                Item(pair, self._sources((source, next(index))), keyed=True)
+                for pair in zip(*machine, strict=True)
+            ]
+            for machine in zip(keys, values, strict=True)
+        ]
+
+    def _job(self, node: Node, plan: list[Node], is_last: bool) -> Job:
+        read: list[list[Item]] = []
+        sides = []
+        for side, source in enumerate(node.inputs):
+            read += self._read(source)
+            sides.append(self._map(node, side))
+        mapped = list(chain.from_iterable(sides))
+        phases = [Phase("read", "mapper", read), Phase("map", "mapper", mapped)]
+        job = Job(node, phases, self._fields)
+        if join := stages.join_log(node, self.measurements):
+            job.left_mappers, job.strategy = len(sides[0]), join.strategy
+        if join and join.broadcast_side:
+            job.copied = join.broadcast_side
+            phases += self._broadcast(node, sides, copied=join.broadcast_side == "right")
+        else:
+            log = next((log for log in self.measurements.shuffles if log.node is node), None)
+            job.combined = bool(log and log.combined)
+            phases += self._shuffle(node, mapped, len(sides[0]), log)
+        written = self._drawn(_last_of_job(node, plan, is_last))
+        phases.append(Phase("write", phases[-1].where, written))
+        return job
+
+    def _shuffle(
+        self, node: Node, mapped: list[list[Item]], left_mappers: int, log: ShuffleLog | None
+    ) -> list[Phase]:
+        results = self._records[node]
+        combined = list(map(moves.carried, mapped))
+        if log and log.combined:
+            combined = moves.combined(mapped, log)
+        if isinstance(node, nodes.Sort):
+            routed = moves.routed_in_order(combined, node, list(map(len, results)))
+        else:
+            routed = moves.routed(combined, log)
+        ordered = [moves.carried(moves.in_order(machine, node)) for machine in routed]
+        arrived: list[list[Item]] = [[] for _ in results]
+        for item in chain.from_iterable(ordered):
+            arrived[item.reducer or 0] += moves.carried([item])
+        groups = [moves.grouped(moves.in_order(machine, node)) for machine in arrived]
+        lefts = set(chain.from_iterable(ordered[:left_mappers]))
+        reduced = [
+            moves.reduced(node, records, here, lefts, reducer)
+            for reducer, (records, here) in enumerate(zip(results, groups, strict=True))
+        ]
+        self._items[node] = list(chain.from_iterable(reduced))
+        if isinstance(node, nodes.Aggregate):
+            reduced = [moves.in_order(machine, node) for machine in reduced]
+        at_mappers = {"combine": combined, "partition": routed, "sort": ordered}
+        at_reducers = {"shuffle": arrived, "group": groups, "reduce": reduced}
+        phases = [Phase(name, "mapper", items) for name, items in at_mappers.items()]
+        return phases + [Phase(name, "reducer", items) for name, items in at_reducers.items()]
+
+    def _broadcast(self, node: Node, sides: list[list[list[Item]]], copied: int) -> list[Phase]:
+        table, streamed = list(chain.from_iterable(sides[copied])), sides[1 - copied]
+        lefts, everything = set(chain.from_iterable(sides[0])), list(chain.from_iterable(streamed))
+        copies, groups, joined = [], [], []
+        for index, records in enumerate(self._records[node]):
+            # A last task gives those of the table's records whose fate depends on every chunk.
+            is_last = index == len(streamed)
+            own = moves.carried(everything if is_last else streamed[index])
+            copies.append([Item(item.record, (item,), True, index) for item in table])
+            keys = {item.key for item in (table if is_last else own)}
+            both = own + copies[-1] if copied else copies[-1] + own
+            here = moves.grouped([item for item in both if item.key in keys])
+            joined.append(moves.reduced(node, records, here, lefts, index))
+            used = {item.group for item in joined[-1]}
+            groups.append([group for group in here if not is_last or group in used])
+            for group in here:
+                group.reducer = index
+        self._items[node] = list(chain.from_iterable(joined))
+        phases = {"broadcast": copies, "look up": groups, "join": joined}
+        return [Phase(name, "worker", items) for name, items in phases.items()]
+
+
+def _mentioned(node: Node) -> Iterator[Any]:
+    """The fields that a node's functions read or make, and the strings in its Python functions."""
+    members = [*vars(node).values(), *getattr(node, "keys", ())]
+    for part in (part for one in members if isinstance(one, Function) for part in walk(one)):
+        if isinstance(part, Field):
+            yield part.name
+        elif isinstance(part, DictOf):
+            yield from part.computed
+        elif isinstance(part, Python):
+            constants = getattr(getattr(part.function, "__code__", None), "co_consts", ())
+            yield from (constant for constant in constants if isinstance(constant, str))
+
+
+def _pairs(node: Node, side: int) -> tuple[Node, Node]:
+    """Steps that give the key, and the value, of each record that enters a shuffle."""
+    source, value = node.inputs[side], node.value if isinstance(node, nodes.Aggregate) else RECORD
+    if isinstance(node, nodes.Aggregate) and (node.key, value) == (KEY, RECORD):
+        value = VALUE
+    if isinstance(node, nodes.Aggregate) and isinstance(node.aggregator, CountRecords):
+        value = Constant(1)
+    if isinstance(value, TupleOf) and isinstance(getattr(node, "aggregator", None), Together):
+        counts = (isinstance(part, Constant) and part.value is None for part in value.parts)
+        value = TupleOf(
+            tuple(Constant(1) if c else p for c, p in zip(counts, value.parts, strict=True))
+        )
+    key = nodes.Map(source, key_of(node, side), call=node.call)
+    return key, nodes.Map(source, value, call=node.call)
+
+
+def _last_of_job(node: Node, plan: list[Node], is_last: bool) -> Node:
+    """The node that a job writes: the end of its own step, or in the last job of the chain."""
+    while True:
+        readers = [other for other in plan if node in other.inputs]
+        if len(readers) != 1 or isinstance(readers[0], Keyed | nodes.Union):
+            return node
+        if not is_last and readers[0].call is not node.call:
+            return node
+        node = readers[0]

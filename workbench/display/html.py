@@ -1,0 +1,245 @@
+"""Pieces of HTML in one look. Users' text is escaped; `Html` marks what is markup already."""
+
+from __future__ import annotations
+
+import base64
+import html
+import numbers
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from workbench.core.records import as_dict
+from workbench.core.wording import bare, counted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_COLUMNS = 40
+_RIGHT_TO_LEFT = re.compile("{0}(?:[^&]*{0})?".format("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"))
+
+# Text takes the page's colour and the rest is translucent, so that any theme suits it.
+STYLE = """<style>
+.wb{line-height:1.45;min-width:0;max-width:100%}
+.wb .wb-head{margin:12px 0 4px;overflow-wrap:anywhere}
+.wb .wb-head>b{font-weight:600}
+.wb .wb-text,.wb .wb-note{margin:4px 0;max-width:820px;overflow-wrap:anywhere}
+.wb .wb-note{opacity:.72;font-size:.92em}
+.wb .wb-badge{font-size:.88em;font-weight:600;white-space:nowrap}
+.wb .wb-scroll{overflow-x:auto}
+.wb .wb-table{border-collapse:collapse;margin:4px 0;table-layout:auto;font-size:.95em;
+color:inherit;font-variant-numeric:tabular-nums}
+.wb .wb-table tbody tr:nth-child(n){background:none}
+.wb .wb-table th,.wb .wb-table td{padding:3px 10px;text-align:left;vertical-align:top;
+border-bottom:1px solid #8883;white-space:pre;max-width:none}
+.wb .wb-table th{border-bottom-color:#888;font-weight:600}
+.wb .wb-table .wb-number{text-align:right}
+.wb .wb-table .wb-long{white-space:pre-wrap;min-width:22em;overflow-wrap:anywhere}
+.wb .wb-missing{opacity:.55;font-style:italic}
+.wb code,.wb .wb-code{font-family:var(--jp-code-font-family,monospace);font-size:.95em;
+background:#8882;color:inherit;border-radius:4px;padding:1px 4px}
+.wb .wb-head code{font-weight:400}
+.wb .wb-code{margin:4px 0;padding:8px 10px;overflow-x:auto;white-space:pre}
+.wb .wb-columns{display:flex;flex-wrap:wrap;gap:4px 28px}
+.wb .wb-columns>div{min-width:0}
+.wb img{max-width:100%;height:auto}
+</style>"""
+_TONES = {
+    "plain": "136,136,136,0.2",
+    "good": "0,158,115,0.25",
+    "warn": "230,159,0,0.33",
+    "bad": "213,94,0,0.33",
+}
+
+
+class Html(str):
+    """Markup, which the functions here pass through unescaped."""
+
+
+def escape(text: object) -> Html:
+    """`text` as markup that shows it as it is."""
+    if isinstance(text, Html):
+        return text
+    # A lone surrogate cannot be saved, and JupyterLab typesets what lies between two dollars.
+    safe = html.escape(str(text).encode(errors="backslashreplace").decode())
+    if not safe.isascii():  # or a count beside an Arabic key would be drawn within its quotes
+        safe = _RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", safe)
+    return Html(safe.replace("$", "<span>$</span>"))
+
+
+def join(parts: Iterable[object]) -> Html:
+    return Html("".join(map(escape, parts)))
+
+
+def tag(name: str, *parts: object, css: str = "", style: str = "") -> Html:
+    """An element around `parts`, with the classes `css`.
+
+    An untrusted notebook loses its style sheets, so what legibility needs goes in `style`.
+
+    >>> tag("b", "<i>")
+    '<b>&lt;i&gt;</b>'
+    """
+    given = {"style": style, "class": css}
+    attributes = "".join(f' {key}="{html.escape(value)}"' for key, value in given.items() if value)
+    return Html(f"<{name}{attributes}>{join(parts)}</{name}>")
+
+
+def block(*parts: object) -> Html:
+    """A whole output, with its styles. The other pieces go inside one."""
+    return Html(STYLE + tag("div", *parts, css="wb tex2jax_ignore mathjax_ignore"))
+
+
+def heading(*parts: object) -> Html:
+    return tag("div", tag("b", *parts), css="wb-head")
+
+
+def text(*parts: object) -> Html:
+    return tag("div", *parts, css="wb-text")
+
+
+def note(*parts: object) -> Html:
+    return tag("div", *parts, css="wb-note")
+
+
+def badge(label: str, tone: str = "plain") -> Html:
+    """A small label whose `tone` is plain, good, warn or bad."""
+    look = f"background-color:rgba({_TONES[tone]});border-radius:9px;padding:1px 8px"
+    return join([tag("b", label, css=f"wb-badge wb-{tone}", style=look), " "])
+
+
+def code(source: str) -> Html:
+    """Code within a line."""
+    return tag("code", source)
+
+
+def code_block(source: str) -> Html:
+    return tag("pre", source, css="wb-code")
+
+
+def columns(*parts: object) -> Html:
+    """`parts` side by side, as far as the page is wide enough."""
+    return tag("div", *(tag("div", part) for part in parts), css="wb-columns")
+
+
+def grid(header: Sequence[object], rows: Iterable[Sequence[Any]]) -> Html:
+    """A table of any values under `header`. A cell may be `Html`."""
+    rows = list(rows)
+    numeric = [_all_numbers([row[i] for row in rows]) for i in range(len(header))]
+    head = (
+        tag("th", name, css="wb-number" * right)
+        for name, right in zip(header, numeric, strict=True)
+    )
+    body = (tag("tr", *map(_cell, row, numeric)) for row in rows)
+    whole = tag("table", tag("thead", tag("tr", *head)), tag("tbody", *body), css="wb-table")
+    return tag("div", whole, css="wb-scroll")
+
+
+class Figures(str):
+    """A number that is already written out, such as `1,200` or `17%`, to align as one."""
+
+
+def _all_numbers(values: list[Any]) -> bool:
+    present = [value for value in values if value is not None]
+    return bool(present) and all(isinstance(value, numbers.Number | Figures) for value in present)
+
+
+def _cell(value: Any, numeric: bool) -> Html:
+    shown = value if isinstance(value, Html) else bare(value, 300)
+    marks = {"wb-number": numeric, "wb-missing": value is None, "wb-long": len(shown) > 48}
+    return tag("td", shown, css=" ".join(name for name, holds in marks.items() if holds))
+
+
+def tabulate(records: Sequence[Any]) -> tuple[list[str], list[list[Any]]]:
+    """A header and rows: a column for each field, each part of a tuple, or the whole record.
+
+    >>> tabulate([("a", 1), ("b", 2)])
+    (['key', 'value'], [['a', 1], ['b', 2]])
+    """
+    if records and all(map(_has_fields, records)):
+        dicts = list(map(as_dict, records))
+        names = list(dict.fromkeys(name for record in dicts for name in record))
+        if names:
+            rows = [[record.get(name) for name in names] for record in dicts]
+            return [bare(name) for name in names], rows
+    widths = {len(record) if type(record) is tuple else 0 for record in records}
+    if len(widths) == 1 and (width := widths.pop()) > 1:
+        header = ["key", "value"] if width == 2 else list(map(str, range(width)))
+        return header, list(map(list, records))
+    return ["record"], [[record] for record in records]
+
+
+def _has_fields(record: Any) -> bool:
+    return isinstance(record, Mapping) or bool(
+        getattr(type(record), "_fields", None) or getattr(type(record), "__dataclass_fields__", 0)
+    )
+
+
+def table(records: Sequence[Any], *, limit: int | None = 10, total: int | None = None) -> Html:
+    """The first `limit` records, with a note where there are more. `total` counts them all."""
+    shown = records[:limit]
+    if not shown:
+        return note("No records.")
+    header, rows = tabulate(shown)
+    parts = [grid(header[:MAX_COLUMNS], [row[:MAX_COLUMNS] for row in rows])]
+    total = len(records) if total is None else total
+    if total > len(shown):
+        parts.append(note(f"The first {len(shown):,} of {counted(total, 'record')}."))
+    if len(header) > MAX_COLUMNS:
+        parts.append(note(f"The first {MAX_COLUMNS} of {counted(len(header), 'field')}."))
+    return join(parts)
+
+
+def text_grid(header: Sequence[object], rows: Iterable[Sequence[Any]]) -> str:
+    """`grid` as plain text."""
+    lines = [list(map(str, header)), *([bare(value, 60) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def text_table(records: Sequence[Any], *, limit: int | None = 10) -> str:
+    """`table` as plain text.
+
+    >>> print(text_table([{"word": "whale", "n": 2}]))
+    word   n
+    whale  2
+    """
+    return text_grid(*tabulate(records[:limit])) if records else "No records."
+
+
+def png(figure: Figure) -> bytes:
+    """`figure` with a clear background. Its width on a page is `page_width(figure)`."""
+    from workbench.display.plots import style
+
+    return style.png(figure)
+
+
+def page_width(figure: Figure) -> int:
+    from workbench.display.plots import style
+
+    return style.page_width(figure)
+
+
+def image(figure: Figure, description: str = "") -> Html:
+    """`figure` inside HTML, for widgets and saved pages. Not for a repr: nbval would compare it."""
+    data = base64.b64encode(png(figure)).decode()
+    alt = html.escape(description or str(figure.get_label()))
+    return Html(
+        f'<img src="data:image/png;base64,{data}" width="{page_width(figure)}" alt="{alt}">'
+    )
+
+
+def show_html(markup: str, plain: str) -> None:
+    """Add an output of HTML to the running cell."""
+    from IPython.display import display
+
+    display({"text/html": str(markup), "text/plain": plain}, raw=True)  # type: ignore[no-untyped-call]
+
+
+def show_figure(figure: Figure) -> None:
+    """Add `figure` to the running cell as a PNG output, which nbval does not compare."""
+    from IPython.display import display
+
+    label = figure.get_label() or "Figure"
+    bundle = {"image/png": base64.b64encode(png(figure)).decode(), "text/plain": f"<{label}>"}
+    metadata = {"image/png": {"width": page_width(figure)}}
+    display(bundle, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]

@@ -1,0 +1,230 @@
+"""Where a stage's Dask graph runs: the warm pool, this process, or a cluster."""
+
+from __future__ import annotations
+
+import math
+import os
+import pickle
+import sys
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from workbench.core.errors import Cancelled, ResourceError, WorkerError
+from workbench.core.settings import Settings
+from workbench.engine.backends.bags import BagPartition, run_bag_task
+from workbench.engine.options import Options
+from workbench.engine.tasks.frames import Frame, is_readable
+from workbench.engine.tasks.task import Report, Spec, run_task
+
+ATTEMPTS = 3
+GRACE = 0.3
+"""How long a task may go on once its run is over, which keeps short ones' workers warm."""
+PATIENCE = 1.0
+"""After a failure, how long earlier partitions have to fail too, so that errors are repeatable."""
+
+
+class Finished(NamedTuple):
+    partition: int
+    report: Report
+    frames: Any
+    """The frames, or on a cluster a handle on them."""
+    attempts: int = 1
+
+
+class Launch(NamedTuple):
+    spec: Spec
+    blocks: Sequence[Any]
+    """What `Backend.block` gave, or a `BagPartition`."""
+
+
+class Backend(ABC):
+    identity: Hashable = "this machine"
+    """Stored records can be read by any backend with the same identity."""
+    folder: str | None = None
+    workers: int = 1
+
+    @abstractmethod
+    def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
+        """Run the tasks, calling `done` for each. It may end early once a report has an error."""
+
+    def block(self, frames: Any, indices: Sequence[int]) -> Any:
+        return [frames[index] for index in indices]
+
+    def fetch(self, blocks: Sequence[Any]) -> Sequence[Sequence[Frame]]:
+        return blocks
+
+    def holds(self, frames: Any) -> bool:
+        """Whether a task's output, perhaps from an earlier run, can still be read."""
+        return all(map(is_readable, frames[-1:]))
+
+
+def died(partitions: Sequence[int], label: str) -> WorkerError:
+    which = " or ".join(map(str, partitions))
+    return WorkerError(
+        f"Partition {which} of {label} killed its worker each time it was tried. Look in it "
+        "for a record that crashes a library, ends the process or exhausts memory."
+    )
+
+
+def cancelled() -> Cancelled:
+    return Cancelled("The run was cancelled.")
+
+
+def task_keys(launches: Sequence[Launch]) -> list[tuple[str, int]]:
+    name = f"workbench-{uuid.uuid4().hex}"
+    # Dask starts independent tasks from the largest key down; we want them in order.
+    return [(name, 999_999 - launch.spec.partition) for launch in launches]
+
+
+class Inline(Backend):
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
+        for spec, blocks in launches:
+            if self.options.cancel.is_set():
+                raise cancelled()
+            inputs = [b.computed() if isinstance(b, BagPartition) else b for b in blocks]
+            pickled, frames = run_task(spec, inputs)
+            done(Finished(spec.partition, report := pickle.loads(pickled), frames))
+            if report.error:
+                return
+
+
+class Local(Backend):
+    """Dask's local scheduler on the warm pool, with tasks redone if a worker dies."""
+
+    def __init__(self, options: Options, settings: Settings, folder: str) -> None:
+        from workbench.engine.backends.pool import POOL
+        from workbench.engine.backends.worker import Environment
+
+        self.options, self.settings, self.folder = options, settings, folder
+        self.workers = settings.workers
+        try:
+            directory = os.getcwd()
+        except FileNotFoundError as error:
+            raise WorkerError("The working directory has been deleted. Go to another.") from error
+        self.environment = Environment(directory, sys.path[:], sys.argv[:], dict(os.environ))
+        POOL.resize(settings.workers)
+
+    def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
+        _LocalStage(self, label, done).run(launches)
+
+
+def _named(names: Sequence[Any], values: Sequence[Any]) -> dict[Any, Any]:
+    return dict(zip(names, values, strict=True))
+
+
+class _LocalStage:
+    """Each task of the graph is a thread that waits on a worker, so workers need not load Dask."""
+
+    def __init__(self, backend: Local, label: str, done: Callable[[Finished], None]) -> None:
+        self.backend, self.label, self.done = backend, label, done
+        self.first_failed = self.failed_at = self.ended_at = math.inf
+
+    def run(self, launches: Sequence[Launch]) -> None:
+        from dask.callbacks import Callback
+        from dask.local import get_async
+
+        keys, workers = task_keys(launches), self.backend.workers
+        graph = self._graph(launches, keys)
+        listeners = [(None, None, None, self._finished, None), *Callback.active]
+        with ThreadPoolExecutor(workers, "workbench-task") as threads:
+            try:
+                get_async(
+                    threads.submit,
+                    workers,
+                    graph,
+                    keys,
+                    cache={},
+                    chunksize=1,
+                    callbacks=listeners,
+                    rerun_exceptions_locally=False,
+                )
+            finally:
+                self.ended_at = min(self.ended_at, time.monotonic())
+
+    def _graph(self, launches: Sequence[Launch], keys: Sequence[Any]) -> dict[Any, Any]:
+        from dask.task_spec import DataNode, List, Task, TaskRef
+
+        def inputs(names: Any) -> Any:
+            return Task(None, _named, DataNode(None, names), List(*map(TaskRef, names)))
+
+        graph: dict[Any, Any] = {}
+        for key, launch in zip(keys, launches, strict=True):
+            needs: list[Any] = []
+            for part in (block for block in launch.blocks if isinstance(block, BagPartition)):
+                needs += part.needs
+                for name, (task, uses) in part.earlier_tasks(graph).items():
+                    graph[name] = Task(
+                        name, self._bag_task, launch.spec.partition, task, inputs(uses)
+                    )
+            graph[key] = Task(key, self._task, DataNode(None, launch), inputs(needs))
+        return graph
+
+    def _bag_task(self, partition: int, task: bytes, inputs: dict[Any, bytes]) -> bytes | None:
+        result: bytes | None = self._on_worker(partition, run_bag_task, task, inputs)[0]
+        return result
+
+    def _task(self, launch: Launch, inputs: dict[Any, bytes]) -> Finished | None:
+        spec = launch.spec
+        blocks = [b.given(inputs) if isinstance(b, BagPartition) else b for b in launch.blocks]
+        result, attempts = self._on_worker(spec.partition, run_task, spec, blocks)
+        if result is None:
+            return None
+        report = pickle.loads(result[0])
+        if report.error:
+            self.first_failed = min(self.first_failed, spec.partition)
+            self.failed_at = min(self.failed_at, time.monotonic())
+        return Finished(spec.partition, report, result[1], attempts)
+
+    def _finished(self, key: Any, result: Any, *_: Any) -> None:
+        if isinstance(result, Finished):
+            self.done(result)
+
+    def _overdue(self, partition: int, began: float | None) -> bool:
+        now = time.monotonic()
+        if self.backend.options.cancel.is_set():
+            self.ended_at = min(self.ended_at, now)
+        if began is None:
+            return self.ended_at < math.inf or partition > self.first_failed
+        allowance = PATIENCE if partition < self.first_failed else GRACE
+        return now > min(self.ended_at + GRACE, max(self.failed_at, began) + allowance)
+
+    def _on_worker(
+        self, partition: int, function: Callable[..., Any], *arguments: Any
+    ) -> tuple[Any, int]:
+        """The call's result, or `None` if another task's failure stopped it; and its attempts."""
+        from workbench.engine.backends import pool
+
+        limit = self.backend.settings.memory_limit
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                result = pool.POOL.run(
+                    pool.Call(self.backend.environment, function, arguments),
+                    limit,
+                    lambda began: self._overdue(partition, began),
+                )
+            except pool.WorkerDied:
+                continue
+            except pool.CannotStart as error:
+                if attempt < ATTEMPTS:
+                    continue
+                raise pool.cannot_start(error.__cause__) from error.__cause__
+            except pool.Stopped:
+                if self.ended_at < math.inf or self.first_failed == math.inf:
+                    raise cancelled() from None
+                result = None
+            except pool.OverMemory:
+                raise ResourceError(
+                    f"Partition {partition} of {self.label} needs more memory than the "
+                    f"memory_limit of {limit / 1e6:,.0f} MB. If one key is too large to hold, use "
+                    "an aggregator that combines, such as agg.approx_quantile or agg.top_k. "
+                    "Otherwise use more partitions, or raise wb.configure(memory_limit=...)."
+                ) from None
+            return result, attempt
+        raise died([partition], self.label)

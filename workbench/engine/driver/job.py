@@ -1,0 +1,243 @@
+"""A job from start to end: its backend and folder, its restarts, and its final checks."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from workbench.core import settings
+from workbench.core.calls import user_frame
+from workbench.core.errors import (
+    RecordError,
+    ResourceError,
+    TrappedWarning,
+    UnknownFieldError,
+    WorkbenchError,
+)
+from workbench.engine.backends.local import Backend, Inline, Local
+from workbench.engine.driver import caching
+from workbench.engine.driver.planner import Job
+from workbench.engine.driver.result import Result
+from workbench.engine.driver.stage_runner import Restart, Runner
+from workbench.engine.measurements import Measurements
+from workbench.engine.options import Options
+from workbench.engine.tasks.endpoints import Count, names_in
+from workbench.engine.tasks.operators import Prober
+from workbench.engine.tasks.segments import is_vague
+from workbench.expr.functions import RECORD
+from workbench.plan import nodes as n
+from workbench.plan.pruning import Needs
+from workbench.plan.source import Misfit
+
+T = TypeVar("T")
+
+_IDLE_WORKER = 200_000_000
+_LARGEST_BUDGET = 512 << 20
+
+
+def _budget(memory_limit: int) -> int:
+    """What a task may hold before it spills. A join takes about three times that in all."""
+    return min(max(memory_limit // 6, (memory_limit - _IDLE_WORKER) // 3), _LARGEST_BUDGET)
+
+
+def _active_client() -> Any:
+    with contextlib.suppress(KeyError, AttributeError, ValueError):
+        return sys.modules["distributed"].default_client()
+    return None
+
+
+@contextlib.contextmanager
+def _backend(options: Options, chosen: settings.Settings) -> Iterator[Backend]:
+    if options.inline:
+        yield Inline(options)
+    elif client := _active_client():
+        from workbench.engine.backends.cluster import Cluster
+
+        yield Cluster(client, options)
+    else:
+        try:
+            folder = caching.Folder(chosen.temp_dir)
+        except OSError as error:
+            raise ResourceError(
+                f"No temporary folder can be made ({error}). Free some disk space, or choose "
+                "another with wb.configure(temp_dir=...)."
+            ) from error
+        try:
+            yield Local(options, chosen, folder.path)
+        finally:
+            folder.remove()
+
+
+def _attempt(
+    ends: Mapping[n.Node, Needs],
+    body: Callable[[Job], T],
+    options: Options,
+    jobs: list[Job],
+    careful: bool = False,
+    unsplit: bool = False,
+) -> T:
+    """Run `body` until no source asks for a restart. The last job is left in `jobs`."""
+    chosen = settings.current()
+    while True:
+        with _backend(options, chosen) as backend, contextlib.suppress(Restart):
+            runner = Runner(backend, options, _budget(chosen.memory_limit), careful)
+            jobs[:] = [Job(ends, runner, chosen, unsplit)]
+            try:
+                return body(jobs[0])
+            except BaseException:
+                jobs[0].discard()
+                raise
+
+
+def _execute(
+    ends: Mapping[n.Node, Needs], body: Callable[[Job], T], options: Options
+) -> tuple[T, Measurements]:
+    started, jobs = time.perf_counter(), list[Job]()
+    try:
+        value = _attempt(ends, body, options, jobs)
+    except RecordError as error:
+        if jobs and _types_widen(jobs[0], options):
+            return _execute(ends, body, options)
+        better = _better_error(error, jobs[0], ends, body, options) if jobs else error
+        raise better.with_traceback(None) from better.__cause__
+    job = jobs[0]
+    _check_names(job, job.runner.names, job.runner.other_names, options, job.runner.stopped_early)
+    caching.ENTRIES.update(job.new_entries)
+    measured = job.runner.measurements
+    measured.seconds = time.perf_counter() - started
+    measured.trapped = [record for records in job.runner.trapped.values() for record in records]
+    measured.trapped_count = job.runner.trapped_counts.total()
+    if measured.trapped_count and not options.measure:
+        _warn(measured)
+    return value, measured
+
+
+def _warn(measured: Measurements) -> None:
+    count = measured.trapped_count
+    records = "1 record was" if count == 1 else f"{count:,} records were"
+    warnings.warn(
+        f"{records} trapped; run().trapped lists them.", TrappedWarning, stacklevel=user_frame()[1]
+    )
+
+
+def _types_widen(job: Job, options: Options) -> bool:
+    """Read on to the end: a function may have failed on a type that a later value rules out."""
+    widened = False
+    for node in list(job.flows):
+        if isinstance(node, n.Read) and not node.source.settled() and not job.previews(node):
+            before, quiet = node.source.decisions(), replace(options, lose_worker=None)
+            with contextlib.suppress(RecordError):
+                _attempt({node: job.needs.get(node)}, partial(Job.count, node=node), quiet, [])
+            widened |= node.source.decisions() != before
+    return widened
+
+
+def _better_error(
+    error: RecordError,
+    job: Job,
+    ends: Mapping[n.Node, Needs],
+    body: Callable[[Job], Any],
+    options: Options,
+) -> WorkbenchError:
+    """A misspelt field in place of the failure it caused, or the same failure in full detail."""
+    if failed := job.runner.failed:
+        names = {key: had or job.runner.names.get(key, False) for key, had in failed.names.items()}
+        try:
+            _check_names(job, names, failed.other_names, options, early=True)
+        except UnknownFieldError as unknown:
+            return unknown
+    again = replace(options, lose_worker=None)
+    if job.pruned or is_vague(error):
+        try:
+            _attempt(ends, body, again, [], careful=True)
+        except RecordError as exact:
+            error = exact
+    if is_vague(error):  # a value may clash only with those of another partition
+        with contextlib.suppress(ResourceError):
+            try:
+                _attempt(ends, body, again, [], careful=True, unsplit=True)
+            except RecordError as exact:
+                return exact if exact.step == error.step and not is_vague(exact) else error
+    return error
+
+
+def _check_names(
+    job: Job,
+    names: Mapping[tuple[int, str], bool],
+    others: Mapping[tuple[int, str], list[Any]],
+    options: Options,
+    early: bool,
+) -> None:
+    """Raise for a field that no record has. A run that ended `early` has not seen them all."""
+    for (step, name), had in sorted(names.items(), key=lambda item: item[0][0]):
+        node = job.runner.nodes[step]
+        if had or _is_found_elsewhere(node, name, options, early):
+            continue
+        choices = dict.fromkeys(_unread_fields(node) if job.pruned and "." not in name else ())
+        choices |= dict.fromkeys(others.get((step, name), ()))
+        choices.pop(name, None)
+        blamed = job.runner.steps[step]
+        error = UnknownFieldError(name, choices, blamed.label)
+        error.position = blamed.position
+        raise error
+
+
+def _is_found_elsewhere(node: n.Node, name: str, options: Options, early: bool) -> bool:
+    """Whether a record that the step never saw, or that a filter took from it, has the field."""
+    sides = [(n.unfiltered(source), applied) for source, applied in n.functions_of(node)]
+    if not early and [makers for makers, _ in sides] == [[source] for source in node.inputs]:
+        return False
+
+    def probe(job: Job) -> bool:
+        for makers, functions in sides:
+            step = job.runner.step(node, counted=False)
+            prober = Prober(step, functions, name)
+            job.runner.run(
+                [part.then(prober) for one in makers for part in job.flow(one)], Count(step)
+            )
+            if not job.runner.names.get((step.id, name), True):
+                return False
+        return True
+
+    ends = dict.fromkeys(one for makers, _ in sides for one in makers)
+    try:
+        return _attempt(ends, probe, replace(options, lose_worker=None), [])
+    except RecordError:
+        return True  # the input cannot be read to its end, so nothing is proved
+
+
+def _unread_fields(node: n.Node) -> list[Any]:
+    """The fields of the sources' first records that would reach `node` in a run not pruned."""
+
+    def makes_new_records(one: n.Node) -> bool:
+        keeps = isinstance(one, n.Map) and any(part == RECORD for part in one.function.children())
+        return one is not node and isinstance(one, n.Aggregate | n.FlatMap | n.Map) and not keeps
+
+    names: list[Any] = []
+    for source in n.upstream(node, stop=makes_new_records):
+        if isinstance(source, n.Read):
+            with contextlib.suppress(WorkbenchError, Misfit, StopIteration):
+                names += names_in(next(source.source.read_whole(lambda *_: None)).batch)
+    return names
+
+
+def execute(
+    nodes: Sequence[n.Node], body: Callable[[Job], T], options: Options | None = None
+) -> tuple[T, Measurements]:
+    """Run `body` with a job over `nodes`. It is called again if a source revises its types."""
+    return _execute(dict.fromkeys(nodes), body, options or Options())
+
+
+def evaluate(*nodes: n.Node, options: Options | None = None) -> tuple[list[Result], Measurements]:
+    """The records of each node. Steps that they share run once."""
+    return execute(nodes, lambda job: [job.result(node) for node in nodes], options)
+
+
+def count(node: n.Node, options: Options | None = None) -> int:
+    return _execute({node: frozenset()}, lambda job: job.count(node), options or Options())[0]

@@ -1,0 +1,270 @@
+"""The kernel's side of each shuffle: run the mappers, and plan a reducer for each partition."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from workbench.batch import Tuples, Values
+from workbench.batch.sizes import even_bounds
+from workbench.core.errors import UsageError, WorkbenchError
+from workbench.core.keys import canonical
+from workbench.engine.driver.partitions import Block, Flow, Listener, Output, Part, loading, recut
+from workbench.engine.driver.stage_runner import Runner
+from workbench.engine.measurements import MapperLoad, ReducerLoad, ShuffleLog
+from workbench.engine.tasks.aggregation import Combiner, KeySampler, Reducer
+from workbench.engine.tasks.endpoints import Store
+from workbench.engine.tasks.frames import load
+from workbench.engine.tasks.segments import Router
+from workbench.engine.tasks.sorting import Fence, Piece, RangeReader, RunSorter, sorted_order
+from workbench.engine.tasks.task import Report, Step
+from workbench.expr.functions import Function
+from workbench.partitioners import Partitioner, Range
+from workbench.plan import nodes as n
+from workbench.plan.stages import grouping_call
+
+
+def stored(runner: Runner, flow: Flow, node: n.Node, folder: str | None = None) -> Flow:
+    """The same partitions, computed now."""
+    if all(part.is_stored for part in flow) and folder is None:
+        return flow
+    step = runner.step(node, counted=False)
+    return [loading(step, [out.whole()]) for out in runner.run(flow, Store(step), folder=folder)]
+
+
+def blocks_by_reducer(outputs: Sequence[Output], reducers: int) -> list[list[Block]]:
+    """For each reducer, a block from each mapper that sent it anything."""
+    blocks: list[list[Block]] = [[] for _ in range(reducers)]
+    for output in outputs:
+        frames = defaultdict(list)
+        for index, reducer in enumerate(output.report.value.reducers):
+            frames[reducer].append(index)
+        for reducer, indices in frames.items():
+            blocks[reducer].append(Block(output, indices))
+    return blocks
+
+
+def log_shuffle(
+    runner: Runner,
+    node: n.Node,
+    kind: Literal["group", "sort", "join", "repartition"],
+    outputs: Sequence[Output],
+    reducers: int,
+    records_in: Sequence[int],
+) -> ShuffleLog:
+    reports = [output.report for output in outputs]
+    log = ShuffleLog(
+        node,
+        kind,
+        False,
+        [
+            MapperLoad(count, report.seconds, report.cpu_seconds, own_seconds=report.own_seconds)
+            for count, report in zip(records_in, reports, strict=True)
+        ],
+        [ReducerLoad() for _ in range(reducers)],
+        np.zeros((len(outputs), reducers), np.int64),
+        [len(runner.measurements.stages) - 1],
+    )
+    runner.measurements.shuffles.append(log)
+    return log
+
+
+def log_parcels(runner: Runner, log: ShuffleLog, outputs: Sequence[Output]) -> None:
+    for mapper, output in enumerate(outputs):
+        for reducer, info in zip(output.report.value.reducers, output.report.infos, strict=True):
+            log.sent[mapper, reducer] += info.records
+            log.reducers[reducer].records += info.records
+            log.reducers[reducer].bytes += info.size
+    if runner.options.record_traffic:
+        log.traffic = [[[] for _ in log.reducers] for _ in outputs]
+        fetched = runner.backend.fetch([output.whole().handle() for output in outputs])
+        for row, output, frames in zip(log.traffic, outputs, fetched, strict=True):
+            for reducer, parcel in zip(
+                output.report.value.reducers, map(load, frames), strict=True
+            ):
+                row[reducer] += Tuples(parcel.keys.take(parcel.owners()), parcel.payload).rows()
+
+
+def log_reducer(log: ShuffleLog, index: int, measured: ReducerLoad, report: Report) -> None:
+    measured.records, measured.bytes = log.reducers[index].records, log.reducers[index].bytes
+    measured.seconds, measured.cpu_seconds = report.seconds, report.cpu_seconds
+    measured.own_seconds = report.own_seconds
+    log.reducers[index] = measured
+
+
+def fitted(
+    runner: Runner,
+    step: Step,
+    partitioner: Partitioner,
+    sides: Sequence[tuple[Flow, Function]],
+    reducers: int,
+    combine: bool = False,
+) -> Partitioner:
+    """The partitioner, fitted to the keys of flows that are stored."""
+    loads: Counter[Any] = Counter()
+    rest = 0
+    for flow, key in sides:
+        kept = max(50, 100_000 // len(flow))
+        for output in runner.run(flow, KeySampler(step, key, combine, kept)):
+            for sample in output.report.value:
+                for heavy, load_ in zip(sample.heavy, sample.loads, strict=True):
+                    loads[canonical(heavy)] += load_
+                if isinstance(partitioner, Range):
+                    for light in sample.light:
+                        loads[canonical(light)] += sample.rest / len(sample.light)
+                else:
+                    rest += sample.rest
+    try:
+        return partitioner.fitted(loads, rest, reducers)
+    except TypeError as error:
+        raise step.blame(UsageError(f"the keys do not suit {partitioner!r}: {error}")) from error
+
+
+def aggregate(runner: Runner, node: n.Aggregate, flow: Flow) -> Flow:
+    step, key_step = runner.step(node), runner.step(node, grouping_call(node.call), counted=False)
+    reducers = node.partitions or len(flow) if node.key else 1
+    combine, partitioner = node.combine and node.aggregator.combines, node.partitioner
+    if node.key and partitioner and partitioner.needs_loads:
+        flow = stored(runner, flow, node.input)
+        partitioner = fitted(runner, key_step, partitioner, [(flow, node.key)], reducers, combine)
+    router = Router(key_step, reducers, partitioner)
+    sink = Combiner(step, key_step, node.key, node.value, node.aggregator, combine, router)
+    outputs = runner.run(flow, sink)
+    log = None
+    if node.key:
+        records_in = [output.report.value.records_in for output in outputs]
+        log = log_shuffle(runner, node, "group", outputs, reducers, records_in)
+        log.combined = combine
+        log_parcels(runner, log, outputs)
+
+    def listener(index: int) -> Listener:
+        def listen(report: Report) -> None:
+            if log:
+                log_reducer(log, index, report.notes[step.id], report)
+
+        return listen
+
+    parts = []
+    for index, blocks in enumerate(blocks_by_reducer(outputs, reducers)):
+        weight = sum(block.total("weight") for block in blocks)
+        head = Reducer(step, node.aggregator, router, bool(node.key), node.sort_keys, index, weight)
+        parts.append(Part(head, {step.id: blocks}, listeners=(listener(index),)))
+    return parts
+
+
+def repartition(runner: Runner, node: n.Repartition, flow: Flow) -> Flow:
+    step = runner.step(node)
+    outputs = runner.run(flow, Store(step))
+    counts = [output.whole().total("records") for output in outputs]
+    bounds, starts = np.array(even_bounds(sum(counts), node.partitions)), np.cumsum([0, *counts])
+    log = log_shuffle(runner, node, "repartition", outputs, node.partitions, counts)
+    overlap = np.minimum.outer(starts[1:], bounds[1:]) - np.maximum.outer(starts[:-1], bounds[:-1])
+    log.sent = np.maximum(overlap, 0)
+    size = sum(output.whole().total("size") for output in outputs) / max(1, sum(counts))
+    for reducer, records in zip(log.reducers, np.diff(bounds).tolist(), strict=True):
+        reducer.records = reducer.records_out = reducer.records_if_combined = records
+        reducer.bytes = round(records * size)
+    return recut(step, outputs, bounds.tolist())
+
+
+def sort(runner: Runner, node: n.Sort, flow: Flow, top: int | None) -> Flow:
+    step = runner.step(node)
+    reducers = node.partitions or (len(flow) if top is None or top > 100_000 else 1)
+    outputs = runner.run(flow, RunSorter(step, node.keys, node.descending, reducers, top))
+    log = log_shuffle(
+        runner, node, "sort", outputs, reducers, [o.report.value.records_in for o in outputs]
+    )
+    try:
+        ranges = _Ranges(outputs, node.descending)
+    except WorkbenchError as error:
+        raise step.blame(error) from error.__cause__
+
+    def listener(index: int) -> Listener:
+        def listen(report: Report) -> None:
+            measured, sent = report.notes[step.id]
+            log.sent[:, index], log.reducers[index].records = sent, sum(sent)
+            log.reducers[index].bytes = round(sum(sent) * ranges.record_size)
+            log_reducer(log, index, measured, report)
+
+        return listen
+
+    parts = []
+    for index, (start, stop) in enumerate(pairwise(ranges.cuts(reducers))):
+        pieces, blocks = ranges.pieces(start, stop, runner.budget)
+        head = RangeReader(step, node.descending, pieces, reducers, len(outputs))
+        parts.append(Part(head, {step.id: blocks}, listeners=(listener(index),)))
+    if runner.options.record_traffic:
+        log.traffic = _sort_traffic(runner, parts, len(outputs))
+    return parts
+
+
+def _sort_traffic(runner: Runner, parts: Flow, mappers: int) -> list[list[list[Any]]]:
+    traffic: list[list[list[Any]]] = [[[] for _ in parts] for _ in range(mappers)]
+    for reducer, part in enumerate(parts):
+        assert isinstance(part.head, RangeReader)
+        blocks = runner.backend.fetch([block.handle() for block in part.stored_blocks])
+        for piece in part.head.pieces:
+            for mapper, share in part.head.shares(piece, blocks):
+                for *keys, record in share.rows():
+                    traffic[mapper][reducer].append(
+                        (keys[0] if len(keys) == 1 else tuple(keys), record)
+                    )
+    return traffic
+
+
+class _Ranges:
+    """All the mappers' fences in sorted order. A range is a span of ranks in that order."""
+
+    def __init__(self, outputs: Sequence[Output], descending: Sequence[bool]) -> None:
+        self.outputs = outputs
+        fences: list[Fence] = []
+        spans = []
+        for mapper, output in enumerate(outputs):
+            base = len(fences)
+            for run in output.report.value.fences:
+                spans.append((len(fences), len(fences) + len(run)))
+                fences += [
+                    Fence(keys, (mapper, i)) for i, keys in enumerate(run, len(fences) - base)
+                ]
+        keys = Tuples.parts_of(Values([fence.keys for fence in fences]), len(descending))
+        order = sorted_order(keys, descending) if fences else np.empty(0, np.intp)
+        ranks = np.argsort(order).tolist()
+        self.fences = [fences[index] for index in order]
+        self.runs = [ranks[start:stop] for start, stop in spans]
+        infos = [outputs[mapper].report.infos[frame] for _, (mapper, frame) in self.fences]
+        self.records = [0, *accumulate(info.records for info in infos)]
+        self.weights = [0, *accumulate(info.weight for info in infos)]
+        self.record_size = sum(info.size for info in infos) / max(1, self.records[-1])
+
+    def cuts(self, reducers: int) -> list[int]:
+        return [bisect_left(self.records, cut) for cut in even_bounds(self.records[-1], reducers)]
+
+    def pieces(self, start: int, stop: int, budget: int) -> tuple[list[Piece], list[Block]]:
+        """One reducer's range as pieces that fit in memory, and the blocks that they read."""
+        low, high = self.weights[start], self.weights[stop]
+        count = max(1, -(-(high - low) // budget))
+        inner = (
+            bisect_left(self.weights, low + (high - low) * i // count) for i in range(1, count)
+        )
+        wanted: dict[int, dict[int, int]] = {}
+        pieces = []
+        for first, last in pairwise(sorted({start, *inner, stop})):
+            frames = []
+            for run in self.runs:
+                # The frame that starts before the range may end within it.
+                ranks = run[max(0, bisect_left(run, first) - 1) : bisect_left(run, last)]
+                for rank in ranks:
+                    mapper, frame = place = self.fences[rank].place
+                    block = wanted.setdefault(mapper, {})
+                    index = block.setdefault(frame, len(block))
+                    frames.append((place, mapper, index, rank < first, rank == ranks[-1]))
+            high_fence = self.fences[last] if last < len(self.fences) else None
+            pieces.append(Piece(self.fences[first], high_fence, frames))
+        return pieces, [
+            Block(output, list(wanted.get(i, ()))) for i, output in enumerate(self.outputs)
+        ]

@@ -1,0 +1,253 @@
+"""The two halves of an aggregation: the mapper with its combiner, and the reducer."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from heapq import nlargest
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.agg.structural import MapGroups
+from workbench.batch import Batch, Groups, Tuples, Values, concat
+from workbench.batch.compaction import compact
+from workbench.batch.keying import group
+from workbench.batch.sizes import slices, weight
+from workbench.engine.measurements import MAX_CULPRITS
+from workbench.engine.tasks import folding
+from workbench.engine.tasks.evaluator import Evaluator
+from workbench.engine.tasks.segments import (
+    Gathered,
+    KeyTally,
+    Parcel,
+    Router,
+    Sent,
+    buckets,
+    check_keys,
+    deal,
+    post,
+    vague,
+)
+from workbench.engine.tasks.sorting import sorted_order
+from workbench.engine.tasks.task import Head, Sink, Step, Task
+from workbench.expr.functions import RECORD, Constant, Function
+from workbench.expr.reshaping import Frozen
+from workbench.plan.aggregator import Fold
+from workbench.plan.source import Chunk
+
+
+def _by_group(
+    step: Step, method: Callable[[Batch, Groups], Batch], keys: Batch, items: Batch, groups: Groups
+) -> Batch:
+    """`method(items, groups)`, or an error that shows a group on which it fails."""
+    try:
+        return method(items, groups)
+    except MemoryError:
+        raise
+    except (Exception, SystemExit) as error:
+        failure: BaseException = error
+    record: Any = "?"
+    for code in range(groups.count):
+        own = items.take(groups.order[groups.bounds[code] : groups.bounds[code + 1]])
+        try:
+            method(own, Groups(np.zeros(len(own), np.intp), 1))
+        except (Exception, SystemExit) as error:
+            record, failure = (keys.row(code), own.slice(0, 25).rows()), error
+            break
+    raise vague(step, record, failure, ". That is a key, with its values or its partial results.")
+
+
+def _merge(step: Step, aggregator: Fold, parcels: Sequence[Parcel]) -> tuple[Parcel, Groups]:
+    keys, groups = group(concat([parcel.keys for parcel in parcels]))
+    states = concat([parcel.payload for parcel in parcels])
+    if groups.count < len(states):
+        states = _by_group(step, aggregator.merge_groups, keys, states, groups)
+    counts = np.bincount(groups.codes, np.concatenate([parcel.counts for parcel in parcels]))
+    return Parcel(keys, counts.astype(np.intp), states, True), groups
+
+
+@dataclass
+class Combiner(Sink):
+    step: Step
+    key_step: Step
+    key: Function | None
+    value: Function
+    aggregator: Fold
+    combine: bool
+    router: Router
+
+    def drain(self, chunks: Iterator[Chunk], task: Task) -> Sent:
+        sent, evaluate = Sent(), Evaluator(self.step, task)
+
+        def valued(chunk: Chunk) -> tuple[Chunk, Batch]:
+            if isinstance(self.key, Frozen):  # packed once, as both the key and the value
+                chunk = Chunk(compact(chunk.batch, sent.records_in), chunk.origin)
+            sent.records_in += len(chunk.batch)
+            return chunk, evaluate(self.value, chunk)
+
+        arriving = map(valued, chunks)
+        if first := next(arriving, None):
+            singly = self.combine and folding.suits(self.aggregator, first[1])
+            (self._fold if singly else self._gather)(chain([first], arriving), task, sent)
+        return sent
+
+    def _states(self) -> folding.States:
+        return folding.States(self.step, self.key_step, self.aggregator, self.value)
+
+    def _fold(self, arriving: Iterator[tuple[Chunk, Batch]], task: Task, sent: Sent) -> None:
+        states, evaluate = self._states(), Evaluator(self.key_step, task)
+        for chunk, values in arriving:
+            keys = evaluate(self.key or Constant(None), chunk)
+            if task.spec.careful:
+                check_keys(self.key_step, keys, chunk)
+            states.add(keys, values, chunk)
+            if states.weight() > task.spec.budget // 2:
+                self._send(states.take(), None, task, sent)
+        if states:
+            self._send(states.take(), None, task, sent)
+
+    def _gather(self, arriving: Iterator[tuple[Chunk, Batch]], task: Task, sent: Sent) -> None:
+        gathered = Gathered(self.key_step, task, self.key or Constant(None))
+        partial: list[Parcel] = []
+        replayed = self._states()
+        for chunk, values in arriving:
+            keys = gathered.add(chunk, values)
+            if task.spec.careful:
+                replayed = replayed if self.aggregator.combines else self._states()
+                replayed.add(keys, values, chunk)
+            if gathered.is_full():
+                partial = self._flush(gathered, partial, task, sent, last=False)
+        self._flush(gathered, partial, task, sent, last=True)
+
+    def _flush(
+        self, gathered: Gathered, partial: list[Parcel], task: Task, sent: Sent, last: bool
+    ) -> list[Parcel]:
+        """Combine what has gathered into `partial`, and send that on if it is large or the last."""
+        if gathered.records:
+            keys, groups, values = gathered.take()
+            if not self.combine:
+                self._send(Parcel(keys, groups.sizes, values, False), groups, task, sent)
+                return []
+            states = _by_group(self.step, self.aggregator.fold_groups, keys, values, groups)
+            partial = [*partial, Parcel(keys, groups.sizes, states, True)]
+        if len(partial) > 1:
+            partial = [_merge(self.step, self.aggregator, partial)[0]]
+        for parcel in partial:
+            if last or weight(parcel.keys) + weight(parcel.payload) > task.spec.budget // 4:
+                self._send(parcel, None, task, sent)
+                return []
+        return partial
+
+    def _send(self, parcel: Parcel, groups: Groups | None, task: Task, sent: Sent) -> None:
+        targets = self.router.targets(parcel.keys)
+        post(deal(parcel, groups, targets, self.router.reducers), task.writer, sent)
+
+
+@dataclass
+class Reducer(Head):
+    step: Step
+    aggregator: Fold
+    router: Router
+    keyed: bool
+    sort_keys: bool
+    index: int
+    weight: int
+
+    def read(self, task: Task) -> Iterator[Chunk]:
+        tally = KeyTally(self.router.reducers)
+        task.report.notes[self.step.id] = tally.load
+        splittable = self.keyed and not self.sort_keys
+        for (arriving,) in buckets([task.blocks[self.step.id]], self.weight * splittable, task):
+            pairs = self._reduce(list(arriving), tally if task.spec.measure else None)
+            tally.load.records_out += len(pairs)
+            yield from map(Chunk, slices(pairs))
+
+    def _reduce(self, parcels: list[Parcel], tally: KeyTally | None) -> Batch:
+        aggregator = self.aggregator
+        if not parcels:
+            if self.keyed:
+                return Values([])
+            keys: Batch = Values([None])
+            none = Groups(np.empty(0, np.intp), 1)
+            return Tuples(keys, _by_group(self.step, self._of_nothing, keys, Values([]), none))
+        if parcels[0].combined:
+            merged, groups = _merge(self.step, aggregator, parcels)
+            keys, each = merged.keys, Groups(np.arange(groups.count), groups.count)
+            results = _by_group(self.step, self._present, keys, merged.payload, each)
+        else:
+            keys, groups = group(concat([parcel.keys for parcel in parcels]))
+            counts = np.concatenate([parcel.counts for parcel in parcels])
+            values = concat([parcel.payload for parcel in parcels])
+            owners = Groups(groups.codes.repeat(counts), groups.count)
+            finish: Callable[[Batch, Groups], Batch] = aggregator.finish_groups
+            if tally and isinstance(aggregator, MapGroups) and aggregator.function != RECORD:
+                finish = functools.partial(self._timed, keys, tally)
+            results = _by_group(self.step, finish, keys, values, owners)
+        self.router.verify(keys, self.index)
+        if tally:
+            tally.add(keys, groups, parcels)
+        pairs = Tuples(keys, results)
+        return pairs.take(sorted_order([keys], [False])) if self.sort_keys else pairs
+
+    def _timed(self, keys: Batch, tally: KeyTally, values: Batch, groups: Groups) -> Batch:
+        """As `finish_groups`, with a note of the slowest keys."""
+        states = self.aggregator.fold_groups(values, groups).rows()
+        results, ticks = [], [time.perf_counter()]
+        for state in states:
+            results.append(self.aggregator.present(state))
+            ticks.append(time.perf_counter())
+        seconds = np.diff(ticks)
+        slowest = [(keys.row(i), float(seconds[i])) for i in np.argsort(seconds)[-MAX_CULPRITS:]]
+        tally.load.slow_keys = nlargest(MAX_CULPRITS, tally.load.slow_keys + slowest, itemgetter(1))
+        return Values(results)
+
+    def _present(self, states: Batch, groups: Groups) -> Batch:
+        return self.aggregator.present_groups(states)
+
+    def _of_nothing(self, values: Batch, groups: Groups) -> Batch:
+        return Values([self.aggregator.present(self.aggregator.zero())])
+
+
+class KeySample(NamedTuple):
+    heavy: list[Any]
+    loads: list[int]
+    rest: int
+    """The load of all the other keys."""
+    light: list[Any]
+    """Some of those."""
+
+
+@dataclass
+class KeySampler(Sink):
+    """The heaviest keys of a partition, a sample of the others, and the load of each."""
+
+    step: Step
+    key: Function
+    combine: bool
+    kept: int
+
+    def drain(self, chunks: Iterator[Chunk], task: Task) -> list[KeySample]:
+        gathered, samples = Gathered(self.step, task, self.key), []
+        for chunk in chunks:
+            gathered.add(chunk, Values([]))
+            if gathered.is_full():
+                samples.append(self._sample(gathered))
+        return [*samples, self._sample(gathered)] if gathered.records else samples
+
+    def _sample(self, gathered: Gathered) -> KeySample:
+        keys, groups, _ = gathered.take()
+        order = np.argsort(-groups.sizes, kind="stable")
+        loads = np.ones_like(groups.sizes) if self.combine else groups.sizes
+        heavy, light = order[: self.kept], order[self.kept :]
+        some = light[:: max(1, len(light) // self.kept)]
+        return KeySample(
+            keys.take(heavy).rows(),
+            loads[heavy].tolist(),
+            int(loads[light].sum()),
+            keys.take(some).rows(),
+        )

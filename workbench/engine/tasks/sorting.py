@@ -1,0 +1,200 @@
+"""The range shuffle.
+
+Each mapper writes sorted runs in small frames, and reports each frame's first key: its fence.
+The kernel sorts the fences and cuts them evenly. A reducer reads the frames in its range.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from operator import ne
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.batch import Batch, Indices, Tuples, concat
+from workbench.batch.compaction import compact
+from workbench.batch.order import argsort
+from workbench.batch.sizes import even_bounds, slices, weight
+from workbench.core.errors import UsageError
+from workbench.core.ordering import comparable, sort_key
+from workbench.engine.tasks.chunks import glimpse
+from workbench.engine.tasks.evaluator import Evaluator
+from workbench.engine.tasks.frames import load
+from workbench.engine.tasks.segments import KeyTally
+from workbench.engine.tasks.task import Head, Sink, Step, Task
+from workbench.expr.functions import Function
+from workbench.plan.source import Chunk
+
+
+def sorted_order(keys: Sequence[Batch], descending: Sequence[bool]) -> Indices:
+    try:
+        return argsort(keys, descending, comparable)
+    except TypeError:
+        pass  # a later key needs an order only where the earlier ones tie
+    ranks = [sort_key(row, descending) for row in Tuples(*keys).rows()]
+    try:
+        return np.array(sorted(range(len(ranks)), key=ranks.__getitem__), np.intp)
+    except TypeError as error:
+        raise UsageError(f"the keys have no order: {error}. Sort by one kind of value.") from error
+
+
+def _sorted(items: Batch, descending: Sequence[bool]) -> Tuples:
+    """Sort `(*keys, record)` tuples."""
+    parts = Tuples.parts_of(items, len(descending) + 1)
+    order = sorted_order(parts[:-1], descending)
+    return _taken(parts, order)
+
+
+def _taken(parts: Sequence[Batch], order: Indices) -> Tuples:
+    return Tuples(*(part.take(order) for part in parts))
+
+
+class Runs(NamedTuple):
+    records_in: int
+    fences: list[list[tuple[Any, ...]]]
+    """For each run, the keys of each frame's first record."""
+
+
+@dataclass
+class RunSorter(Sink):
+    step: Step
+    keys: tuple[Function, ...]
+    descending: tuple[bool, ...]
+    reducers: int
+    top: int | None
+    """Where a limit follows, how many records can matter."""
+
+    def drain(self, chunks: Iterator[Chunk], task: Task) -> Runs:
+        evaluate, fences = Evaluator(self.step, task), []
+        held: list[Batch] = []
+        records = heaviness = 0
+        for chunk in chunks:
+            records += len(chunk.batch)
+            if self.top is None:  # packed once, as both the keys and the records
+                chunk = Chunk(compact(chunk.batch), chunk.origin)
+            items = Tuples(
+                *(compact(evaluate(key, glimpse(chunk))) for key in self.keys), chunk.batch
+            )
+            held.append(compact(self._contenders(items)))
+            heaviness += weight(held[-1])
+            if self.top is not None and sum(map(len, held)) > 2 * self.top + 4096:
+                held = [self._run(held)]
+                heaviness = weight(held[0])
+            if heaviness > task.spec.budget:
+                fences.append(self._write(self._run(held), task))
+                held, heaviness = [], 0
+        if held:
+            fences.append(self._write(self._run(held), task))
+        return Runs(records, fences)
+
+    def _contenders(self, items: Tuples) -> Batch:
+        """Without those that the first key alone puts outside the top."""
+        first = items.parts[0]
+        while isinstance(first, Tuples):
+            first = first.parts[0]
+        array = first.numbers() if self.top and len(items) > 4 * self.top else None
+        if self.top is None or array is None or first.missing() is not None:
+            return items
+        place = -self.top if self.descending[0] else self.top - 1
+        last = np.partition(array, place)[place]
+        return items.take(np.flatnonzero(array >= last if self.descending[0] else array <= last))
+
+    def _run(self, held: list[Batch]) -> Batch:
+        items = concat(held)
+        held.clear()
+        parts = Tuples.parts_of(items, len(self.keys) + 1)
+        return _taken(parts, sorted_order(parts[:-1], self.descending)[: self.top])
+
+    def _write(self, run: Batch, task: Task) -> list[tuple[Any, ...]]:
+        if not len(run):
+            return []
+        count = min(len(run), max(min(16 * self.reducers, 256), len(run) // 4096))
+        bounds, each = even_bounds(len(run), count), weight(run) // len(run)
+        for start, stop in pairwise(bounds):
+            task.writer.add(run.slice(start, stop), stop - start, each * (stop - start))
+        keys = Tuples(*Tuples.parts_of(run, len(self.keys) + 1)[:-1])
+        return keys.take(np.array(bounds[:-1])).rows()
+
+
+class Fence(NamedTuple):
+    keys: tuple[Any, ...]
+    place: tuple[int, int]
+    """The mapper and the frame. Among equal keys it gives the input's order."""
+
+
+class Piece(NamedTuple):
+    """A range that fits in memory: from `low` up to `high`, in these frames of the blocks."""
+
+    low: Fence
+    high: Fence | None
+    frames: list[tuple[tuple[int, int], int, int, bool, bool]]
+    """Each frame's place, its block, its index there, and whether `low` and `high` may cut it."""
+
+
+@dataclass
+class RangeReader(Head):
+    step: Step
+    descending: tuple[bool, ...]
+    pieces: list[Piece]
+    reducers: int
+    mappers: int
+
+    def read(self, task: Task) -> Iterator[Chunk]:
+        tally, sent = KeyTally(self.reducers), [0] * self.mappers
+        task.report.notes[self.step.id] = tally.load, sent
+        blocks = task.blocks[self.step.id]
+        for piece in self.pieces:
+            shares = []
+            for mapper, share in self.shares(piece, blocks):
+                shares.append(share)
+                sent[mapper] += len(share)
+            items = concat(shares)
+            del shares
+            if len(items):
+                *keys, records = _sorted(items, self.descending).parts
+                del items
+                tally.load.records_out += len(records)
+                if task.spec.measure:
+                    _tally(tally, keys[0] if len(keys) == 1 else Tuples(*keys))
+                yield from map(Chunk, slices(records))
+
+    def shares(self, piece: Piece, blocks: Sequence[Any]) -> Iterator[tuple[int, Batch]]:
+        """The piece's records in each frame, and the mapper that sent them."""
+        for place, block, index, cut_low, cut_high in piece.frames:
+            items = load(blocks[block][index])
+            start = self._cut(items, place, piece.low) if cut_low else 0
+            stop = self._cut(items, place, piece.high) if cut_high and piece.high else len(items)
+            yield place[0], items.slice(start, stop)
+
+    def _cut(self, items: Batch, place: tuple[int, int], fence: Fence) -> int:
+        keys = Tuples(*Tuples.parts_of(items, len(self.descending) + 1)[:-1])
+        bisect = bisect_left if place >= fence.place else bisect_right
+        return bisect(
+            range(len(keys)),
+            sort_key(fence.keys, self.descending),
+            key=lambda index: sort_key(keys.row(index), self.descending),
+        )
+
+
+def _changes(keys: Batch) -> Any:
+    if isinstance(keys, Tuples):
+        return np.logical_or.reduce([_changes(part) for part in keys.parts])
+    if (array := keys.numbers()) is None:
+        rows = keys.rows()
+        changes = np.fromiter(map(ne, rows[1:], rows), np.bool_, len(rows) - 1)
+    else:
+        changes = array[1:] != array[:-1]
+    missing = keys.missing()
+    return changes if missing is None else changes & ~(missing[1:] & missing[:-1])
+
+
+def _tally(tally: KeyTally, keys: Batch) -> None:
+    starts = np.concatenate(([0], np.flatnonzero(_changes(keys)) + 1))
+    sizes = np.diff(starts, append=len(keys))
+    tally.load.keys += len(starts)
+    tally.load.records_if_combined += len(keys)
+    tally.keep_top(keys.take(starts), sizes, sizes, sizes, sizes * 0)

@@ -1,0 +1,1 @@
+"""Expressions and functions as trees: parsing, lowering, types, checks and evaluators."""

@@ -1,1 +1,0 @@
-"""The parts of `plan.code`, which writes a chain out as Python."""
