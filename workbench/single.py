@@ -32,7 +32,7 @@ from workbench.plan import nodes, sampling
 from workbench.plan.aggregator import Fold
 from workbench.plan.nodes import Node, upstream
 from workbench.plan.settling import fitted, names_of
-from workbench.plan.source import Misfit, Origin
+from workbench.plan.source import LeftOut, Misfit, Origin
 
 __all__ = ["Machine", "cancellable", "check_cancelled", "evaluate"]
 
@@ -189,6 +189,8 @@ class Machine:
 
     def _read(self, out: _Stream, node: nodes.Read) -> None:
         def reject(text: Any, error: Exception, location: Location) -> None:
+            if isinstance(error, LeftOut):
+                return
             if not node.trap:
                 raise RecordError(node.call.label, text, error, location)
             self.trapped += 1
@@ -204,7 +206,7 @@ class Machine:
                     out.places += zip(repeat(origin), range(size)) if origin else repeat(None, size)
                 return
             except Misfit as misfit:
-                node.source.learn(misfit.lesson)
+                node.source.learn(misfit.correction)
                 self.trapped = trapped
 
     def _per_record(self, out: _Stream, node: nodes.PerRecord, given: _Stream) -> None:

@@ -57,7 +57,7 @@ def test_every_round_costs_the_same():
 
 
 def test_loops_that_go_wrong(run, monkeypatch):
-    monkeypatch.setattr(wb.flows, "MAX_ROUNDS", 3)
+    monkeypatch.setattr("workbench.api.loops.MAX_ROUNDS", 3)
     one = wb.from_records([1])
     for loop, message in [
         (wb.iterate(one, doubled, until=lambda a, b: False), "3 rounds"),

@@ -49,16 +49,16 @@ class TextLines(_Lazy):
 
 
 class Deferred(_Lazy):
-    """Records of which only some fields, the `glimpse`, are parsed until they are taken."""
+    """Records of which only `parsed_fields` are parsed until they are taken."""
 
-    __slots__ = ("glimpse", "parse", "parsed")
+    __slots__ = ("parse", "parsed", "parsed_fields")
 
-    def __init__(self, glimpse: Batch, parse: Callable[[Indices], list[Any]]) -> None:
-        self.glimpse, self.parse, self.kind = glimpse, parse, dict
+    def __init__(self, parsed_fields: Batch, parse: Callable[[Indices], list[Any]]) -> None:
+        self.parsed_fields, self.parse, self.kind = parsed_fields, parse, dict
         self.parsed = 0
 
     def __len__(self) -> int:
-        return len(self.glimpse)
+        return len(self.parsed_fields)
 
     def _made(self) -> list[Any]:
         return self.take(np.arange(len(self))).rows()

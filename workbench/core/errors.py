@@ -6,8 +6,8 @@ import difflib
 import os
 import re
 import reprlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.core.bundled import bundled
@@ -53,6 +53,20 @@ class Location:
         return file if self.line is None else f"{file}, line {self.line}"
 
 
+@dataclass(frozen=True)
+class Fix:
+    """An edit of a step that answers an error, as data that the builder can apply."""
+
+    label: str
+    """In a few words, as on a button."""
+    replace: Mapping[str, str] = field(default_factory=dict)
+    """The new text for each of the step's expressions or names, its aggregators' included."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Keyword arguments to set."""
+    position: int | None = None
+    """The place of the step to edit, if it is not the one at fault."""
+
+
 class WorkbenchError(Exception):
     """The base of the product's errors."""
 
@@ -60,6 +74,7 @@ class WorkbenchError(Exception):
     """The step at fault, as code, where there is one."""
     position: int | None = None
     """That step's place in its chain; the source is 0."""
+    fixes: tuple[Fix, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), self.args, self.__dict__)

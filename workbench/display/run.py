@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from workbench.display.advice import Advice
     from workbench.display.beside import SideBySide
     from workbench.display.projection import Projection
-    from workbench.engine.driver.planner import Job
+    from workbench.engine.driver.planner import Planner
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ SHOWN_SHUFFLES = 6
 def run(pipe: Pipe[T], options: Options) -> Run[T]:
     """Run `pipe` with measurements on."""
 
-    def whole(job: Job) -> Result:
+    def whole(job: Planner) -> Result:
         for node in cut_short_by_limit(pipe.node):
             job.keep(node)
         return job.result(pipe.node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -122,6 +123,14 @@ class Trapped:
         return self.location.line if self.location else None
 
 
+class LeftOutRow(NamedTuple):
+    """A row of a file that is proved to be no record."""
+
+    text: Any
+    reason: str
+    location: Location
+
+
 @dataclass
 class Measurements:
     seconds: float = 0.0
@@ -135,7 +144,15 @@ class Measurements:
     trapped: list[Trapped] = field(default_factory=list)
     """The first `MAX_TRAPPED` of each task."""
     trapped_count: int = 0
+    left_out: list[LeftOutRow] = field(default_factory=list)
+    """The first `MAX_TRAPPED` of each task. `tallies` counts them all, under `LEFT_OUT`."""
+    tallies: defaultdict[Node, Counter[Any]] = field(default_factory=lambda: defaultdict(Counter))
+    """What each node's tasks counted, by topic. A task that was redone counts once."""
 
 
+LEFT_OUT = "left out"
+"""The topic of a source's rows that were no records."""
+MISSING = "missing"
+"""The topic of the records that a filter left out for a missing value."""
 MAX_TRAPPED = 100_000
 MAX_CULPRITS = 10

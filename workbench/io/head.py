@@ -50,5 +50,5 @@ class Head(Source):
     def settled(self) -> bool:
         return self.whole.settled()
 
-    def learn(self, lesson: Any) -> None:
-        self.whole.learn(lesson)
+    def learn(self, correction: Any) -> None:
+        self.whole.learn(correction)

@@ -30,7 +30,7 @@ _LF, _CR = 10, 13
 
 
 class OtherEncoding(NamedTuple):
-    """The lesson that a file which began as ASCII does not go on as UTF-8."""
+    """The correction that a file which began as ASCII does not go on as UTF-8."""
 
     file: File
 

@@ -116,7 +116,7 @@ class TextSource(FileSource):
 
     def files(self) -> tuple[File, ...]:
         # A run that starts again keeps its view: with a file that grows meanwhile, such as a log,
-        # it would otherwise forget each lesson and never end.
+        # it would otherwise forget each correction and never end.
         return self._planned if monotonic() < self._restart_by else super().files()
 
     @abstractmethod
@@ -147,10 +147,10 @@ class TextSource(FileSource):
             for file in self.files()
         )
 
-    def learn(self, lesson: Any) -> None:
+    def learn(self, correction: Any) -> None:
         self._restart_by = monotonic() + _RESTART_SECONDS
-        if isinstance(lesson, OtherEncoding):
-            self._learned[lesson.file] = encodings.from_body(lesson.file)
+        if isinstance(correction, OtherEncoding):
+            self._learned[correction.file] = encodings.from_body(correction.file)
 
     def described(self) -> list[Piece]:
         """The files that `decisions` speaks of: the first few, and any that surprised a run."""

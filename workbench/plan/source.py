@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from workbench.batch import Batch
 from workbench.core.errors import Location
+from workbench.expr.types import UNKNOWN, Schema
 
 
 class Origin(Protocol):
@@ -25,15 +26,31 @@ Reject: TypeAlias = Callable[[Any, Exception, Location], None]
 """Takes the text of a record that cannot be parsed, why, and where. It raises or sets it aside."""
 
 
+class LeftOut(Exception):
+    """Passed to `Reject` for a row that is proved to be no record. A run counts it, and goes on.
+
+    Its text says what the row is: "a repeated header".
+    """
+
+
+class Condition(NamedTuple):
+    """A test of one field against constants. A missing value never passes."""
+
+    field: str
+    test: Literal["<", "<=", ">", ">=", "in"]
+    value: Any
+    """For "in", a tuple."""
+
+
 class Misfit(Exception):
     """A split met data that contradicts what its source decided from the head.
 
-    The run passes `lesson`, which must pickle, to `Source.learn` and starts again.
+    The run passes `correction`, which must pickle, to `Source.learn` and starts again.
     """
 
-    def __init__(self, lesson: Any) -> None:
-        super().__init__(lesson)
-        self.lesson = lesson
+    def __init__(self, correction: Any) -> None:
+        super().__init__(correction)
+        self.correction = correction
 
 
 class Split(ABC):
@@ -54,6 +71,15 @@ class Source(ABC):
     @abstractmethod
     def fields(self) -> tuple[str, ...] | None:
         """Every field that any record has, if the records are dicts and that is cheap to know."""
+
+    def schema(self) -> Schema:
+        """`fields`, each with what is known of its type without reading the whole input."""
+        fields = self.fields()
+        return None if fields is None else dict.fromkeys(fields, UNKNOWN)
+
+    def where(self, conditions: Sequence[Condition]) -> Source:
+        """This source, free to skip the parts in which no record can pass every condition."""
+        return self
 
     @abstractmethod
     def size(self) -> int:
@@ -92,7 +118,7 @@ class Source(ABC):
         """False while reading might still raise `Misfit`."""
         return True
 
-    def learn(self, lesson: Any) -> None:
+    def learn(self, correction: Any) -> None:
         """Revise the decisions, for as long as the input stays the same, after a `Misfit`."""
         raise NotImplementedError
 

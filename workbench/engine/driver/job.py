@@ -22,9 +22,9 @@ from workbench.core.errors import (
 )
 from workbench.engine.backends.local import Backend, Inline, Local
 from workbench.engine.driver import caching
-from workbench.engine.driver.planner import Job
+from workbench.engine.driver.planner import Planner
 from workbench.engine.driver.result import Result
-from workbench.engine.driver.stage_runner import Restart, Runner
+from workbench.engine.driver.stage_runner import Restart, StageRunner
 from workbench.engine.measurements import Measurements
 from workbench.engine.options import Options
 from workbench.engine.tasks.endpoints import Count, names_in
@@ -76,9 +76,9 @@ def _backend(options: Options, chosen: settings.Settings) -> Iterator[Backend]:
 
 def _attempt(
     ends: Mapping[n.Node, Needs],
-    body: Callable[[Job], T],
+    body: Callable[[Planner], T],
     options: Options,
-    jobs: list[Job],
+    jobs: list[Planner],
     careful: bool = False,
     unsplit: bool = False,
 ) -> T:
@@ -86,8 +86,8 @@ def _attempt(
     chosen = settings.current()
     while True:
         with _backend(options, chosen) as backend, contextlib.suppress(Restart):
-            runner = Runner(backend, options, _budget(chosen.memory_limit), careful)
-            jobs[:] = [Job(ends, runner, chosen, unsplit)]
+            runner = StageRunner(backend, options, _budget(chosen.memory_limit), careful)
+            jobs[:] = [Planner(ends, runner, chosen, unsplit)]
             try:
                 return body(jobs[0])
             except BaseException:
@@ -96,9 +96,9 @@ def _attempt(
 
 
 def _execute(
-    ends: Mapping[n.Node, Needs], body: Callable[[Job], T], options: Options
+    ends: Mapping[n.Node, Needs], body: Callable[[Planner], T], options: Options
 ) -> tuple[T, Measurements]:
-    started, jobs = time.perf_counter(), list[Job]()
+    started, jobs = time.perf_counter(), list[Planner]()
     try:
         value = _attempt(ends, body, options, jobs)
     except RecordError as error:
@@ -126,23 +126,23 @@ def _warn(measured: Measurements) -> None:
     )
 
 
-def _types_widen(job: Job, options: Options) -> bool:
+def _types_widen(job: Planner, options: Options) -> bool:
     """Read on to the end: a function may have failed on a type that a later value rules out."""
     widened = False
     for node in list(job.flows):
         if isinstance(node, n.Read) and not node.source.settled() and not job.previews(node):
             before, quiet = node.source.decisions(), replace(options, lose_worker=None)
             with contextlib.suppress(RecordError):
-                _attempt({node: job.needs.get(node)}, partial(Job.count, node=node), quiet, [])
+                _attempt({node: job.needs.get(node)}, partial(Planner.count, node=node), quiet, [])
             widened |= node.source.decisions() != before
     return widened
 
 
 def _better_error(
     error: RecordError,
-    job: Job,
+    job: Planner,
     ends: Mapping[n.Node, Needs],
-    body: Callable[[Job], Any],
+    body: Callable[[Planner], Any],
     options: Options,
 ) -> WorkbenchError:
     """A misspelt field in place of the failure it caused, or the same failure in full detail."""
@@ -168,7 +168,7 @@ def _better_error(
 
 
 def _check_names(
-    job: Job,
+    job: Planner,
     names: Mapping[tuple[int, str], bool],
     others: Mapping[tuple[int, str], list[Any]],
     options: Options,
@@ -194,7 +194,7 @@ def _is_found_elsewhere(node: n.Node, name: str, options: Options, early: bool) 
     if not early and [makers for makers, _ in sides] == [[source] for source in node.inputs]:
         return False
 
-    def probe(job: Job) -> bool:
+    def probe(job: Planner) -> bool:
         for makers, functions in sides:
             step = job.runner.step(node, counted=False)
             prober = Prober(step, functions, name)
@@ -228,7 +228,7 @@ def _unread_fields(node: n.Node) -> list[Any]:
 
 
 def execute(
-    nodes: Sequence[n.Node], body: Callable[[Job], T], options: Options | None = None
+    nodes: Sequence[n.Node], body: Callable[[Planner], T], options: Options | None = None
 ) -> tuple[T, Measurements]:
     """Run `body` with a job over `nodes`. It is called again if a source revises its types."""
     return _execute(dict.fromkeys(nodes), body, options or Options())

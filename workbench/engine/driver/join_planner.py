@@ -9,16 +9,16 @@ import numpy as np
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.keys import canonical_all, has_missing_part
-from workbench.engine.driver.partitions import Flow, Listener, Output, Part
+from workbench.engine.driver.partitions import Listener, Output, Part, Partitions
 from workbench.engine.driver.shuffles import (
     blocks_by_reducer,
     fitted,
-    log_parcels,
     log_reducer,
+    log_segments,
     log_shuffle,
     stored,
 )
-from workbench.engine.driver.stage_runner import Runner
+from workbench.engine.driver.stage_runner import StageRunner
 from workbench.engine.measurements import JoinLog, KeyLoad
 from workbench.engine.tasks.join import (
     BroadcastJoin,
@@ -38,7 +38,7 @@ AUTO_HOT_FROM = 64
 
 
 class JoinPlanner:
-    def __init__(self, runner: Runner, node: Join, needs: Sequence[Needs]) -> None:
+    def __init__(self, runner: StageRunner, node: Join, needs: Sequence[Needs]) -> None:
         self.runner, self.node, self.step = runner, node, runner.step(node)
         self.left = strategies.builds_left(node)
         """Whether the table is built of the left side."""
@@ -54,7 +54,7 @@ class JoinPlanner:
         self.log = JoinLog(node, "shuffle")
         runner.measurements.joins.append(self.log)
 
-    def plan(self, left: Flow, right: Flow) -> Flow:
+    def plan(self, left: Partitions, right: Partitions) -> Partitions:
         node = self.node
         built, streamed = (left, right) if self.left else (right, left)
         limit = min(strategies.BROADCAST_LIMIT, self.runner.budget)
@@ -69,7 +69,7 @@ class JoinPlanner:
     def _note_names(self, names: dict[Any, None], left: bool) -> None:
         (self.shape.left_names if left else self.shape.right_names).update(names)
 
-    def _map(self, flow: Flow, sink: JoinMapper, left: bool) -> list[Output]:
+    def _map(self, flow: Partitions, sink: JoinMapper, left: bool) -> list[Output]:
         outputs = self.runner.run(flow, sink)
         for output in outputs:
             self._note_names(output.report.value.names, left)
@@ -84,7 +84,7 @@ class JoinPlanner:
             self.log.right_records += records
             self.log.right_unmatched += unmatched
 
-    def _broadcast(self, built: Flow, streamed: Flow) -> Flow:
+    def _broadcast(self, built: Partitions, streamed: Partitions) -> Partitions:
         runner, shape, step, log = self.runner, self.shape, self.step, self.log
         log.strategy, log.broadcast_side = "broadcast", "left" if self.left else "right"
         sink = JoinMapper(self.built_step, self.built_key, shape.record, Router(step, 1, None))
@@ -137,7 +137,7 @@ class JoinPlanner:
     def _key_load(self, key: Any, built: int, streamed: int) -> KeyLoad:
         return KeyLoad(key, built + streamed, built + streamed, 0, built if self.left else streamed)
 
-    def _shuffle(self, built: Flow, streamed: Flow, reducers: int) -> Flow:
+    def _shuffle(self, built: Partitions, streamed: Partitions, reducers: int) -> Partitions:
         runner, node, shape, step = self.runner, self.node, self.shape, self.step
         partitioner = node.partitioner
         if partitioner and partitioner.needs_loads:
@@ -169,7 +169,7 @@ class JoinPlanner:
         log.map_stages.insert(0, log.map_stages[0] - 1)
         for mapper in log.mappers[len(lefts) :]:
             mapper.side = "right"
-        log_parcels(runner, log, lefts + rights)
+        log_segments(runner, log, lefts + rights)
 
         def listener(index: int) -> Listener:
             def listen(report: Report) -> None:

@@ -75,7 +75,7 @@ class Part:
         return self.blocks[self.head.step.id]
 
 
-Flow: TypeAlias = list[Part]
+Partitions: TypeAlias = list[Part]
 
 
 def loading(step: Step, blocks: Sequence[Block], skip: int = 0, count: int | None = None) -> Part:
@@ -83,7 +83,7 @@ def loading(step: Step, blocks: Sequence[Block], skip: int = 0, count: int | Non
     return Part(Loader(step, skip, total if count is None else count), {step.id: blocks})
 
 
-def recut(step: Step, outputs: Sequence[Output], bounds: Sequence[int]) -> Flow:
+def recut(step: Step, outputs: Sequence[Output], bounds: Sequence[int]) -> Partitions:
     """The outputs' records, in order, cut at `bounds`."""
     frames = [(output, i) for output in outputs for i in range(len(output.report.infos))]
     starts = [0, *accumulate(output.report.infos[i].records for output, i in frames)]

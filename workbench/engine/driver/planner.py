@@ -13,9 +13,9 @@ from workbench.core.settings import Settings
 from workbench.engine.backends.bags import BagSource
 from workbench.engine.driver import caching, selection, shuffles
 from workbench.engine.driver.join_planner import JoinPlanner
-from workbench.engine.driver.partitions import Flow, Part, loading, recut
+from workbench.engine.driver.partitions import Part, Partitions, loading, recut
 from workbench.engine.driver.result import Result, collector_paused
-from workbench.engine.driver.stage_runner import Runner
+from workbench.engine.driver.stage_runner import StageRunner
 from workbench.engine.driver.stored import Stored, fetch
 from workbench.engine.tasks import operators
 from workbench.engine.tasks.endpoints import BagReader, Consume, Count, Reader, Store
@@ -36,14 +36,14 @@ _PER_RECORD: dict[type, Callable[..., operators.PerRecord]] = {
 }
 
 
-class Job:
+class Planner:
     def __init__(
-        self, ends: Mapping[n.Node, Needs], runner: Runner, settings: Settings, unsplit: bool
+        self, ends: Mapping[n.Node, Needs], runner: StageRunner, settings: Settings, unsplit: bool
     ) -> None:
         self.runner, self.settings = runner, settings
         self.unsplit = unsplit
         """Whether each source is read as one partition, to find the record behind an error."""
-        self.flows: dict[n.Node, Flow] = {}
+        self.flows: dict[n.Node, Partitions] = {}
         self.needs: dict[n.Node, Needs] = {}
         self.consumers: dict[n.Node, list[n.Node | None]] = {}
         self.pruned = False
@@ -74,7 +74,7 @@ class Job:
             self.needs.update(needed_fields(plan, ends))
         return plan
 
-    def flow(self, end: n.Node) -> Flow:
+    def flow(self, end: n.Node) -> Partitions:
         for node in n.upstream(end, stop=self._is_ready):
             if node not in self.flows:
                 flow = self._build(node)
@@ -128,7 +128,7 @@ class Job:
         self.runner.measurements.records_out.setdefault(node, list(map(len, partitions)))
         return Result(partitions, node.fields)
 
-    def _build(self, node: n.Node) -> Flow:
+    def _build(self, node: n.Node) -> Partitions:
         runner = self.runner
         if isinstance(node, n.Read):
             return self._read(node)
@@ -190,7 +190,7 @@ class Job:
                 return reads(TupleOf(keys))
         return None
 
-    def _read(self, node: n.Read) -> Flow:
+    def _read(self, node: n.Read) -> Partitions:
         source, step, fields = node.source, self.runner.step(node), self.needs.get(node)
         count = 1 if self.unsplit else node.partitions or source.default_partitions()
         if isinstance(source, Stored):
@@ -212,7 +212,7 @@ class Job:
         total = sum(output.whole().total("records") for output in outputs)
         return recut(self.runner.step(node), outputs, even_bounds(total, count))
 
-    def _cache(self, node: n.Cache) -> Flow:
+    def _cache(self, node: n.Cache) -> Partitions:
         entry, runner = self._entries[node], self.runner
         if entry.partitions:
             runner.trapped[node] += entry.trapped
@@ -234,8 +234,8 @@ class Job:
         step = runner.step(node)
         return [loading(step, blocks) for blocks in entry.partitions]
 
-    def _iterate(self, node: n.Iterate, flow: Flow) -> Flow:
-        def store(flow: Flow, of: n.Node, rounds: int) -> tuple[n.Node, Stored]:
+    def _iterate(self, node: n.Iterate, flow: Partitions) -> Partitions:
+        def store(flow: Partitions, of: n.Node, rounds: int) -> tuple[n.Node, Stored]:
             source = Stored(shuffles.stored(self.runner, flow, of), self.runner.backend, of.fields)
             return n.Read(source, round=rounds, call=node.call), source
 
@@ -260,7 +260,7 @@ class Job:
         step = self.runner.step(node)
         return [loading(step, *window) for window in held.windows]
 
-    def _round(self, state: n.Node, end: n.Node) -> Flow:
+    def _round(self, state: n.Node, end: n.Node) -> Partitions:
         """One round of a loop. What does not depend on the state is computed once, and kept."""
         self.flows = {node: flow for node, flow in self.flows.items() if flow}
         plan, varying = n.upstream(end, stop=self.flows.__contains__), {state}

@@ -9,8 +9,8 @@ import numpy as np
 from workbench.batch import Groups
 from workbench.batch.sizes import even_bounds
 from workbench.core.errors import RecordError
-from workbench.engine.driver.partitions import Flow, Output, loading, recut
-from workbench.engine.driver.stage_runner import Runner
+from workbench.engine.driver.partitions import Output, Partitions, loading, recut
+from workbench.engine.driver.stage_runner import StageRunner
 from workbench.engine.tasks import operators
 from workbench.engine.tasks.endpoints import Store
 from workbench.engine.tasks.task import Step
@@ -19,7 +19,7 @@ from workbench.plan.sampling import picked
 from workbench.plan.stages import limited_partitions
 
 
-def sample(runner: Runner, node: n.Sample, flow: Flow) -> Flow:
+def sample(runner: StageRunner, node: n.Sample, flow: Partitions) -> Partitions:
     load_step, step = runner.step(node, counted=False), runner.step(node)
     outputs = runner.run(flow, Store(load_step, fingerprints=not node.input.ordered))
     starts = np.cumsum([0, *(output.whole().total("records") for output in outputs)])
@@ -41,12 +41,12 @@ def sample(runner: Runner, node: n.Sample, flow: Flow) -> Flow:
     return parts
 
 
-def limit(runner: Runner, node: n.Limit, flow: Flow) -> Flow:
+def limit(runner: StageRunner, node: n.Limit, flow: Partitions) -> Partitions:
     step = runner.step(node, counted=False)
     outputs: list[Output] = []
     found, width = 0, 1
     while found < node.count and len(outputs) < len(flow):
-        lessons, wave = runner.lessons, flow[len(outputs) : len(outputs) + width]
+        corrections, wave = runner.corrections, flow[len(outputs) : len(outputs) + width]
         try:
             fresh = _first_records(runner, wave, step, node.count - found, len(outputs))
         except RecordError:
@@ -54,7 +54,7 @@ def limit(runner: Runner, node: n.Limit, flow: Flow) -> Flow:
                 raise
             width = 1  # the failing partition may not be needed
             continue
-        if runner.lessons != lessons and outputs:
+        if runner.corrections != corrections and outputs:
             outputs, found = [], 0  # the earlier ones were made on assumptions now revised
             continue
         outputs += fresh
@@ -67,10 +67,12 @@ def limit(runner: Runner, node: n.Limit, flow: Flow) -> Flow:
     return recut(runner.step(node), outputs, bounds)
 
 
-def _first_records(runner: Runner, wave: Flow, step: Step, count: int, first: int) -> list[Output]:
+def _first_records(
+    runner: StageRunner, wave: Partitions, step: Step, count: int, first: int
+) -> list[Output]:
     def attempt(singly_from: int | None) -> list[Output]:
-        trickler = operators.Trickler(step, count, singly_from)
-        parts = [replace(part, operators=(trickler, *part.operators)) for part in wave]
+        throttle = operators.Throttle(step, count, singly_from)
+        parts = [replace(part, operators=(throttle, *part.operators)) for part in wave]
         return runner.run(parts, Store(step, limit=count), first=first)
 
     try:

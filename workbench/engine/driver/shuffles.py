@@ -14,14 +14,22 @@ from workbench.batch import Tuples, Values
 from workbench.batch.sizes import even_bounds
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.keys import canonical
-from workbench.engine.driver.partitions import Block, Flow, Listener, Output, Part, loading, recut
-from workbench.engine.driver.stage_runner import Runner
+from workbench.engine.driver.partitions import (
+    Block,
+    Listener,
+    Output,
+    Part,
+    Partitions,
+    loading,
+    recut,
+)
+from workbench.engine.driver.stage_runner import StageRunner
 from workbench.engine.measurements import MapperLoad, ReducerLoad, ShuffleLog
 from workbench.engine.tasks.aggregation import Combiner, KeySampler, Reducer
 from workbench.engine.tasks.endpoints import Store
 from workbench.engine.tasks.frames import load
 from workbench.engine.tasks.segments import Router
-from workbench.engine.tasks.sorting import Fence, Piece, RangeReader, RunSorter, sorted_order
+from workbench.engine.tasks.sorting import Boundary, Piece, RangeReader, RunSorter, sorted_order
 from workbench.engine.tasks.task import Report, Step
 from workbench.expr.functions import Function
 from workbench.partitioners import Partitioner, Range
@@ -29,7 +37,9 @@ from workbench.plan import nodes as n
 from workbench.plan.stages import grouping_call
 
 
-def stored(runner: Runner, flow: Flow, node: n.Node, folder: str | None = None) -> Flow:
+def stored(
+    runner: StageRunner, flow: Partitions, node: n.Node, folder: str | None = None
+) -> Partitions:
     """The same partitions, computed now."""
     if all(part.is_stored for part in flow) and folder is None:
         return flow
@@ -50,7 +60,7 @@ def blocks_by_reducer(outputs: Sequence[Output], reducers: int) -> list[list[Blo
 
 
 def log_shuffle(
-    runner: Runner,
+    runner: StageRunner,
     node: n.Node,
     kind: Literal["group", "sort", "join", "repartition"],
     outputs: Sequence[Output],
@@ -74,7 +84,7 @@ def log_shuffle(
     return log
 
 
-def log_parcels(runner: Runner, log: ShuffleLog, outputs: Sequence[Output]) -> None:
+def log_segments(runner: StageRunner, log: ShuffleLog, outputs: Sequence[Output]) -> None:
     for mapper, output in enumerate(outputs):
         for reducer, info in zip(output.report.value.reducers, output.report.infos, strict=True):
             log.sent[mapper, reducer] += info.records
@@ -84,10 +94,10 @@ def log_parcels(runner: Runner, log: ShuffleLog, outputs: Sequence[Output]) -> N
         log.traffic = [[[] for _ in log.reducers] for _ in outputs]
         fetched = runner.backend.fetch([output.whole().handle() for output in outputs])
         for row, output, frames in zip(log.traffic, outputs, fetched, strict=True):
-            for reducer, parcel in zip(
+            for reducer, segment in zip(
                 output.report.value.reducers, map(load, frames), strict=True
             ):
-                row[reducer] += Tuples(parcel.keys.take(parcel.owners()), parcel.payload).rows()
+                row[reducer] += Tuples(segment.keys.take(segment.owners()), segment.payload).rows()
 
 
 def log_reducer(log: ShuffleLog, index: int, measured: ReducerLoad, report: Report) -> None:
@@ -98,10 +108,10 @@ def log_reducer(log: ShuffleLog, index: int, measured: ReducerLoad, report: Repo
 
 
 def fitted(
-    runner: Runner,
+    runner: StageRunner,
     step: Step,
     partitioner: Partitioner,
-    sides: Sequence[tuple[Flow, Function]],
+    sides: Sequence[tuple[Partitions, Function]],
     reducers: int,
     combine: bool = False,
 ) -> Partitioner:
@@ -125,7 +135,7 @@ def fitted(
         raise step.blame(UsageError(f"the keys do not suit {partitioner!r}: {error}")) from error
 
 
-def aggregate(runner: Runner, node: n.Aggregate, flow: Flow) -> Flow:
+def aggregate(runner: StageRunner, node: n.Aggregate, flow: Partitions) -> Partitions:
     step, key_step = runner.step(node), runner.step(node, grouping_call(node.call), counted=False)
     reducers = node.partitions or len(flow) if node.key else 1
     combine, partitioner = node.combine and node.aggregator.combines, node.partitioner
@@ -140,7 +150,7 @@ def aggregate(runner: Runner, node: n.Aggregate, flow: Flow) -> Flow:
         records_in = [output.report.value.records_in for output in outputs]
         log = log_shuffle(runner, node, "group", outputs, reducers, records_in)
         log.combined = combine
-        log_parcels(runner, log, outputs)
+        log_segments(runner, log, outputs)
 
     def listener(index: int) -> Listener:
         def listen(report: Report) -> None:
@@ -157,7 +167,7 @@ def aggregate(runner: Runner, node: n.Aggregate, flow: Flow) -> Flow:
     return parts
 
 
-def repartition(runner: Runner, node: n.Repartition, flow: Flow) -> Flow:
+def repartition(runner: StageRunner, node: n.Repartition, flow: Partitions) -> Partitions:
     step = runner.step(node)
     outputs = runner.run(flow, Store(step))
     counts = [output.whole().total("records") for output in outputs]
@@ -172,7 +182,7 @@ def repartition(runner: Runner, node: n.Repartition, flow: Flow) -> Flow:
     return recut(step, outputs, bounds.tolist())
 
 
-def sort(runner: Runner, node: n.Sort, flow: Flow, top: int | None) -> Flow:
+def sort(runner: StageRunner, node: n.Sort, flow: Partitions, top: int | None) -> Partitions:
     step = runner.step(node)
     reducers = node.partitions or (len(flow) if top is None or top > 100_000 else 1)
     outputs = runner.run(flow, RunSorter(step, node.keys, node.descending, reducers, top))
@@ -203,7 +213,7 @@ def sort(runner: Runner, node: n.Sort, flow: Flow, top: int | None) -> Flow:
     return parts
 
 
-def _sort_traffic(runner: Runner, parts: Flow, mappers: int) -> list[list[list[Any]]]:
+def _sort_traffic(runner: StageRunner, parts: Partitions, mappers: int) -> list[list[list[Any]]]:
     traffic: list[list[list[Any]]] = [[[] for _ in parts] for _ in range(mappers)]
     for reducer, part in enumerate(parts):
         assert isinstance(part.head, RangeReader)
@@ -218,25 +228,26 @@ def _sort_traffic(runner: Runner, parts: Flow, mappers: int) -> list[list[list[A
 
 
 class _Ranges:
-    """All the mappers' fences in sorted order. A range is a span of ranks in that order."""
+    """All the mappers' boundaries in sorted order. A range is a span of ranks in that order."""
 
     def __init__(self, outputs: Sequence[Output], descending: Sequence[bool]) -> None:
         self.outputs = outputs
-        fences: list[Fence] = []
+        boundaries: list[Boundary] = []
         spans = []
         for mapper, output in enumerate(outputs):
-            base = len(fences)
-            for run in output.report.value.fences:
-                spans.append((len(fences), len(fences) + len(run)))
-                fences += [
-                    Fence(keys, (mapper, i)) for i, keys in enumerate(run, len(fences) - base)
+            base = len(boundaries)
+            for run in output.report.value.boundaries:
+                spans.append((len(boundaries), len(boundaries) + len(run)))
+                boundaries += [
+                    Boundary(keys, (mapper, i))
+                    for i, keys in enumerate(run, len(boundaries) - base)
                 ]
-        keys = Tuples.parts_of(Values([fence.keys for fence in fences]), len(descending))
-        order = sorted_order(keys, descending) if fences else np.empty(0, np.intp)
+        keys = Tuples.parts_of(Values([boundary.keys for boundary in boundaries]), len(descending))
+        order = sorted_order(keys, descending) if boundaries else np.empty(0, np.intp)
         ranks = np.argsort(order).tolist()
-        self.fences = [fences[index] for index in order]
+        self.boundaries = [boundaries[index] for index in order]
         self.runs = [ranks[start:stop] for start, stop in spans]
-        infos = [outputs[mapper].report.infos[frame] for _, (mapper, frame) in self.fences]
+        infos = [outputs[mapper].report.infos[frame] for _, (mapper, frame) in self.boundaries]
         self.records = [0, *accumulate(info.records for info in infos)]
         self.weights = [0, *accumulate(info.weight for info in infos)]
         self.record_size = sum(info.size for info in infos) / max(1, self.records[-1])
@@ -259,12 +270,12 @@ class _Ranges:
                 # The frame that starts before the range may end within it.
                 ranks = run[max(0, bisect_left(run, first) - 1) : bisect_left(run, last)]
                 for rank in ranks:
-                    mapper, frame = place = self.fences[rank].place
+                    mapper, frame = place = self.boundaries[rank].place
                     block = wanted.setdefault(mapper, {})
                     index = block.setdefault(frame, len(block))
                     frames.append((place, mapper, index, rank < first, rank == ranks[-1]))
-            high_fence = self.fences[last] if last < len(self.fences) else None
-            pieces.append(Piece(self.fences[first], high_fence, frames))
+            high_boundary = self.boundaries[last] if last < len(self.boundaries) else None
+            pieces.append(Piece(self.boundaries[first], high_boundary, frames))
         return pieces, [
             Block(output, list(wanted.get(i, ()))) for i, output in enumerate(self.outputs)
         ]

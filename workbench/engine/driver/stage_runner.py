@@ -13,12 +13,12 @@ from workbench.core.calls import Call
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.engine.backends.local import Backend, Finished, Launch
 from workbench.engine.backends.pickling import can_ship, ship, unshippable_variable
-from workbench.engine.driver.partitions import Block, Flow, Output, Part
+from workbench.engine.driver.partitions import Block, Output, Part, Partitions
 from workbench.engine.measurements import Measurements, TaskLog, Trapped
 from workbench.engine.options import Options, Progress
 from workbench.engine.tasks.endpoints import Count
 from workbench.engine.tasks.frames import Frame, FrameWriter
-from workbench.engine.tasks.operators import Trickler
+from workbench.engine.tasks.operators import Throttle
 from workbench.engine.tasks.task import Relearn, Report, Sink, Spec, Step
 from workbench.plan.nodes import Node, Read
 from workbench.plan.stages import describe
@@ -28,7 +28,7 @@ class Restart(Exception):
     """A source revised its decisions, so the job must start again."""
 
 
-class Runner:
+class StageRunner:
     def __init__(self, backend: Backend, options: Options, budget: int, careful: bool) -> None:
         self.backend, self.options, self.budget, self.careful = backend, options, budget, careful
         self.measurements = Measurements()
@@ -41,7 +41,7 @@ class Runner:
         self.other_names: dict[tuple[int, str], list[Any]] = {}
         self.trapped: dict[Node, list[Trapped]] = defaultdict(list)
         self.trapped_counts: Counter[Node] = Counter()
-        self.lessons = 0
+        self.corrections = 0
         self.stopped_early = False
         self.failed: Report | None = None
         self._accounted: set[tuple[int, int]] = set()
@@ -56,7 +56,7 @@ class Runner:
         return self.steps[-1]
 
     def run(
-        self, flow: Flow, sink: Sink, *, folder: str | None = None, first: int = 0
+        self, flow: Partitions, sink: Sink, *, folder: str | None = None, first: int = 0
     ) -> list[Output]:
         """Run a task for each part, numbered from `first`. Returns their outputs in order."""
         while True:
@@ -71,33 +71,37 @@ class Runner:
                 assert report.error is not None
                 raise report.error from report.cause
 
-    def _learn_ahead(self, flow: Flow, sink: Sink, first: int) -> bool:
+    def _learn_ahead(self, flow: Partitions, sink: Sink, first: int) -> bool:
         """After a failure, let the steps that guess see every record: a guess may be its cause."""
         parts = []
         for part in flow:
             guessing = [i for i, operator in enumerate(part.operators) if operator.guesses]
-            if guessing and not isinstance(part.operators[0], Trickler):
+            if guessing and not isinstance(part.operators[0], Throttle):
                 parts.append(replace(part, operators=part.operators[: guessing[-1] + 1]))
         finished = self._attempt(parts, Count(sink.step), None, first) if parts else []
         return self._learn(flow, finished)
 
-    def _learn(self, flow: Flow, finished: Sequence[Finished]) -> bool:
-        lessons = [one.report.error for one in finished if isinstance(one.report.error, Relearn)]
+    def _learn(self, flow: Partitions, finished: Sequence[Finished]) -> bool:
+        corrections = [
+            one.report.error for one in finished if isinstance(one.report.error, Relearn)
+        ]
         operators = {operator.step.id: operator for part in flow for operator in part.operators}
-        for lesson in lessons:
-            self.lessons += 1
-            if isinstance(node := self.nodes[lesson.step], Read):
-                node.source.learn(lesson.lesson)
+        for correction in corrections:
+            self.corrections += 1
+            if isinstance(node := self.nodes[correction.step], Read):
+                node.source.learn(correction.correction)
                 raise Restart
-            operators[lesson.step].learn(lesson.lesson)
-        return bool(lessons)
+            operators[correction.step].learn(correction.correction)
+        return bool(corrections)
 
-    def _label(self, flow: Flow, sink: Sink) -> str:
+    def _label(self, flow: Partitions, sink: Sink) -> str:
         parts = {tuple(map(id, part.operators)): part for part in flow}.values()
         steps = [one.step for part in parts for one in (part.head, *part.operators)]
         return " > ".join(dict.fromkeys(step.label for step in (*steps, sink.step)))
 
-    def _attempt(self, flow: Flow, sink: Sink, folder: str | None, first: int) -> list[Finished]:
+    def _attempt(
+        self, flow: Partitions, sink: Sink, folder: str | None, first: int
+    ) -> list[Finished]:
         stage, label = len(self.measurements.stages), self._label(flow, sink)
         work: dict[tuple[int, ...], Frame] = {}
         lost = self.options.lose_worker if stage == 0 else None
@@ -147,7 +151,7 @@ class Runner:
         writer.close()
         return writer.frames[0]
 
-    def _account(self, flow: Flow, sink: Sink, finished: Sequence[Finished]) -> None:
+    def _account(self, flow: Partitions, sink: Sink, finished: Sequence[Finished]) -> None:
         measured = self.measurements
         stage = len(measured.stages)
         measured.stages.append(self._label(flow, sink))
@@ -179,6 +183,10 @@ class Runner:
         for step, count in report.trapped_counts.items():
             if step not in repeated:
                 self.trapped_counts[self.nodes[step]] += count
+        self.measurements.left_out += [row for step, row in report.left_out if step not in repeated]
+        for (step, topic), count in report.tallies.items():
+            if step not in repeated:
+                self.measurements.tallies[self.nodes[step]][topic] += count
 
 
 def shipped(value: object, members: Sequence[Any]) -> bytes:

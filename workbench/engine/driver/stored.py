@@ -7,13 +7,13 @@ from itertools import islice
 
 from workbench.core.errors import UsageError
 from workbench.engine.backends.local import Backend
-from workbench.engine.driver.partitions import Block, Flow
+from workbench.engine.driver.partitions import Block, Partitions
 from workbench.engine.tasks.endpoints import Loader
 from workbench.engine.tasks.frames import load
 from workbench.plan.source import Chunk, Reject, Source, Split
 
 
-def fetch(flow: Flow, backend: Backend) -> Iterator[Iterator[Chunk]]:
+def fetch(flow: Partitions, backend: Backend) -> Iterator[Iterator[Chunk]]:
     """The chunks of each partition of a stored flow."""
     blocks = iter(backend.fetch([block.handle() for part in flow for block in part.stored_blocks]))
     for part in flow:
@@ -25,12 +25,12 @@ def fetch(flow: Flow, backend: Backend) -> Iterator[Iterator[Chunk]]:
 class Stored(Source):
     """One round's state in `iterate`."""
 
-    def __init__(self, flow: Flow, backend: Backend, fields: tuple[str, ...] | None) -> None:
-        self._flow: Flow | None = flow
+    def __init__(self, flow: Partitions, backend: Backend, fields: tuple[str, ...] | None) -> None:
+        self._flow: Partitions | None = flow
         self._backend, self._fields, self._partitions = backend, fields, len(flow)
         self._size = sum(b.total("weight") for part in flow for b in part.stored_blocks) // 4
 
-    def _held(self) -> Flow:
+    def _held(self) -> Partitions:
         if self._flow is None:
             raise UsageError("A round's state lasts only until the next. Collect it inside until.")
         return self._flow

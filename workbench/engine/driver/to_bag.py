@@ -13,8 +13,8 @@ from dask.task_spec import DataNode, Task
 from workbench.core.errors import ResourceError
 from workbench.engine.backends.bags import BagSource
 from workbench.engine.driver.job import execute
-from workbench.engine.driver.partitions import Flow
-from workbench.engine.driver.planner import Job
+from workbench.engine.driver.partitions import Partitions
+from workbench.engine.driver.planner import Planner
 from workbench.engine.driver.stage_runner import shipped
 from workbench.engine.tasks.endpoints import Store
 from workbench.engine.tasks.frames import load, raw
@@ -46,7 +46,7 @@ def _is_checked(function: Function) -> bool:
     return not isinstance(function, Field) or (function.known and not function.path)
 
 
-def _check_size(flow: Flow, limit: int) -> None:
+def _check_size(flow: Partitions, limit: int) -> None:
     """A graph that runs on any scheduler must hold its inputs itself."""
     size = sum(b.total("size") for part in flow for blocks in part.blocks.values() for b in blocks)
     if size > limit:
@@ -60,7 +60,7 @@ def _check_size(flow: Flow, limit: int) -> None:
 def to_bag(node: n.Node) -> dask.bag.Bag:
     name = f"workbench-{uuid.uuid4().hex}"
 
-    def graph(job: Job) -> dict[Any, Any]:
+    def graph(job: Planner) -> dict[Any, Any]:
         if not all(map(_can_wait, n.upstream(node))):
             job.keep(node)
         tasks, runner = {}, job.runner

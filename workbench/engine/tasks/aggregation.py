@@ -24,8 +24,8 @@ from workbench.engine.tasks.evaluator import Evaluator
 from workbench.engine.tasks.segments import (
     Gathered,
     KeyTally,
-    Parcel,
     Router,
+    Segment,
     Sent,
     buckets,
     check_keys,
@@ -62,13 +62,13 @@ def _by_group(
     raise vague(step, record, failure, ". That is a key, with its values or its partial results.")
 
 
-def _merge(step: Step, aggregator: Fold, parcels: Sequence[Parcel]) -> tuple[Parcel, Groups]:
-    keys, groups = group(concat([parcel.keys for parcel in parcels]))
-    states = concat([parcel.payload for parcel in parcels])
+def _merge(step: Step, aggregator: Fold, segments: Sequence[Segment]) -> tuple[Segment, Groups]:
+    keys, groups = group(concat([segment.keys for segment in segments]))
+    states = concat([segment.payload for segment in segments])
     if groups.count < len(states):
         states = _by_group(step, aggregator.merge_groups, keys, states, groups)
-    counts = np.bincount(groups.codes, np.concatenate([parcel.counts for parcel in parcels]))
-    return Parcel(keys, counts.astype(np.intp), states, True), groups
+    counts = np.bincount(groups.codes, np.concatenate([segment.counts for segment in segments]))
+    return Segment(keys, counts.astype(np.intp), states, True), groups
 
 
 @dataclass
@@ -113,7 +113,7 @@ class Combiner(Sink):
 
     def _gather(self, arriving: Iterator[tuple[Chunk, Batch]], task: Task, sent: Sent) -> None:
         gathered = Gathered(self.key_step, task, self.key or Constant(None))
-        partial: list[Parcel] = []
+        partial: list[Segment] = []
         replayed = self._states()
         for chunk, values in arriving:
             keys = gathered.add(chunk, values)
@@ -125,27 +125,27 @@ class Combiner(Sink):
         self._flush(gathered, partial, task, sent, last=True)
 
     def _flush(
-        self, gathered: Gathered, partial: list[Parcel], task: Task, sent: Sent, last: bool
-    ) -> list[Parcel]:
+        self, gathered: Gathered, partial: list[Segment], task: Task, sent: Sent, last: bool
+    ) -> list[Segment]:
         """Combine what has gathered into `partial`, and send that on if it is large or the last."""
         if gathered.records:
             keys, groups, values = gathered.take()
             if not self.combine:
-                self._send(Parcel(keys, groups.sizes, values, False), groups, task, sent)
+                self._send(Segment(keys, groups.sizes, values, False), groups, task, sent)
                 return []
             states = _by_group(self.step, self.aggregator.fold_groups, keys, values, groups)
-            partial = [*partial, Parcel(keys, groups.sizes, states, True)]
+            partial = [*partial, Segment(keys, groups.sizes, states, True)]
         if len(partial) > 1:
             partial = [_merge(self.step, self.aggregator, partial)[0]]
-        for parcel in partial:
-            if last or weight(parcel.keys) + weight(parcel.payload) > task.spec.budget // 4:
-                self._send(parcel, None, task, sent)
+        for segment in partial:
+            if last or weight(segment.keys) + weight(segment.payload) > task.spec.budget // 4:
+                self._send(segment, None, task, sent)
                 return []
         return partial
 
-    def _send(self, parcel: Parcel, groups: Groups | None, task: Task, sent: Sent) -> None:
-        targets = self.router.targets(parcel.keys)
-        post(deal(parcel, groups, targets, self.router.reducers), task.writer, sent)
+    def _send(self, segment: Segment, groups: Groups | None, task: Task, sent: Sent) -> None:
+        targets = self.router.targets(segment.keys)
+        post(deal(segment, groups, targets, self.router.reducers), task.writer, sent)
 
 
 @dataclass
@@ -167,22 +167,22 @@ class Reducer(Head):
             tally.load.records_out += len(pairs)
             yield from map(Chunk, slices(pairs))
 
-    def _reduce(self, parcels: list[Parcel], tally: KeyTally | None) -> Batch:
+    def _reduce(self, segments: list[Segment], tally: KeyTally | None) -> Batch:
         aggregator = self.aggregator
-        if not parcels:
+        if not segments:
             if self.keyed:
                 return Values([])
             keys: Batch = Values([None])
             none = Groups(np.empty(0, np.intp), 1)
             return Tuples(keys, _by_group(self.step, self._of_nothing, keys, Values([]), none))
-        if parcels[0].combined:
-            merged, groups = _merge(self.step, aggregator, parcels)
+        if segments[0].combined:
+            merged, groups = _merge(self.step, aggregator, segments)
             keys, each = merged.keys, Groups(np.arange(groups.count), groups.count)
             results = _by_group(self.step, self._present, keys, merged.payload, each)
         else:
-            keys, groups = group(concat([parcel.keys for parcel in parcels]))
-            counts = np.concatenate([parcel.counts for parcel in parcels])
-            values = concat([parcel.payload for parcel in parcels])
+            keys, groups = group(concat([segment.keys for segment in segments]))
+            counts = np.concatenate([segment.counts for segment in segments])
+            values = concat([segment.payload for segment in segments])
             owners = Groups(groups.codes.repeat(counts), groups.count)
             finish: Callable[[Batch, Groups], Batch] = aggregator.finish_groups
             if tally and isinstance(aggregator, MapGroups) and aggregator.function != RECORD:
@@ -190,7 +190,7 @@ class Reducer(Head):
             results = _by_group(self.step, finish, keys, values, owners)
         self.router.verify(keys, self.index)
         if tally:
-            tally.add(keys, groups, parcels)
+            tally.add(keys, groups, segments)
         pairs = Tuples(keys, results)
         return pairs.take(sorted_order([keys], [False])) if self.sort_keys else pairs
 

@@ -82,9 +82,13 @@ def coalesced(chunks: Iterator[Chunk], records: int, budget: int) -> Iterator[Ch
             yield Chunk(batch, origin)
 
 
-def glimpse(chunk: Chunk) -> Chunk:
+def parsed_fields(chunk: Chunk) -> Chunk:
     """What the step that chooses among a source's records needs of them."""
-    return Chunk(chunk.batch.glimpse, chunk.origin) if isinstance(chunk.batch, Deferred) else chunk
+    return (
+        Chunk(chunk.batch.parsed_fields, chunk.origin)
+        if isinstance(chunk.batch, Deferred)
+        else chunk
+    )
 
 
 def kept(chunk: Chunk, mask: Mask) -> Chunk:

@@ -13,11 +13,12 @@ from workbench.batch.compaction import compact
 from workbench.batch.sizes import slices, weight
 from workbench.core.errors import Location, RecordError
 from workbench.core.records import field_names
+from workbench.engine.measurements import LEFT_OUT, MAX_TRAPPED, LeftOutRow
 from workbench.engine.tasks.chunks import sliced
 from workbench.engine.tasks.frames import load
 from workbench.engine.tasks.task import Head, Relearn, Sink, Step, Task
 from workbench.plan.sampling import fingerprint
-from workbench.plan.source import Chunk, Misfit, Split
+from workbench.plan.source import Chunk, LeftOut, Misfit, Split
 
 
 @dataclass
@@ -29,6 +30,12 @@ class Reader(Head):
 
     def read(self, task: Task) -> Iterator[Chunk]:
         def reject(text: Any, cause: Exception, location: Location) -> None:
+            if isinstance(cause, LeftOut):
+                task.report.tallies[self.step.id, LEFT_OUT] += 1
+                if len(task.report.left_out) < MAX_TRAPPED:
+                    row = LeftOutRow(text, str(cause), location)
+                    task.report.left_out.append((self.step.id, row))
+                return
             error = RecordError(self.step.label, text, cause, location)
             if not self.trap:
                 raise error
@@ -37,7 +44,7 @@ class Reader(Head):
         try:
             yield from self.split.read(self.fields, reject)
         except Misfit as misfit:
-            raise Relearn(self.step.id, misfit.lesson) from None
+            raise Relearn(self.step.id, misfit.correction) from None
 
 
 @dataclass

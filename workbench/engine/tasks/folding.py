@@ -15,7 +15,7 @@ from workbench.batch.sizes import weight
 from workbench.core.keys import canonical_all
 from workbench.core.records import ATOMS
 from workbench.engine.tasks.evaluator import record_error
-from workbench.engine.tasks.segments import Parcel, check_keys
+from workbench.engine.tasks.segments import Segment, check_keys
 from workbench.engine.tasks.task import Step
 from workbench.expr.functions import Function
 from workbench.plan.aggregator import Fold
@@ -67,9 +67,9 @@ class States:
     def weight(self) -> int:
         return weight(Values(self._states)) + 200 * len(self)
 
-    def take(self) -> Parcel:
+    def take(self) -> Segment:
         """Each key with its state. Leaves it empty."""
         counts = np.fromiter(self._counts.values(), np.intp, len(self))
-        parcel = Parcel(Values(list(self._index)), counts, Values(self._states), True)
+        segment = Segment(Values(list(self._index)), counts, Values(self._states), True)
         self._reset()
-        return parcel
+        return segment

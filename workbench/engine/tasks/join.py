@@ -28,8 +28,8 @@ from workbench.engine.tasks.join_table import Matches, Shape, Table
 from workbench.engine.tasks.segments import (
     Gathered,
     KeyTally,
-    Parcel,
     Router,
+    Segment,
     Sent,
     buckets,
     check_keys,
@@ -111,8 +111,8 @@ class JoinMapper(Sink):
             used = np.flatnonzero(filled)
             keys, targets, codes = keys.take(used), targets[used], (np.cumsum(filled) - 1)[codes]
             groups, copies = Groups(codes, len(used)), None if copies is None else copies[used]
-        parcel = Parcel(keys, groups.sizes, records, False, copies=copies)
-        post(deal(parcel, groups, targets, reducers), task.writer, sent)
+        segment = Segment(keys, groups.sizes, records, False, copies=copies)
+        post(deal(segment, groups, targets, reducers), task.writer, sent)
 
 
 @dataclass
@@ -131,28 +131,33 @@ class JoinReducer(Head):
         blocks = task.blocks[self.step.id]
         sides = blocks[: self.built_blocks], blocks[self.built_blocks :]
         for built, streamed in buckets(sides, self.weight, task):
-            parcels = list(built)
-            table, seen = Table(parcels, self.shape, matches), list[Parcel]()
+            segments = list(built)
+            table, seen = Table(segments, self.shape, matches), list[Segment]()
             found = [np.empty(0, np.intp)]
-            for parcel in _bundled(streamed, seen if task.spec.measure else None, len(table.keys)):
+            for segment in _bundled(streamed, seen if task.spec.measure else None, len(table.keys)):
                 if not self.split_keys:
-                    self.router.verify(parcel.keys, self.index)
-                found.append(table.find(parcel.keys))
-                each = (found[-1] if task.spec.measure else found.pop()).repeat(parcel.counts)
-                for start, batch in zip(count(0, 4 * SLICE), slices(parcel.payload, 4 * SLICE)):
+                    self.router.verify(segment.keys, self.index)
+                found.append(table.find(segment.keys))
+                each = (found[-1] if task.spec.measure else found.pop()).repeat(segment.counts)
+                for start, batch in zip(count(0, 4 * SLICE), slices(segment.payload, 4 * SLICE)):
                     yield from table.probe(Chunk(batch), each[start : start + len(batch)])
             yield from table.leftovers(self.split_keys)
-            if task.spec.measure and (parcels or seen):
-                self._tally(tally, table, parcels, seen, np.concatenate(found))
+            if task.spec.measure and (segments or seen):
+                self._tally(tally, table, segments, seen, np.concatenate(found))
         tally.load.records_out = matches.records_out
 
     def _tally(
-        self, tally: KeyTally, table: Table, built: list[Parcel], seen: list[Parcel], found: Indices
+        self,
+        tally: KeyTally,
+        table: Table,
+        built: list[Segment],
+        seen: list[Segment],
+        found: Indices,
     ) -> None:
         """Count both sides' keys. Only those that the table lacks are still to be grouped."""
         keys, absent = table.keys, np.flatnonzero(found == len(table.keys))
         if len(absent):
-            strangers = concat([parcel.keys for parcel in seen]).take(absent)
+            strangers = concat([segment.keys for segment in seen]).take(absent)
             keys, groups = group(concat([keys, strangers]))
             found[absent] = groups.codes[len(table.keys) :]
         sides = [(built, table.key_codes), (seen, found)]
@@ -161,17 +166,19 @@ class JoinReducer(Head):
         tally.add(keys, groups, lefts + rights, len(left_codes))
 
 
-def _bundled(parcels: Iterator[Parcel], seen: list[Parcel] | None, keys: int) -> Iterator[Parcel]:
-    """Parcels merged to outweigh a table of `keys`. Each is noted in `seen`, less its records."""
-    held: list[Parcel] = []
-    for parcel in chain(parcels, [None]):
-        if parcel:
-            held.append(parcel)
+def _bundled(
+    segments: Iterator[Segment], seen: list[Segment] | None, keys: int
+) -> Iterator[Segment]:
+    """Segments merged to outweigh a table of `keys`. Each is noted in `seen`, less its records."""
+    held: list[Segment] = []
+    for segment in chain(segments, [None]):
+        if segment:
+            held.append(segment)
             if seen is not None:
-                seen.append(parcel._replace(payload=Values([])))
-        if held and (parcel is None or sum(len(one.payload) for one in held) >= 2 * keys):
+                seen.append(segment._replace(payload=Values([])))
+        if held and (segment is None or sum(len(one.payload) for one in held) >= 2 * keys):
             keys_, counts, payloads, *_ = zip(*held, strict=True)
-            yield Parcel(concat(keys_), np.concatenate(counts), concat(payloads), False)
+            yield Segment(concat(keys_), np.concatenate(counts), concat(payloads), False)
             held = []
 
 
@@ -222,8 +229,8 @@ class BroadcastJoin(Operator):
             top = np.argsort(-hits[:-1] * table.groups.sizes, kind="stable")[:MAX_CULPRITS]
             table.matches.culprits = {int(code): table.keys.row(code) for code in top}
 
-    def learn(self, lesson: dict[Any, None]) -> None:
-        self.shape.left_names |= lesson
+    def learn(self, correction: dict[Any, None]) -> None:
+        self.shape.left_names |= correction
 
 
 @dataclass

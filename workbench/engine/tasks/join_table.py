@@ -30,7 +30,7 @@ from workbench.engine.tasks.chunks import Picked, kept
 from workbench.engine.tasks.endpoints import names_in
 from workbench.engine.tasks.evaluator import merged
 from workbench.engine.tasks.segments import (
-    Parcel,
+    Segment,
 )
 from workbench.expr.functions import RECORD, DictOf, Function
 from workbench.plan.nodes import How, Merge
@@ -124,21 +124,21 @@ class Matches:
 
 
 class Table:
-    def __init__(self, parcels: Sequence[Parcel], shape: Shape, matches: Matches) -> None:
+    def __init__(self, segments: Sequence[Segment], shape: Shape, matches: Matches) -> None:
         self.shape, self.matches = shape, matches
-        self.keys, groups = group(concat([parcel.keys for parcel in parcels]))
-        counts = np.concatenate([np.empty(0, np.intp), *(parcel.counts for parcel in parcels)])
+        self.keys, groups = group(concat([segment.keys for segment in segments]))
+        counts = np.concatenate([np.empty(0, np.intp), *(segment.counts for segment in segments)])
         self.key_codes = groups.codes
-        """The index in `keys` of each key of each parcel."""
+        """The index in `keys` of each key of each segment."""
         self.groups = Groups(groups.codes.repeat(counts), groups.count)
-        self.records = concat([parcel.payload for parcel in parcels])
+        self.records = concat([segment.payload for segment in segments])
         self.matched = np.zeros(groups.count + 1, np.bool_)  # the last stands for no key
         self.copies = np.zeros(groups.count, np.bool_)
         start = 0
-        for parcel in parcels:
-            if parcel.copies is not None:
-                self.copies[groups.codes[start : start + len(parcel.keys)]] |= parcel.copies
-            start += len(parcel.keys)
+        for segment in segments:
+            if segment.copies is not None:
+                self.copies[groups.codes[start : start + len(segment.keys)]] |= segment.copies
+            start += len(segment.keys)
         self.is_packed = is_worthwhile(len(self.keys)) and is_packed(self.keys)
         self._ready: Batch | None = None
 

@@ -12,7 +12,7 @@ import numpy as np
 from workbench.batch import Batch, Columns, Numbers, Values
 from workbench.batch.layouts import Mask
 from workbench.batch.sizes import SLICE
-from workbench.engine.tasks.chunks import Expanded, Picked, glimpse, kept, sliced
+from workbench.engine.tasks.chunks import Expanded, Picked, kept, parsed_fields, sliced
 from workbench.engine.tasks.evaluator import Evaluator, merged, record_error
 from workbench.engine.tasks.task import Operator, Relearn, Step, Task
 from workbench.expr.columns import Flattened, flattened
@@ -52,7 +52,7 @@ class Filterer(PerRecord):
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate = Evaluator(self.step, task, self.trap)
         for chunk in chunks:
-            mask = self._truth(evaluate(self.function, glimpse(chunk)), evaluate, chunk)
+            mask = self._truth(evaluate(self.function, parsed_fields(chunk)), evaluate, chunk)
             if evaluate.failures:
                 mask = mask & self._survivors(evaluate, chunk, task)
             yield kept(chunk, mask)
@@ -161,8 +161,8 @@ class Typer(Operator):
             batch = merged(chunk.batch, Columns(typed, len(chunk.batch))) if typed else chunk.batch
             yield Chunk(batch, chunk.origin)
 
-    def learn(self, lesson: dict[str, Kind]) -> None:
-        self.kinds = {name: max(kind, lesson[name]) for name, kind in self.kinds.items()}
+    def learn(self, correction: dict[str, Kind]) -> None:
+        self.kinds = {name: max(kind, correction[name]) for name, kind in self.kinds.items()}
 
 
 @dataclass
@@ -180,7 +180,7 @@ class Masker(Operator):
 
 
 @dataclass
-class Trickler(Operator):
+class Throttle(Operator):
     """Feeds records in growing slices, so that a `limit` does little needless work."""
 
     step: Step

@@ -1,4 +1,4 @@
-"""Parcels: what one mapper sends to one reducer, grouped by key."""
+"""Segments: what one mapper sends to one reducer, grouped by key."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from workbench.partitioners import Custom, Hash, Partitioner, spread
 from workbench.plan.source import Chunk
 
 
-class Parcel(NamedTuple):
+class Segment(NamedTuple):
     keys: Batch
     counts: Indices
     """How many records each key stands for."""
@@ -157,8 +157,8 @@ class Sent:
 
 
 def deal(
-    parcel: Parcel, groups: Groups | None, targets: Indices, reducers: int
-) -> Iterator[tuple[int, Parcel]]:
+    segment: Segment, groups: Groups | None, targets: Indices, reducers: int
+) -> Iterator[tuple[int, Segment]]:
     """Each reducer's share. `groups` ties the payload to the keys, unless it is combined."""
     by_target = Groups(targets, reducers)
     order, bounds = by_target.order, by_target.bounds
@@ -172,46 +172,48 @@ def deal(
     for reducer in np.flatnonzero(by_target.sizes).tolist():
         chosen = order[bounds[reducer] : bounds[reducer + 1]]
         items = item_order[item_bounds[reducer] : item_bounds[reducer + 1]]
-        share = parcel._replace(
-            keys=parcel.keys.take(chosen),
-            counts=parcel.counts[chosen],
-            payload=parcel.payload.take(items),
-            copies=None if parcel.copies is None else parcel.copies[chosen],
+        share = segment._replace(
+            keys=segment.keys.take(chosen),
+            counts=segment.counts[chosen],
+            payload=segment.payload.take(items),
+            copies=None if segment.copies is None else segment.copies[chosen],
         )
         yield reducer, share
 
 
-def post(shares: Iterable[tuple[int, Parcel]], writer: FrameWriter, sent: Sent) -> None:
+def post(shares: Iterable[tuple[int, Segment]], writer: FrameWriter, sent: Sent) -> None:
     per_item = per_key = 0
-    for reducer, parcel in shares:
-        items, keys = len(parcel.payload), len(parcel.keys)
+    for reducer, segment in shares:
+        items, keys = len(segment.payload), len(segment.keys)
         if items > 256 or not per_item:
-            per_item, per_key = weight(parcel.payload) // items, 80 + weight(parcel.keys) // keys
-        writer.add(parcel, items, items * (per_item + 24) + keys * per_key)
+            per_item, per_key = weight(segment.payload) // items, 80 + weight(segment.keys) // keys
+        writer.add(segment, items, items * (per_item + 24) + keys * per_key)
         sent.reducers.append(reducer)
 
 
 def buckets(
     sides: Sequence[Sequence[Sequence[Frame]]], total_weight: int, task: Task
-) -> Iterator[list[Iterator[Parcel]]]:
-    """A reducer's parcels for each side, in buckets of keys that fit in memory."""
+) -> Iterator[list[Iterator[Segment]]]:
+    """A reducer's segments for each side, in buckets of keys that fit in memory."""
 
-    def parcels(blocks: Sequence[Sequence[Frame]]) -> Iterator[Parcel]:
+    def segments(blocks: Sequence[Sequence[Frame]]) -> Iterator[Segment]:
         for mapper, block in enumerate(blocks):
             yield from (load(frame)._replace(mapper=mapper) for frame in block)
 
     count = -(-total_weight // task.spec.budget)
     if count <= 1:
-        yield [parcels(blocks) for blocks in sides]
+        yield [segments(blocks) for blocks in sides]
         return
     writer, spilled = FrameWriter(task.spec.folder), [Sent() for _ in sides]
     try:
         with contextlib.closing(writer):
             for blocks, sent in zip(sides, spilled, strict=True):
-                for parcel in parcels(blocks):
-                    groups = None if parcel.combined else Groups(parcel.owners(), len(parcel.keys))
-                    targets = spread(hashes(parcel.keys), count, salt=1)
-                    post(deal(parcel, groups, targets, count), writer, sent)
+                for segment in segments(blocks):
+                    groups = (
+                        None if segment.combined else Groups(segment.owners(), len(segment.keys))
+                    )
+                    targets = spread(hashes(segment.keys), count, salt=1)
+                    post(deal(segment, groups, targets, count), writer, sent)
         remaining = iter(writer.frames)
         tagged = [[(bucket, next(remaining)) for bucket in sent.reducers] for sent in spilled]
         for bucket in range(count):
@@ -228,19 +230,19 @@ class KeyTally:
         self.load = ReducerLoad()
         self.kept = max(100, 8000 // reducers)
 
-    def add(self, keys: Batch, groups: Groups, parcels: Sequence[Parcel], lefts: int = 0) -> None:
-        """Count a bucket. `groups` ties the parcels' keys to `keys`; `lefts` of those are left."""
+    def add(self, keys: Batch, groups: Groups, segments: Sequence[Segment], lefts: int = 0) -> None:
+        """Count a bucket. `groups` ties the segments' keys to `keys`; `lefts` of those are left."""
 
         def total(values: Any) -> Any:
             return np.bincount(groups.codes, values, groups.count).astype(np.int64)
 
-        sizes = np.concatenate([parcel.sizes() for parcel in parcels])
-        own = [p.counts if p.copies is None else p.counts * ~p.copies for p in parcels]
+        sizes = np.concatenate([segment.sizes() for segment in segments])
+        own = [p.counts if p.copies is None else p.counts * ~p.copies for p in segments]
         records_in = total(np.concatenate(own))
         sent = total(sizes)
         left = total(sizes * (np.arange(len(sizes)) < lefts)) if lefts else sent * 0
         mappers = np.minimum(
-            groups.sizes, len({parcel.mapper for parcel in parcels}) * (1 + bool(lefts))
+            groups.sizes, len({segment.mapper for segment in segments}) * (1 + bool(lefts))
         )
         self.load.keys += groups.count
         self.load.records_if_combined += int(mappers.sum())

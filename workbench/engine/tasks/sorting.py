@@ -1,7 +1,7 @@
 """The range shuffle.
 
-Each mapper writes sorted runs in small frames, and reports each frame's first key: its fence.
-The kernel sorts the fences and cuts them evenly. A reducer reads the frames in its range.
+Each mapper writes sorted runs in small frames, and reports each frame's first key: its boundary.
+The kernel sorts the boundaries and cuts them evenly. A reducer reads the frames in its range.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from workbench.batch.order import argsort
 from workbench.batch.sizes import even_bounds, slices, weight
 from workbench.core.errors import UsageError
 from workbench.core.ordering import comparable, sort_key
-from workbench.engine.tasks.chunks import glimpse
+from workbench.engine.tasks.chunks import parsed_fields
 from workbench.engine.tasks.evaluator import Evaluator
 from workbench.engine.tasks.frames import load
 from workbench.engine.tasks.segments import KeyTally
@@ -55,7 +55,7 @@ def _taken(parts: Sequence[Batch], order: Indices) -> Tuples:
 
 class Runs(NamedTuple):
     records_in: int
-    fences: list[list[tuple[Any, ...]]]
+    boundaries: list[list[tuple[Any, ...]]]
     """For each run, the keys of each frame's first record."""
 
 
@@ -69,7 +69,7 @@ class RunSorter(Sink):
     """Where a limit follows, how many records can matter."""
 
     def drain(self, chunks: Iterator[Chunk], task: Task) -> Runs:
-        evaluate, fences = Evaluator(self.step, task), []
+        evaluate, boundaries = Evaluator(self.step, task), []
         held: list[Batch] = []
         records = heaviness = 0
         for chunk in chunks:
@@ -77,7 +77,7 @@ class RunSorter(Sink):
             if self.top is None:  # packed once, as both the keys and the records
                 chunk = Chunk(compact(chunk.batch), chunk.origin)
             items = Tuples(
-                *(compact(evaluate(key, glimpse(chunk))) for key in self.keys), chunk.batch
+                *(compact(evaluate(key, parsed_fields(chunk))) for key in self.keys), chunk.batch
             )
             held.append(compact(self._contenders(items)))
             heaviness += weight(held[-1])
@@ -85,11 +85,11 @@ class RunSorter(Sink):
                 held = [self._run(held)]
                 heaviness = weight(held[0])
             if heaviness > task.spec.budget:
-                fences.append(self._write(self._run(held), task))
+                boundaries.append(self._write(self._run(held), task))
                 held, heaviness = [], 0
         if held:
-            fences.append(self._write(self._run(held), task))
-        return Runs(records, fences)
+            boundaries.append(self._write(self._run(held), task))
+        return Runs(records, boundaries)
 
     def _contenders(self, items: Tuples) -> Batch:
         """Without those that the first key alone puts outside the top."""
@@ -120,7 +120,7 @@ class RunSorter(Sink):
         return keys.take(np.array(bounds[:-1])).rows()
 
 
-class Fence(NamedTuple):
+class Boundary(NamedTuple):
     keys: tuple[Any, ...]
     place: tuple[int, int]
     """The mapper and the frame. Among equal keys it gives the input's order."""
@@ -129,8 +129,8 @@ class Fence(NamedTuple):
 class Piece(NamedTuple):
     """A range that fits in memory: from `low` up to `high`, in these frames of the blocks."""
 
-    low: Fence
-    high: Fence | None
+    low: Boundary
+    high: Boundary | None
     frames: list[tuple[tuple[int, int], int, int, bool, bool]]
     """Each frame's place, its block, its index there, and whether `low` and `high` may cut it."""
 
@@ -170,12 +170,12 @@ class RangeReader(Head):
             stop = self._cut(items, place, piece.high) if cut_high and piece.high else len(items)
             yield place[0], items.slice(start, stop)
 
-    def _cut(self, items: Batch, place: tuple[int, int], fence: Fence) -> int:
+    def _cut(self, items: Batch, place: tuple[int, int], boundary: Boundary) -> int:
         keys = Tuples(*Tuples.parts_of(items, len(self.descending) + 1)[:-1])
-        bisect = bisect_left if place >= fence.place else bisect_right
+        bisect = bisect_left if place >= boundary.place else bisect_right
         return bisect(
             range(len(keys)),
-            sort_key(fence.keys, self.descending),
+            sort_key(boundary.keys, self.descending),
             key=lambda index: sort_key(keys.row(index), self.descending),
         )
 

@@ -9,6 +9,7 @@ import sys
 import time
 import traceback
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from workbench.core.errors import (
     brief,
 )
 from workbench.engine.backends.pickling import can_ship, dumps, unship
-from workbench.engine.measurements import MAX_TRAPPED, Trapped
+from workbench.engine.measurements import MAX_TRAPPED, LeftOutRow, Trapped
 from workbench.engine.tasks.frames import Frame, FrameInfo, FrameWriter, Unpicklable, load
 from workbench.plan.source import Chunk
 
@@ -45,9 +46,9 @@ class Step(NamedTuple):
 class Relearn(Exception):
     """A step met data that its assumptions do not fit. The kernel revises them and tries again."""
 
-    def __init__(self, step: int, lesson: Any) -> None:
-        super().__init__(step, lesson)
-        self.step, self.lesson = step, lesson
+    def __init__(self, step: int, correction: Any) -> None:
+        super().__init__(step, correction)
+        self.step, self.correction = step, correction
 
 
 class Spec(NamedTuple):
@@ -78,6 +79,9 @@ class Report:
     other_names: dict[tuple[int, str], list[Any]] = field(default_factory=dict)
     trapped: list[tuple[int, Trapped]] = field(default_factory=list)
     trapped_counts: dict[int, int] = field(default_factory=dict)
+    left_out: list[tuple[int, LeftOutRow]] = field(default_factory=list)
+    tallies: Counter[tuple[int, Any]] = field(default_factory=Counter)
+    """Counts by step and topic."""
     error: BaseException | None = None
     cause: BaseException | None = None
     worker: int = field(default_factory=os.getpid)
@@ -123,7 +127,7 @@ class Operator(Member):
     @abstractmethod
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]: ...
 
-    def learn(self, lesson: Any) -> None:
+    def learn(self, correction: Any) -> None:
         """Called in the kernel after it raised `Relearn`."""
         raise NotImplementedError
 

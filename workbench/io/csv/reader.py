@@ -27,7 +27,7 @@ from workbench.plan.source import Chunk, Misfit, Reject
 
 
 class OtherTypes(NamedTuple):
-    """The lesson that columns hold these values."""
+    """The correction that columns hold these values."""
 
     dialect: Dialect
     values: Mapping[str, Sequence[str]]
@@ -36,15 +36,15 @@ class OtherTypes(NamedTuple):
 
 
 class LongCells(NamedTuple):
-    """The lesson that a cut fell inside a quoted cell."""
+    """The correction that a cut fell inside a quoted cell."""
 
 
 class Footer(NamedTuple):
-    """The lesson that files must be read to their ends, where totals or notes may stand."""
+    """The correction that files must be read to their ends, where totals or notes may stand."""
 
 
-def _start_again(lesson: OtherTypes) -> None:
-    raise Misfit(lesson)
+def _start_again(correction: OtherTypes) -> None:
+    raise Misfit(correction)
 
 
 @dataclass(frozen=True)

@@ -45,9 +45,9 @@ class _Decided:
         dialects = {layout.dialect for layout in self.layouts.values()}
         return {d: {name: self.schema.rule(d, name) for name in names} for d in dialects}
 
-    def see(self, lesson: OtherTypes) -> bool:
-        """Whether the lesson was news."""
-        news = [self.schema.see(lesson.dialect, *seen) for seen in lesson.values.items()]
+    def see(self, correction: OtherTypes) -> bool:
+        """Whether the correction was news."""
+        news = [self.schema.see(correction.dialect, *seen) for seen in correction.values.items()]
         return any(news)
 
 
@@ -160,28 +160,28 @@ class CsvFiles(TextSource):
         ends_seen = not any(layout.end_unseen for layout in decided.layouts.values())
         return cuts_hold and ends_seen and decided.schema.settled() and super().settled()
 
-    def learn(self, lesson: Any) -> None:
-        super().learn(lesson)
+    def learn(self, correction: Any) -> None:
+        super().learn(correction)
         decided = self._decided()
-        if isinstance(lesson, LongCells):
+        if isinstance(correction, LongCells):
             decided.exact_cuts = True
-        elif isinstance(lesson, Footer):
+        elif isinstance(correction, Footer):
             self._reads_to_end, self._last = True, None
-        elif isinstance(lesson, OtherEncoding):
-            if not b"".join(decided.layouts[lesson.file].skipped).isascii():
+        elif isinstance(correction, OtherEncoding):
+            if not b"".join(decided.layouts[correction.file].skipped).isascii():
                 self._last = None  # the footer's bytes are others now
-        elif isinstance(lesson, OtherTypes) and decided.see(lesson):
+        elif isinstance(correction, OtherTypes) and decided.see(correction):
             decided.revisions += 1
             if decided.revisions > _REVISIONS_BEFORE_SURVEY:
-                self._survey(decided, lesson.fields)
-                super().learn(lesson)  # the survey may have outlasted the view that it kept
+                self._survey(decided, correction.fields)
+                super().learn(correction)  # the survey may have outlasted the view that it kept
 
     def _survey(self, decided: _Decided, fields: Fields) -> None:
         """Look ahead, further each time, so that a hundred sparse columns cost few restarts."""
 
-        def see(lesson: OtherTypes) -> None:
-            decided.see(lesson)
-            rules[lesson.dialect].update(decided.rules(fields)[lesson.dialect])
+        def see(correction: OtherTypes) -> None:
+            decided.see(correction)
+            rules[correction.dialect].update(decided.rules(fields)[correction.dialect])
 
         rules = decided.rules(fields)
         reader = CsvReader(decided.names, rules, self.typing.missing, True, see)
