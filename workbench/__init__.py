@@ -23,8 +23,9 @@ from workbench.expr.text import number, words
 
 if TYPE_CHECKING:
     from workbench import datasets, testing
-    from workbench.api.readers import read, read_csv, read_excel, read_json, read_parquet, read_text
+    from workbench.api.readers import read, read_json, read_parquet, read_text
     from workbench.api.running import Running
+    from workbench.api.table_readers import read_csv, read_excel
     from workbench.builder import Workbench
     from workbench.display.comparison import Comparison, check_laws
     from workbench.display.run import Run

@@ -7,7 +7,8 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 from workbench.api.pipe import Pipe
-from workbench.api.readers import read_csv, read_text
+from workbench.api.readers import read_text
+from workbench.api.table_readers import read_csv
 from workbench.core.arguments import partition_count, whole_number
 from workbench.core.bundled import bundled
 from workbench.core.calls import step

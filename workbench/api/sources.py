@@ -14,6 +14,7 @@ from workbench.core.calls import current_call, step
 from workbench.core.errors import UsageError, brief
 from workbench.io.memory import Records, frame_batch
 from workbench.plan.nodes import Read
+from workbench.plan.source import Source
 
 if TYPE_CHECKING:
     import dask.bag
@@ -27,6 +28,10 @@ class _Frame(Protocol):
     def __iter__(self) -> Iterator[Any]: ...
 
     def itertuples(self) -> Any: ...
+
+
+def from_source(source: Source, partitions: int | None, on_error: OnError) -> Pipe[Any]:
+    return Pipe(Read(source, partition_count(partitions), traps(on_error)))
 
 
 def _snapshot(records: Any) -> list[Any] | Batch:
@@ -76,7 +81,7 @@ def from_records(
     snapshot = _snapshot(records)
     _remember(snapshot)
     source = Records([snapshot], chunked=False)
-    return Pipe(Read(source, partition_count(partitions), traps(on_error)))
+    return from_source(source, partitions, on_error)
 
 
 @step("wb")
@@ -96,7 +101,7 @@ def from_chunks(
         [new if isinstance(new, list) else old for new, old in zip(snapshots, given, strict=True)]
     )
     partition_count(len(snapshots) or 1)
-    return Pipe(Read(Records(snapshots), partition_count(partitions), traps(on_error)))
+    return from_source(Records(snapshots), partitions, on_error)
 
 
 @step("wb")
@@ -111,4 +116,4 @@ def from_bag(
     """
     from workbench.engine.backends.bags import BagSource
 
-    return Pipe(Read(BagSource(bag), partition_count(partitions), traps(on_error)))
+    return from_source(BagSource(bag), partitions, on_error)

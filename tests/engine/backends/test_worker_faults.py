@@ -181,7 +181,7 @@ def test_a_forked_script_exits_quietly_and_leaves_its_parents_things(tmp_path):
 def test_an_interrupt_just_after_a_call_leaves_nothing(call, tmp_path):
     code = f"""
         import os, workbench as wb
-        from workbench.engine import pool
+        from workbench.engine.backends import pool
         wb.configure(workers=1, temp_dir=".")
         numbers, real = wb.from_records([1, 2]).map("_"), {call}
 

@@ -23,7 +23,7 @@ def _scan(pipe, count=1, fields=None):
             # Last first: no split may count on the one before it having been read.
             parts = [_read(split, wanted) for split in reversed(splits)][::-1]
         except Misfit as misfit:
-            source.learn(pickle.loads(pickle.dumps(misfit.lesson)))
+            source.learn(pickle.loads(pickle.dumps(misfit.correction)))
         else:
             assert 1 <= len(splits) <= count
             return Outcome(*([x for part in parts for x in part[i]] for i in range(3)), len(splits))

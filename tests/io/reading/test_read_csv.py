@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 
 import pytest
 
-from workbench.api.readers import read_csv
+from workbench.api.table_readers import read_csv
 from workbench.core.errors import ReadError, UnknownFieldError, UsageError
 from workbench.io import lines
 from workbench.plan.source import Misfit
@@ -356,13 +356,13 @@ def test_many_sparse_columns_cost_few_restarts(save, scan):
     assert [sum(r[f"c{column}"] or 0 for r in records) for column in range(width)] == [1] * width
 
 
-def test_a_file_that_grows_during_a_restart_keeps_its_lesson(save):
+def test_a_file_that_grows_during_a_restart_keeps_its_correction(save):
     text = column_file([1] * 600 + [1.5])
     source = read_csv(save(text)).node.source
     with pytest.raises(Misfit) as misfit:
         list(source.read_whole(None))
     save(text + "601,2\n")
-    source.learn(misfit.value.lesson)
+    source.learn(misfit.value.correction)
     save(text + "601,2\n602,3\n")
     assert [r["x"] for batch, _ in source.read_whole(None) for r in batch.rows()][-3:] == [
         1.5,

@@ -8,7 +8,8 @@ import fsspec
 import pyarrow as pa
 import pytest
 
-from workbench.api.readers import read, read_csv, read_text
+from workbench.api.readers import read, read_text
+from workbench.api.table_readers import read_csv
 from workbench.core.errors import ReadError, UsageError
 
 COMPRESS = {

@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from workbench.api.readers import read_excel, read_parquet
+from workbench.api.readers import read_parquet
+from workbench.api.table_readers import read_excel
 from workbench.core.errors import ReadError
 
 
