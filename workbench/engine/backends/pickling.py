@@ -7,26 +7,23 @@ copies whose globals are frozen.
 
 from __future__ import annotations
 
-import contextlib
 import copyreg
 import functools
 import io
-import os
 import pickle
 import pkgutil
-import site
 import sys
-import sysconfig
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from enum import EnumType
 from operator import attrgetter
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, ClassVar, cast
 
 import cloudpickle
+
+from workbench.core.user_code import is_local_module, is_users, outer_variables
 
 _Memoized: Any = type(functools.cache(len))
 _DISPATCHER = cast(FunctionType, functools.singledispatch(len)).__code__
@@ -36,25 +33,6 @@ _originals: weakref.WeakSet[type] = weakref.WeakSet()
 _copies: weakref.WeakSet[type] = weakref.WeakSet()
 _registry_lock = threading.RLock()
 """cloudpickle's list of modules to pickle by value is global."""
-
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    folders += [*site.getsitepackages(), site.getusersitepackages()]
-    return tuple(f + os.sep for f in (*folders, str(Path(__file__).parents[2])))
-
-
-@functools.cache
-def _is_local_file(file: str) -> bool:
-    installed = file.startswith(_library_folders()) or "site-packages" in file
-    return file.endswith(".py") and not installed
-
-
-def is_local(module: object) -> bool:
-    """Whether a module is the user's own, and not an installed one."""
-    file = module.__dict__.get("__file__") if type(module) is ModuleType else None
-    return isinstance(file, str) and _is_local_file(file)
 
 
 def _is_defined_here(code: Any) -> bool:
@@ -80,10 +58,9 @@ def _register(dispatcher: Any, cases: Mapping[type, Any]) -> None:
         dispatcher.register(kind, function)
 
 
-def _is_users(function: Any) -> bool:
+def _travels_by_value(function: Any) -> bool:
     """Whether a worker could not import it, or might import an older version."""
-    module = sys.modules.get(function.__module__)
-    return function.__module__ == "__main__" or is_local(module) or not _is_defined_here(function)
+    return is_users(function) or not _is_defined_here(function)
 
 
 def _reduce_generator(shared: str, generator: Any) -> Any:
@@ -138,9 +115,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # What functools' decorators make holds caches and locks, so each is made again.
         if isinstance(value, functools.cached_property):
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
-        if isinstance(value, _Memoized) and _is_users(value):
+        if isinstance(value, _Memoized) and _travels_by_value(value):
             return _memoize, (value.__wrapped__, *value.cache_parameters().values())
-        if isinstance(value, FunctionType) and value.__code__ is _DISPATCHER and _is_users(value):
+        if (
+            isinstance(value, FunctionType)
+            and value.__code__ is _DISPATCHER
+            and _travels_by_value(value)
+        ):
             cases = dict(vars(value)["registry"])
             return functools.singledispatch, (cases.pop(object),), cases, None, None, _register
         reduced = super().reducer_override(value)
@@ -171,7 +152,7 @@ class _WorkerPickler(_Pickler):
             return NotImplemented
         reduced = super().reducer_override(value)
         named = reduced is NotImplemented and isinstance(value, type | FunctionType)
-        if named and not is_local(sys.modules.get(value.__module__)):
+        if named and not is_local_module(sys.modules.get(value.__module__)):
             self._installed[id(value)] = value
         return reduced
 
@@ -209,7 +190,7 @@ class _ByValuePickler(_KernelPickler):
         module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
         if (
             module is not None
-            and is_local(module)
+            and is_local_module(module)
             and module.__name__ != "__main__"
             and sys.modules.get(module.__name__) is module
             and module.__name__ not in cloudpickle.list_registry_pickle_by_value()
@@ -298,21 +279,11 @@ def unshippable_variable(value: object) -> str | None:
         seen.add(id(value))
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _global_names(inner)
-
-
 def _parts(value: Any) -> Iterator[tuple[str | None, Any]]:
     """What `value` holds, each with the user's name for it. An attribute's starts with a dot."""
     if isinstance(value, FunctionType):
         code, defaults = value.__code__, value.__defaults__ or ()
-        for name, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):  # not assigned yet
-                yield name, cell.cell_contents
-        yield from ((n, value.__globals__.get(n)) for n in _global_names(code))
+        yield from outer_variables(value).items()
         yield from zip(code.co_varnames[: code.co_argcount][::-1], defaults[::-1], strict=False)
         yield from (value.__kwdefaults__ or {}).items()
     elif isinstance(value, MethodType):

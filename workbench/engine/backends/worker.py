@@ -14,7 +14,8 @@ from collections.abc import Callable
 from multiprocessing import connection
 from typing import Any, NamedTuple
 
-from workbench.engine.backends.pickling import dumps, is_local
+from workbench.core.user_code import is_local_module
+from workbench.engine.backends.pickling import dumps
 
 _PR_SET_PDEATHSIG = 1
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -98,7 +99,7 @@ class _Follower:
             if file and not str(file).endswith(".py")
         }
         for name, module in new.items():
-            if name.partition(".")[0] in compiled or not is_local(module):
+            if name.partition(".")[0] in compiled or not is_local_module(module):
                 self._modules.add(name)
             else:
                 del sys.modules[name]
