@@ -14,14 +14,16 @@ from python_calamine import CalamineError, CalamineWorkbook
 from workbench.batch import Batch, Columns, Values
 from workbench.batch.arrow import strings
 from workbench.core.errors import Location, ReadError
+from workbench.expr.types import FieldType
 from workbench.io import stamp
 from workbench.io.files import File, Paths
 from workbench.io.source import Fields, FileSource, Parts, listing, pack
 from workbench.io.tables import header, notes
 from workbench.io.tables.convert import complaint, convert
+from workbench.io.tables.field_types import FieldTypes
 from workbench.io.tables.header import ROWS_JUDGED, Naming, Start
 from workbench.io.tables.readings import kind_of
-from workbench.io.tables.schema import Schema, Typing
+from workbench.io.tables.schema import Schema, Typing, decimal_mark
 from workbench.plan.source import Chunk, Reject, Split
 
 _BATCH = 8192
@@ -60,6 +62,7 @@ class _Loaded(NamedTuple):
     names: tuple[str, ...]
     parts: list[_Part]
     decisions: list[tuple[str, str]]
+    schema: Schema
 
 
 class ExcelFiles(FileSource):
@@ -82,6 +85,9 @@ class ExcelFiles(FileSource):
 
     def fields(self) -> tuple[str, ...] | None:
         return self._loaded().names or None
+
+    def schema(self) -> Mapping[str, FieldType] | None:
+        return FieldTypes(self, self._loaded().schema) or None
 
     def size(self) -> int:
         loaded = self._loaded()
@@ -229,7 +235,8 @@ def _typed(files: tuple[File, ...], sheets: Sequence[_Sheet], typing: Typing) ->
     written = {name: kind for name, (kind, *others) in noted.items() if kind and not others}
     if not isinstance(typing.types, type | str):
         typing = replace(typing, types={**written, **(typing.types or {})})
-    columns, faults, decisions = _convert(cells, typing, written)
+    schema = Schema(list(cells), typing)
+    columns, faults, decisions = _convert(cells, schema, written)
     parts, start = [], 0
     for sheet in sheets:
         stop = start + len(sheet.rows)
@@ -243,16 +250,19 @@ def _typed(files: tuple[File, ...], sheets: Sequence[_Sheet], typing: Typing) ->
         start = stop
     said = [decision for sheet in sheets for decision in sheet.decisions]
     topics = [(topic, listing(w for t, w in said if t == topic)) for topic in dict(said)]
-    return _Loaded(files, tuple(cells), parts, [*topics, *decisions])
+    return _Loaded(files, tuple(cells), parts, [*topics, *decisions], schema)
 
 
 def _convert(
-    cells: dict[str, list[Any]], typing: Typing, written: Mapping[str, type]
+    cells: dict[str, list[Any]], schema: Schema, written: Mapping[str, type]
 ) -> tuple[dict[str, Batch], dict[int, ValueError], list[tuple[str, str]]]:
     """Every cell goes through its text, so that a column has one type by the rules of CSV."""
-    schema = Schema(list(cells), typing)
-    typed_in = {n: [c for c in column if c and isinstance(c, str)] for n, column in cells.items()}
-    mark = schema.begin(None, typed_in, "") or "."
+    typing = schema.typing
+    typed_in = ([c for c in column if c and isinstance(c, str)] for column in cells.values())
+    shown = typing.decimal or decimal_mark(typed_in)
+    schema.begin(None, {}, "", shown)
+    schema.prove(cells)
+    mark = shown or "."
     columns: dict[str, Batch] = {}
     faults: dict[int, ValueError] = {}
     decisions = {}
@@ -260,7 +270,9 @@ def _convert(
         kinds = {type(cell) for cell in column if cell not in (None, "")}
         if kinds in ({time}, {timedelta}) and not typing.declared(name):
             columns[name] = Values([None if cell == "" else cell for cell in column])
-            decisions[f"column {name}"] = kinds.pop().__name__
+            (kind,) = kinds
+            decisions[f"column {name}"] = kind.__name__
+            schema.field_types[name] = FieldType(kind, "its cells are formatted so")
             continue
         texts = [_text(c).replace(".", mark) if type(c) is float else _text(c) for c in column]
         schema.see(None, name, texts)

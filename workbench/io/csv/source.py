@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +11,7 @@ from itertools import islice, zip_longest
 from typing import Any
 
 from workbench.core.errors import ReadError
+from workbench.expr.types import FieldType
 from workbench.io.csv import footer
 from workbench.io.csv.dialect import Dialect
 from workbench.io.csv.layout import DELIMITERS, Head, Layout, head_lines, sniff, without
@@ -19,8 +20,9 @@ from workbench.io.files import File, Paths
 from workbench.io.lines import OtherEncoding, Piece
 from workbench.io.source import Fields, Parts, TextSource, listing, may_be_cut
 from workbench.io.tables import header, notes
+from workbench.io.tables.field_types import FieldTypes
 from workbench.io.tables.header import Naming
-from workbench.io.tables.schema import Rule, Schema, Typing
+from workbench.io.tables.schema import Rule, Schema, Typing, decimal_mark
 from workbench.plan.source import Misfit, Split
 
 _USUAL_MARKS = {",": ".", ";": ","}
@@ -109,7 +111,10 @@ class CsvFiles(TextSource):
             for name, cells in zip(layout.names, zip_longest(*rows, fillvalue=""), strict=False):
                 sample.setdefault(name, []).extend(cells)
         for dialect, sample in samples.items():
-            schema.begin(dialect, sample, _USUAL_MARKS.get(dialect.delimiter, ""))
+            usual = _USUAL_MARKS.get(dialect.delimiter, "")
+            schema.begin(dialect, sample, usual, decimal_mark(sample.values()))
+        if len(heads) == len(files) and all(head.whole for head in heads):
+            schema.prove(names)
         return _Decided(files, layouts, tuple(names), schema, notes.describe(left_out))
 
     def _without_footer(
@@ -140,6 +145,13 @@ class CsvFiles(TextSource):
 
     def fields(self) -> tuple[str, ...] | None:
         return self._decided().names or None
+
+    def schema(self) -> Mapping[str, FieldType] | None:
+        return FieldTypes(self, self._decided().schema) or None
+
+    def was_read(self, fields: Fields) -> None:
+        if (decided := self._last) and decided.files == self._planned:
+            decided.schema.prove(decided.names if fields is None else fields)
 
     def can_cut(self, piece: Piece, offset: int) -> bool:
         layout = self._last.layouts.get(piece.file) if self._last else None

@@ -13,7 +13,28 @@ MARKERS = frozenset(
     spelling
     for marker in ("NA", "N/A", "NaN", "NaT", "Null", "None", "Nil", "<NA>", "\\N", "-", "?", ".")
     for spelling in (marker, marker.lower(), marker.upper())
-) | {"", "--", "–", "—", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}
+) | {
+    "",
+    "--",
+    "---",
+    "–",
+    "—",
+    "..",
+    "...",
+    "…",
+    ":",
+    "*",
+    "**",
+    "***",
+    "****",
+    "#N/A",
+    "#DIV/0!",
+    "#VALUE!",
+    "#REF!",
+    "#NUM!",
+    "#NAME?",
+    "#NULL!",
+}
 """What stands for a missing value in a column that is not text."""
 
 TYPES = (type(None), bool, int, float, date, datetime, str)
@@ -21,7 +42,8 @@ TYPES = (type(None), bool, int, float, date, datetime, str)
 _BOOLEANS = {"true": True, "false": False}
 _DECLARED_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "y": True, "n": False}
 _DECLARED_BOOLEANS |= {"t": True, "f": False, "1": True, "0": False}
-_CODE = re.compile(r"0[0-9]+|\+[0-9]{8,}")  # postcodes and telephone numbers
+CODE = re.compile(r"0[0-9]+|\+[0-9]{8,}")  # postcodes and telephone numbers
+_PART_NUMBER = re.compile(r"(?![0-9]e[1-9][0-9]?$)[0-9]+(?:[eE][0-9]+)?")  # 1e6 is a number
 _DIGIT = re.compile(r"\d")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -83,6 +105,8 @@ class Reading:
 
 
 EMPTY, TEXT = Reading(type(None)), Reading(str)
+PART_NUMBERS = Reading(object)
+"""Digits, with or without an E inside. While it fits a column, nothing shows 12E3 to be 12000."""
 
 
 def numbers(mark: str) -> list[Reading]:
@@ -103,6 +127,8 @@ def _parser(reading: Reading) -> Callable[[str], Any]:
         return _date_parser(reading)
     if reading.type is str:
         return str
+    if reading == PART_NUMBERS:
+        return _part_number
     known = {} if reading == EMPTY else _DECLARED_BOOLEANS if reading.declared else _BOOLEANS
 
     def parse(text: str) -> bool:
@@ -111,6 +137,12 @@ def _parser(reading: Reading) -> Callable[[str], Any]:
         return known[text.lower()]
 
     return parse
+
+
+def _part_number(text: str) -> str:
+    if not _PART_NUMBER.fullmatch(text):
+        raise ValueError(text)
+    return text
 
 
 def _number_parser(reading: Reading) -> Callable[[str], int | float]:
@@ -130,7 +162,7 @@ def _number_parser(reading: Reading) -> Callable[[str], int | float]:
     plain = str.maketrans(f"−{mark}", "-.", f"{other} \u00a0\u202f'’")
 
     def parse(text: str) -> int | float:
-        if not matches(text) or (not reading.declared and _CODE.fullmatch(text)):
+        if not matches(text) or (not reading.declared and CODE.fullmatch(text)):
             raise ValueError(text)
         digits = text.translate(plain)
         if reading.type is int:

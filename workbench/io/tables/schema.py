@@ -11,10 +11,12 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
-from workbench.core.errors import UnknownFieldError, UsageError, brief
+from workbench.core.errors import Fix, UnknownFieldError, UsageError, brief
 from workbench.expr.text import number
+from workbench.expr.types import FieldType
 from workbench.io.tables import readings
 from workbench.io.tables.readings import EMPTY, MARKERS, TEXT, TYPES, Reading, fits, kind_of
 
@@ -23,6 +25,7 @@ Sample = Mapping[str, Collection[str]]
 
 _ANY_NUMBER = (Reading(float, ".", declared=True), Reading(float, ",", declared=True))
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_CELLS_KEPT = 500
 _DECLARABLE = {kind.__name__: kind for kind in TYPES[1:]}
 
 
@@ -98,6 +101,20 @@ class Rule:
     """Whether a record whose value does not fit is rejected."""
 
 
+class Spoiled(NamedTuple):
+    """Why a column that mostly holds numbers or dates is text."""
+
+    reading: Reading
+    """The one that most cells fit."""
+    odd: Sequence[str]
+    """The cells seen that do not fit it."""
+
+    def is_stray(self, text: str) -> bool:
+        """For a cell that does not fit: 2.5 among integers is none."""
+        usual = float if self.reading.type in (int, float) else date
+        return text in self.odd or kind_of(text) is not usual
+
+
 @dataclass
 class _Evidence:
     """What is known of one column in files of one dialect."""
@@ -107,15 +124,19 @@ class _Evidence:
     """Whether nothing says if 1,234 is more than a thousand."""
     points_unclear: bool
     """Whether 1.234 may be more than a thousand, as decimal commas are usual in such files."""
-    spoiled: tuple[Sequence[Reading], Sequence[str]] | None = None
-    """The last readings to be ruled out, if the column is text, and the values that did it."""
+    candidates: Sequence[Reading] = ()
+    """What `fitting` was at first."""
+    seen: Counter[str] = field(default_factory=Counter)
+    """The first cells that are not missing, and some that ruled a reading out."""
     markers: set[str] = field(default_factory=set)
 
     def rivals(self, kind: type) -> list[Reading]:
         """The first reading as `kind`, with another if that fits too and means something else."""
         first, *_ = (reading for reading in self.fitting if reading.type is kind)
         other = None
-        if first.spelling == "day first":
+        if kind is float and readings.PART_NUMBERS in self.fitting:
+            other = readings.PART_NUMBERS
+        elif first.spelling == "day first":
             other = replace(first, spelling="month first")
         elif self.marks_unclear and first.grouped and first.spelling == ".":
             other = Reading(float, ",")
@@ -123,6 +144,20 @@ class _Evidence:
             has_points = Reading(float, ",") not in self.fitting
             other = Reading(float, ",", grouped=True) if has_points else None
         return [first, other] if other and other in self.fitting else [first]
+
+    def spoiled(self) -> Spoiled | None:
+        """If the column is text, though half its cells or half its values fit another reading."""
+        if self.fitting != [TEXT] or all(kind_of(text) is str for text in islice(self.seen, 50)):
+            return None
+        misfits = {r: [t for t in self.seen if not fits(r, t)] for r in self.candidates[1:-1]}
+        if not misfits:
+            return None
+        best, odd = min(misfits.items(), key=lambda item: self.count(item[1]))
+        mostly = 2 * self.count(odd) <= self.seen.total() or 2 * len(odd) <= len(self.seen)
+        return Spoiled(best, odd) if odd and mostly else None
+
+    def count(self, texts: Iterable[str]) -> int:
+        return sum(self.seen[text] for text in texts)
 
 
 class Schema:
@@ -135,25 +170,24 @@ class Schema:
         self.names, self.typing = names, typing
         self._dialects: dict[Hashable, tuple[Sample, str | None, str]] = {}
         self._judged: dict[str, dict[Hashable, _Evidence]] = {}
+        self._proved: set[str] = set()
+        self.field_types: dict[str, FieldType] = {}
+        """Kept for `FieldTypes` until a column is revised or proved."""
         for name in typing.types if isinstance(typing.types, Mapping) and names else ():
             if name not in names:
                 raise UnknownFieldError(str(name), names)
 
-    def begin(self, dialect: Hashable, sample: Sample, usual: str) -> str:
-        """Add a dialect, and return the decimal mark that some of its columns show, if any.
-
-        `usual` is the mark that such files mostly have, if there is one.
-        """
-        mark = self.typing.decimal or _decimal_mark(sample.values())
-        self._dialects[dialect] = sample, mark, usual
-        return mark or ""
+    def begin(self, dialect: Hashable, sample: Sample, usual: str, mark: str | None) -> None:
+        """Add a dialect. `usual` is the decimal mark of most such files, and `mark` of these."""
+        self._dialects[dialect] = sample, self.typing.decimal or mark, usual
 
     def _column(self, name: str) -> dict[Hashable, _Evidence]:
         if name not in self._judged:
             column = {}
             for dialect, (sample, mark, usual) in self._dialects.items():
                 unclear = not (mark or usual), not mark and usual == ","
-                column[dialect] = _Evidence(self._candidates(name, mark, usual), *unclear)
+                candidates = self._candidates(name, mark, usual)
+                column[dialect] = _Evidence(candidates, *unclear, candidates)
                 self._rule_out(column[dialect], name, sample.get(name, ()))
             self._judged.setdefault(name, column)  # a preview's thread may have been first
         return self._judged[name]
@@ -171,7 +205,7 @@ class Schema:
         typed = [Reading(bool), *numbers, *readings.dates(self.typing.day_first)]
         kind = self.typing.declared(name)
         if kind is None:
-            return [EMPTY, *typed, TEXT]
+            return [EMPTY, *typed[:2], readings.PART_NUMBERS, *typed[2:], TEXT]
         if isinstance(kind, str):
             timed = any(f"%{code}" in kind for code in "HIMSXcTR")
             return [Reading(datetime if timed else date, kind, declared=True)]
@@ -185,22 +219,32 @@ class Schema:
 
     def see(self, dialect: Hashable, name: str, values: Collection[str]) -> bool:
         """Rule out the readings that these values do not fit, and say whether there were any."""
+        self.field_types.pop(name, None)
         return self._rule_out(self._column(name)[dialect], name, values)
+
+    def prove(self, names: Iterable[str]) -> None:
+        """Note that every cell of these columns has been seen to fit."""
+        for name in set(names) - self._proved:
+            self._proved.add(name)
+            self.field_types.pop(name, None)
 
     def _rule_out(self, evidence: _Evidence, name: str, values: Collection[str]) -> bool:
         texts = list(dict.fromkeys(map(str.strip, values)))
         evidence.markers |= MARKERS.intersection(texts) - self.typing.missing.texts - {""}
         if len(evidence.fitting) == 1:
             return False
-        texts = [text for text in texts if not self.typing.missing.covers(text)]
+        covers = self.typing.missing.covers
+        texts = [text for text in texts if not covers(text)]
         before = evidence.fitting
         if self.typing.declared(name):
             counts = [sum(fits(reading, text) for text in texts) for reading in before]
             evidence.fitting = [r for r, n in zip(before, counts, strict=True) if n == max(counts)]
         else:
             evidence.fitting = _fitting(before, texts)
-            if evidence.fitting == [TEXT]:
-                evidence.spoiled = before, texts
+            filled = (text for text in map(str.strip, values) if not covers(text))
+            evidence.seen.update(islice(filled, _CELLS_KEPT))
+            for lost in (r for r in before[:-1] if r not in evidence.fitting):
+                evidence.seen.setdefault(next(text for text in texts if not fits(lost, text)), 1)
         return evidence.fitting != before
 
     def _type(self, name: str) -> type:
@@ -208,10 +252,11 @@ class Schema:
         shared = set(TYPES).intersection(*({r.type for r in e.fitting} for e in dialects))
         return min(shared, key=TYPES.index)
 
-    def _unclear(self, name: str) -> Reading | None:
+    def _unclear(self, name: str) -> list[Reading] | None:
+        """Two readings that fit a column and mean different things."""
         kind = self._type(name)
         found = (evidence.rivals(kind) for evidence in self._column(name).values())
-        return next((rivals[0] for rivals in found if len(rivals) > 1), None)
+        return next((rivals for rivals in found if len(rivals) > 1), None)
 
     def rule(self, dialect: Hashable, name: str) -> Rule:
         kind = self._type(name)
@@ -220,17 +265,67 @@ class Schema:
             return Rule(TEXT, ())
         if self.typing.declared(name):
             if len(rivals) > 1:
-                raise UsageError(
+                error = UsageError(
                     f"The dates in {name!r} could be day first or month first. "
                     "Pass day_first=True or day_first=False."
                 )
+                error.fixes = (
+                    Fix("Day first", options={"day_first": True}),
+                    Fix("Month first", options={"day_first": False}),
+                )
+                raise error
             return Rule(rivals[0], (), strict=True)
         # With nothing else in its column, NA may be Namibia.
         as_text = kind is type(None) or self._unclear(name)
         return Rule(TEXT if as_text else rivals[0], tuple(rivals))
 
+    def is_certain(self, name: str) -> bool:
+        return bool(name in self._proved or self.typing.declared(name) or self._type(name) is str)
+
     def settled(self) -> bool:
-        return all(self.typing.declared(n) or self._type(n) is str for n in self.names)
+        return all(map(self.is_certain, self.names))
+
+    def spoiled(self, name: str) -> Spoiled | None:
+        """If a few stray cells keep numbers or dates as text. Codes like 007 are not stray."""
+        for evidence in self._column(name).values():
+            if (found := evidence.spoiled()) and found.reading.type not in (bool, object):
+                shapes = {re.sub(r"[\d.,]", "", text) for text in found.odd}
+                few = len(shapes) <= 5 or 5 * evidence.count(found.odd) <= evidence.seen.total()
+                codes = any(text.isdigit() or readings.CODE.fullmatch(text) for text in found.odd)
+                return found if few and not codes else None
+        return None
+
+    def type_and_reason(self, name: str) -> tuple[type, str]:
+        """The type of a column's values, and words to follow "It has that type because"."""
+        kind = self._type(name)
+        if self.typing.declared(name):
+            return kind, "its type is declared"
+        if reason := self._why_text(name):
+            return str, reason
+        if kind is type(None):
+            if any(evidence.markers for evidence in self._column(name).values()):
+                return str, "its cells hold only words like NA"
+            return object, "its cells are empty"
+        words = {str: "words", bool: "true and false", int: "whole numbers", float: "numbers"}
+        return kind, f"its cells hold {words.get(kind, f'{kind.__name__}s')}"
+
+    def _why_text(self, name: str) -> str | None:
+        """Where a column that is text may have been meant as something else."""
+        if unclear := self._unclear(name):
+            if readings.PART_NUMBERS in unclear:
+                return "cells like 12E3 may be codes or numbers (set types=)"
+            if unclear[0].type in (int, float):
+                marks = "commas" if unclear[0].grouped else "points"
+                return f"its {marks} may mark decimals or thousands (set decimal=)"
+            return "day and month cannot be told apart (set day_first=)"
+        for evidence in self._column(name).values():
+            first, spoiled = next(iter(evidence.seen), ""), evidence.spoiled()
+            cell = spoiled.odd[0] if spoiled else first
+            if _is_amount(cell):
+                return f"it holds {brief(cell)} (number() reads such cells)"
+            if spoiled or (evidence.fitting == [TEXT] and kind_of(cell) in (float, date)):
+                return f"it holds {brief(cell)} (see missing= and types=)"
+        return None
 
     def decisions(self) -> list[tuple[str, str]]:
         return [(f"column {name}", self._describe(name)) for name in self.names]
@@ -238,17 +333,8 @@ class Schema:
     def _describe(self, name: str) -> str:
         kind, dialects = self._type(name), list(self._column(name).values())
         markers = ", ".join(sorted({marker for e in dialects for marker in e.markers}))
-        spoiler = next(filter(None, (_spoiler(*e.spoiled) for e in dialects if e.spoiled)), None)
-        unclear = self._unclear(name)
-        if unclear and unclear.type in (int, float):
-            marks = "commas" if unclear.grouped else "points"
-            words = f"text, because its {marks} may mark decimals or thousands (set decimal=)"
-        elif unclear:
-            words = "text, because day and month cannot be told apart (set day_first=)"
-        elif spoiler and _is_amount(spoiler):
-            words = f"text, because of {brief(spoiler)} (number() reads such cells)"
-        elif spoiler:
-            words = f"text, because of {brief(spoiler)} (see missing= and types=)"
+        if reason := self._why_text(name):
+            words = f"text, because {reason.replace('it holds', 'of', 1)}"
         elif kind is type(None) and markers:
             words = "text"
         else:
@@ -267,18 +353,6 @@ def _fitting(candidates: Sequence[Reading], texts: Sequence[str]) -> list[Readin
     return [r for r in candidates if r is TEXT or fits(r, *telling)]
 
 
-def _spoiler(candidates: Sequence[Reading], texts: Sequence[str]) -> str | None:
-    if EMPTY not in candidates:  # earlier values did fit
-        return next(text for text in texts if not fits(candidates[0], text))
-    some = texts[:20]
-    if all(kind_of(text) is str for text in some):  # plainly text
-        return texts[0] if _is_amount(texts[0]) else None
-    best = max(candidates[:-1], key=lambda reading: sum(fits(reading, text) for text in some))
-    odd = next(text for text in texts if not fits(best, text))
-    mostly = 2 * sum(fits(best, text) for text in some) >= len(some)
-    return odd if mostly or kind_of(odd) is not str or _is_amount(odd) else None
-
-
 def _is_amount(text: str) -> bool:
     """Whether it is a number with a currency, a percent sign or an accountant's brackets."""
     try:
@@ -287,7 +361,7 @@ def _is_amount(text: str) -> bool:
         return False
 
 
-def _decimal_mark(columns: Iterable[Collection[str]]) -> str | None:
+def decimal_mark(columns: Iterable[Collection[str]]) -> str | None:
     """The mark that most columns of numbers plainly use."""
     votes = Counter[str]()
     for values in columns:

@@ -1,0 +1,64 @@
+"""What a table says of its columns before a run."""
+
+from datetime import date
+
+import pytest
+import xlsxwriter
+
+import workbench as wb
+
+
+def table(cells, kind, save):
+    if kind == "csv":
+        return wb.read_csv(save("id,x\n" + "".join(f"{n},{c}\n" for n, c in enumerate(cells))))
+    with xlsxwriter.Workbook("data.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([("id", "x"), *enumerate(cells)]):
+            sheet.write_row(number, 0, row)
+    return wb.read_excel("data.xlsx")
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("cells", "expected", "stray"),
+    [
+        ([1, 2, "NA"], int, None),
+        ([9.5, "***", ":", "..", 10.5], float, None),
+        (["2024-01-02", ""], date, None),
+        (["", ""], object, None),
+        ([1, 2, "<5", 3, "<2"], str, ("<5", 4, int)),
+        (["n.d.", 1, 2.5], str, ("n.d.", 2, float)),
+        (["<5"] * 30 + [7, 8], str, ("<5", 2, int)),
+        (["2024-01-02", "soon", "2024-01-03"], str, ("soon", 3, date)),
+        (["red", "green", 7], str, None),
+        ([10115, 80331, "01067"], str, None),
+        (["32E0134", "12E3"], str, None),
+        ([*range(14), "PC 1", "A/5 2", "STON 3", "C.A. 4", "W 5", "SC 6"], str, None),
+    ],
+)
+def test_types_and_stray_cells(cells, expected, stray, kind, save):
+    field = table(cells, kind, save).node.source.schema()["x"]
+    assert (field.kind, field.certain) == (expected, True)
+    assert field.why
+    found = field.stray and (field.stray.cell, field.stray.location.line, field.stray.others)
+    assert found == stray
+
+
+@pytest.mark.parametrize("strays", [[29_999], [9_000, 29_999]])
+def test_the_first_stray_cell_however_late(strays, save, scan):
+    pipe = table(["<5" if n in strays else n for n in range(30_000)], "csv", save)
+    before = pipe.node.source.schema()["x"]
+    assert (before.kind, before.certain, before.stray) == (int, False, None)
+    scan(pipe, 4)
+    after = pipe.node.source.schema()["x"]
+    assert (after.kind, after.certain, after.stray.others) == (str, True, int)
+    assert str(after.stray.location) == f"data.csv, line {strays[0] + 2}"
+
+
+def test_a_run_proves_the_columns_that_it_read(save, scan):
+    source = (pipe := table(range(1000), "csv", save)).node.source
+    scan(pipe, 2, ["x"])
+    source.was_read(frozenset(["x"]))
+    assert [field.certain for field in source.schema().values()] == [False, True]
+    table(range(1001), "csv", save)
+    assert not source.schema()["x"].certain
