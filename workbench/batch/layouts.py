@@ -53,6 +53,10 @@ class Batch(ABC):
         """An int64 or float64 array, if the records are all `int` or all `float`."""
         return None
 
+    def weight(self) -> int | None:
+        """For `sizes.weight`: the answer, if the layout knows it without making any record."""
+        return None
+
     def missing(self) -> Mask | None:
         """Which records are `None` or NaN; `None` if none is."""
         return None
@@ -151,6 +155,9 @@ class Numbers(Batch):
 
     def numbers(self) -> NDArray[Any] | None:
         return None if self.array.dtype.kind == "b" else self.array
+
+    def weight(self) -> int:
+        return 36 * len(self)
 
     def missing(self) -> Mask | None:
         if self.array.dtype.kind != "f":

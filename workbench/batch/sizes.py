@@ -7,7 +7,7 @@ from itertools import islice
 from sys import getsizeof
 from typing import Any
 
-from workbench.batch.layouts import Batch, Columns, Numbers, Tuples
+from workbench.batch.layouts import Batch, Columns, Tuples
 
 SLICE = 16_384
 _SAMPLES = 5
@@ -20,8 +20,8 @@ def weight(batch: Batch) -> int:
         return count * (64 + 24 * len(batch.columns)) + sum(map(weight, batch.columns.values()))
     if isinstance(batch, Tuples):
         return count * 48 + sum(map(weight, batch.parts))
-    if isinstance(batch, Numbers):
-        return count * 36
+    if (known := batch.weight()) is not None:
+        return known
     sample = range(0, count, max(1, -(-count // _SAMPLES)))
     return sum(8 + _deep_size(batch.row(i), 6) for i in sample) * count // max(1, len(sample))
 

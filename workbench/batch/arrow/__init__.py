@@ -1,0 +1,29 @@
+"""Columns kept in Arrow's memory until Python objects are needed.
+
+Nothing here imports pandas, which would cost each worker a third of a second. `pa.array`,
+`pa.scalar`, `to_numpy`, `Table.group_by` and a Python value given to a kernel all do.
+"""
+
+from workbench.batch.arrow.buffers import masked, nulls, strings, to_arrow, unpack, view, wrap
+from workbench.batch.arrow.column import ArrowValues, as_arrow, from_arrow
+from workbench.batch.arrow.objects import scalar
+from workbench.batch.arrow.texts import from_texts, split_text
+from workbench.batch.arrow.types import decoded, normalised
+
+__all__ = [
+    "ArrowValues",
+    "as_arrow",
+    "decoded",
+    "from_arrow",
+    "from_texts",
+    "masked",
+    "normalised",
+    "nulls",
+    "scalar",
+    "split_text",
+    "strings",
+    "to_arrow",
+    "unpack",
+    "view",
+    "wrap",
+]

@@ -1,0 +1,164 @@
+"""The batch that is an Arrow array, and the way from each to the other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import types
+
+from workbench.batch.arrow.buffers import nulls, string_parts, strings, to_arrow, unpack, view
+from workbench.batch.arrow.objects import from_objects, to_objects
+from workbench.batch.arrow.types import CODED_TEXT, concatenated, decoded, normalised
+from workbench.batch.factorizing import crc32_each, encode_words, text_words
+from workbench.batch.layouts import Batch, Columns, Indices, Mask, Numbers, Repeated, Values
+
+_SAMPLE = 4096
+
+
+def from_arrow(array: Any) -> Batch:
+    """The batch of an array's values, of any type, chunked or not. Maps become dicts."""
+    if isinstance(array, pa.ChunkedArray):
+        chunks = [normalised(chunk) for chunk in array.chunks] or [pa.nulls(0, array.type)]
+        array = chunks[0] if len(chunks) == 1 else concatenated(chunks)
+        if array is None:
+            return Values([row for chunk in chunks for row in to_objects(chunk)])
+    return _batch(normalised(array))
+
+
+def _batch(array: Any) -> Batch:
+    if not array.null_count:
+        if array.type in (pa.int64(), pa.float64()):
+            return Numbers(view(array))
+        if array.type == pa.bool_():
+            return Numbers(unpack(array))
+    return ArrowValues(array)
+
+
+def as_arrow(batch: Batch) -> Any:
+    """The array of exactly the batch's values; `None` if no one type holds them unchanged."""
+    if isinstance(batch, ArrowValues):
+        return batch.array
+    if isinstance(batch, Numbers):
+        return to_arrow(batch.array)
+    if isinstance(batch, Repeated):
+        one = from_objects([batch.value])
+        return None if one is None else pa.repeat(one[0], len(batch))
+    if isinstance(batch, Columns) and set(map(type, batch.columns)) == {str}:
+        fields = [as_arrow(column) for column in batch.columns.values()]
+        if any(field is None for field in fields):
+            return None
+        return pa.StructArray.from_arrays(list(map(decoded, fields)), list(batch.columns))
+    return from_objects(batch.rows())
+
+
+class ArrowValues(Batch):
+    """An array of a type that `normalised` gives. Make one with `from_arrow`."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArrowValues, (_trimmed(self.array),)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def rows(self) -> list[Any]:
+        return to_objects(self.array)
+
+    def take(self, indices: Indices) -> Batch:
+        return _batch(self.array.take(to_arrow(indices)))
+
+    def keep(self, mask: Mask) -> Batch:
+        return _batch(self.array.filter(to_arrow(mask)))
+
+    def slice(self, start: int, stop: int) -> Batch:
+        return ArrowValues(self.array[start:stop])
+
+    def joined(self, others: Sequence[Self]) -> Batch | None:
+        array = concatenated([self.array, *(other.array for other in others)])
+        return None if array is None else _batch(array)
+
+    def adopt(self, other: Batch) -> Batch:
+        """`other` in this layout, if it can be."""
+        array = as_arrow(other)
+        return other if array is None else ArrowValues(array)
+
+    def weight(self) -> int | None:
+        kind = self.array.type
+        if kind == pa.string():
+            return 57 * len(self) + int(self.array.nbytes)
+        if types.is_decimal(kind):
+            return 112 * len(self)
+        if types.is_temporal(kind):
+            return 48 * len(self)
+        return 36 * len(self) if types.is_primitive(kind) else None
+
+    def text_hashes(self) -> NDArray[np.int64] | None:
+        """`key_hash` of each record, if they are all texts."""
+        array = self.array
+        if array.type not in (pa.string(), CODED_TEXT) or array.null_count:
+            return None
+        if array.type == CODED_TEXT and len(array.dictionary) < len(array):
+            return _text_hashes(array.dictionary).take(view(array.indices))
+        return _text_hashes(decoded(array))
+
+    def equals_text(self, text: str) -> Mask | None:
+        if self.array.type not in (pa.string(), CODED_TEXT):
+            return None
+        return unpack(pc.is_in(self.array, strings([text])))
+
+    def numbers(self) -> NDArray[Any] | None:
+        plain = _batch(self.array)
+        return plain.numbers() if isinstance(plain, Numbers) else None
+
+    def missing(self) -> Mask | None:
+        if not types.is_floating(self.array.type):
+            return nulls(self.array)
+        mask = unpack(pc.is_null(self.array, nan_is_null=True))
+        return mask if mask.any() else None
+
+    def _words(self) -> list[Any] | None:
+        """Short texts as integers, where so many differ that Arrow's hash table would be slow."""
+        array = self.array
+        if array.type != pa.string() or array.null_count or len(array) < _SAMPLE:
+            return None
+        # Our table grows with the records and Arrow's with the distinct ones, so a long array
+        # must repeat less.
+        if len(array[:_SAMPLE].unique()) < _SAMPLE * (0.4 if len(array) < 1 << 20 else 0.8):
+            return None
+        return text_words(*string_parts(array))
+
+    def encoded(self) -> tuple[Batch, Indices] | None:
+        if self.array.type == CODED_TEXT:
+            return ArrowValues(decoded(self.array)).encoded()
+        # Only where Arrow's equality is Python's: not for floats, with their NaNs and -0.0.
+        if self.array.type not in (pa.string(), pa.large_string(), pa.int64()):
+            return None
+        if words := self._words():
+            firsts, codes = encode_words(words)
+            return self.take(firsts), codes
+        coded = pc.dictionary_encode(self.array, null_encoding="encode")
+        return from_arrow(coded.dictionary), view(coded.indices).astype(np.intp)
+
+
+def _text_hashes(array: Any) -> NDArray[np.int64]:
+    if len(array) >= _SAMPLE and (hashed := crc32_each(*string_parts(array))) is not None:
+        return hashed
+    encoded = array.view(pa.binary()).to_pylist()
+    return np.fromiter(map(crc32, encoded), np.int64, len(encoded))
+
+
+def _trimmed(array: Any) -> Any:
+    """Without what a pickle would carry needlessly: a slice's parent, or a large dictionary."""
+    if array.type == CODED_TEXT and len(array.dictionary) > len(array) // 2:
+        return decoded(array)
+    return pa.concat_arrays([array])
