@@ -134,7 +134,8 @@ class _Evidence:
         """The first reading as `kind`, with another if that fits too and means something else."""
         first, *_ = (reading for reading in self.fitting if reading.type is kind)
         other = None
-        if kind is float and readings.PART_NUMBERS in self.fitting:
+        whole = any(reading.type is int for reading in self.fitting)
+        if kind is float and not whole and readings.PART_NUMBERS in self.fitting:
             other = readings.PART_NUMBERS
         elif first.spelling == "day first":
             other = replace(first, spelling="month first")
