@@ -52,7 +52,7 @@ def flights(*, partitions: int | None = None) -> Table:
     >>> wb.datasets.flights().select("carrier", "dest", "dep_delay").take(1)
     [{'carrier': 'UA', 'dest': 'IAH', 'dep_delay': 2}]
     """
-    from workbench.io.parquet import EvenParquet
+    from workbench.io.parquet.source import EvenParquet
 
     return Pipe(Read(EvenParquet(bundled("data") / "flights.parquet"), partition_count(partitions)))
 

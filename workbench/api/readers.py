@@ -7,6 +7,7 @@ compressed. The formats' libraries are imported on first use, to keep `import wo
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -16,7 +17,8 @@ from workbench.api.table_readers import optional_flag, read_csv, read_excel
 from workbench.core.arguments import OnError, one_of
 from workbench.core.calls import step
 from workbench.core.errors import ReadError, UsageError
-from workbench.io.files import Paths, places
+from workbench.io.files import Paths
+from workbench.io.listing import StorageOptions, places
 
 
 @step("wb")
@@ -26,6 +28,7 @@ def read_text(
     unit: Literal["line", "paragraph", "file"] = "line",
     origin: bool = False,
     encoding: str | None = None,
+    storage_options: StorageOptions = None,
     partitions: int | None = None,
     on_error: OnError = "raise",
 ) -> Pipe[Any]:
@@ -41,7 +44,8 @@ def read_text(
     from workbench.io.text import TextFiles
 
     one_of("unit", unit, ("line", "paragraph", "file"))
-    source = TextFiles(path, unit, bool(optional_flag("origin", origin)), encoding)
+    with_origin = bool(optional_flag("origin", origin))
+    source = TextFiles(places(path, storage_options), unit, with_origin, encoding)
     return from_source(source, partitions, on_error)
 
 
@@ -50,7 +54,9 @@ def read_json(
     path: Paths,
     *,
     lines: bool | None = None,
+    origin: bool = False,
     encoding: str | None = None,
+    storage_options: StorageOptions = None,
     partitions: int | None = None,
     on_error: OnError = "raise",
 ) -> Pipe[Any]:
@@ -63,16 +69,21 @@ def read_json(
 
     Holds the records of about 1 MB of the file at a time.
     """
+    from workbench.io.added import with_added_fields
     from workbench.io.json import JsonFiles
 
-    return from_source(
-        JsonFiles(path, optional_flag("lines", lines), encoding), partitions, on_error
-    )
+    source = JsonFiles(places(path, storage_options), optional_flag("lines", lines), encoding)
+    return from_source(with_added_fields(source, origin), partitions, on_error)
 
 
 @step("wb")
 def read_parquet(
-    path: Paths, *, partitions: int | None = None, on_error: OnError = "raise"
+    path: Paths,
+    *,
+    origin: bool = False,
+    storage_options: StorageOptions = None,
+    partitions: int | None = None,
+    on_error: OnError = "raise",
 ) -> Pipe[dict[str, Any]]:
     """The rows of Parquet files as dicts. A folder named like `year=2024` adds that field.
 
@@ -80,11 +91,13 @@ def read_parquet(
     >>> wb.read_parquet("users.parquet").collect()
     [{'id': 1}]
 
-    Holds about 4 MB of the columns that the chain uses at a time.
+    Holds about 8 MB of the columns that the chain uses at a time.
     """
-    from workbench.io.parquet import ParquetFiles
+    from workbench.io.added import with_added_fields
+    from workbench.io.parquet.source import ParquetFiles
 
-    return from_source(ParquetFiles(path), partitions, on_error)
+    source = ParquetFiles(places(path, storage_options))
+    return from_source(with_added_fields(source, origin), partitions, on_error)
 
 
 _ENDINGS: dict[Callable[..., Pipe[Any]], tuple[str, ...]] = {
@@ -98,7 +111,12 @@ _ENDINGS: dict[Callable[..., Pipe[Any]], tuple[str, ...]] = {
 
 @step("wb")
 def read(
-    path: Paths, *, partitions: int | None = None, on_error: OnError = "raise", **options: Any
+    path: Paths,
+    *,
+    storage_options: StorageOptions = None,
+    partitions: int | None = None,
+    on_error: OnError = "raise",
+    **options: Any,
 ) -> Pipe[Any]:
     """The records of files, by the reader that their ending calls for, which takes the options.
 
@@ -109,7 +127,7 @@ def read(
 
     Holds what that reader holds.
     """
-    paths = [place.given for place in places(path)]
+    paths = places(path, storage_options)
     reader = reader_for(paths)
     accepted = list(inspect.signature(reader).parameters)[1:]
     for name in options.keys() - accepted:
@@ -126,8 +144,14 @@ def reader_for(path: Paths) -> Callable[..., Pipe[Any]]:
         choices = ", ".join(reader.__name__ for reader in _ENDINGS)
         raise ReadError(f"The ending of {found[None]} names no format. Use one of {choices}.")
     if len(found) > 1:
+        one = next(iter(found.values()))
         raise ReadError(
             f"The files are of several formats: {', '.join(found.values())}. "
-            "Choose some with a pattern like *.csv."
+            f"Name one of them, or choose some with a pattern like {_pattern_for(one)}."
         )
     return next(iter(found), None) or read_text
+
+
+def _pattern_for(name: str) -> str:
+    """A pattern for the files in the same folder or archive that have the same endings."""
+    return re.sub(r"[^/\\]*?(?=(\.[^./\\]+)(\.(gz|gzip|bz2|xz|zstd?))?$)", "*", name, count=1)

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.batch import Batch, Columns, Numbers, Values
+from workbench.expr.types import FieldType, Schema
 from workbench.plan.source import Chunk, Reject, Source, Split
 
-FIELDS = ("time", "robot", "event", "zone", "battery", "distance")
+FIELDS = {"time": int, "robot": str, "event": str, "zone": str, "battery": int, "distance": float}
 
 _EVENTS = np.array(["move"] * 10 + ["pick"] * 4 + ["drop"] * 4 + ["charge", "error"], object)
 _ZONES = np.array([f"{row}{column}" for row in "ABCD" for column in "1234"], object)
@@ -37,7 +38,10 @@ class Fleet(Source):
     robots: int
 
     def fields(self) -> tuple[str, ...]:
-        return FIELDS
+        return tuple(FIELDS)
+
+    def schema(self) -> Schema:
+        return {name: FieldType(kind, "the data set has it so") for name, kind in FIELDS.items()}
 
     def size(self) -> int:
         return 90 * self.n

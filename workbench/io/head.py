@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from workbench.expr.types import Schema
 from workbench.plan.source import Chunk, Reject, Source, Split
 
 
@@ -34,6 +35,9 @@ class Head(Source):
 
     def fields(self) -> tuple[str, ...] | None:
         return self.whole.fields()
+
+    def schema(self) -> Schema:
+        return self.whole.schema()
 
     def size(self) -> int:
         return min(self.whole.size(), 200 * self.count)

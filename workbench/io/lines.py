@@ -63,6 +63,14 @@ class Lines:
         line = _lines_before(self.file, self.start) + self.first + offset + 1
         return Location(self.file.name, line)
 
+    @property
+    def file_name(self) -> str:
+        return self.file.name
+
+    def line_numbers(self, count: int) -> Indices:
+        offsets = np.arange(count) if self.offsets is None else np.asarray(self.offsets, np.intp)
+        return offsets + (_lines_before(self.file, self.start) + self.first + 1)
+
     def at(self, offsets: Sequence[int] | Indices) -> Lines:
         return Lines(self.file, self.start, self.first, offsets)
 

@@ -10,10 +10,12 @@ from itertools import accumulate, pairwise
 from time import monotonic
 from typing import Any, Generic, Protocol, TypeVar
 
+from workbench.core.redaction import redacted
 from workbench.io import encodings
 from workbench.io.encodings import HEAD, Encoding
-from workbench.io.files import File, Paths, places
+from workbench.io.files import File, Paths
 from workbench.io.lines import OtherEncoding, Piece
+from workbench.io.listing import places
 from workbench.plan.source import Chunk, Reject, Source, Split
 
 Fields = frozenset[str] | None
@@ -78,6 +80,11 @@ def listing(values: Iterable[object]) -> str:
 
 
 class FileSource(Source):
+    gives_folder_fields = False
+    """Whether its records have the fields of `key=value` folders without `with_added_fields`."""
+    listed: tuple[File, ...] = ()
+    """The files as they were last seen."""
+
     def __init__(self, path: Paths) -> None:
         self.places = places(path)
         self.check()
@@ -87,7 +94,8 @@ class FileSource(Source):
         self.files()
 
     def files(self) -> tuple[File, ...]:
-        return tuple(file for place in self.places for file in place.files())
+        self.listed = tuple(file for place in self.places for file in place.files())
+        return self.listed
 
     def size(self) -> int:
         return sum(file.weight for file in self.files())
@@ -96,7 +104,7 @@ class FileSource(Source):
         return self.files()
 
     def paths(self) -> Sequence[str]:
-        named = [place.path for place in self.places]
+        named = [redacted(place.path) for place in self.places]
         return list(dict.fromkeys([*named, *(file.path for file in self.files())]))
 
     def read_whole(self, reject: Reject) -> Iterator[Chunk]:
@@ -117,7 +125,10 @@ class TextSource(FileSource):
     def files(self) -> tuple[File, ...]:
         # A run that starts again keeps its view: with a file that grows meanwhile, such as a log,
         # it would otherwise forget each correction and never end.
-        return self._planned if monotonic() < self._restart_by else super().files()
+        if monotonic() >= self._restart_by:
+            return super().files()
+        self.listed = self._planned
+        return self.listed
 
     @abstractmethod
     def can_cut(self, piece: Piece, offset: int) -> bool:
@@ -143,7 +154,8 @@ class TextSource(FileSource):
 
     def settled(self) -> bool:
         return all(
-            (file.size < HEAD and not file.compression) or self.whole(file).decided().certain
+            (file.size < HEAD and not file.compression and not file.on_web)
+            or self.whole(file).decided().certain
             for file in self.files()
         )
 

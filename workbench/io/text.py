@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.batch import Batch, Columns, Numbers, Values
+from workbench.batch import Batch, Columns, Numbers, Repeated, Values
 from workbench.batch.lazy import TextLines
+from workbench.expr.types import FieldType, Schema
 from workbench.io import encodings, lines
 from workbench.io.files import Paths
 from workbench.io.lines import Lines, Piece
@@ -30,6 +31,10 @@ class TextFiles(TextSource):
 
     def fields(self) -> tuple[str, ...] | None:
         return ("file", "line", "text") if self.reader.with_origin else None
+
+    def schema(self) -> Schema:
+        kinds = zip(self.fields() or (), (str, int, str), strict=False)
+        return {name: FieldType(kind, "origin=True gives it so") for name, kind in kinds} or None
 
     def can_cut(self, piece: Piece, offset: int) -> bool:
         return self.reader.unit != "file"
@@ -75,11 +80,9 @@ class TextReader:
     def _chunk(self, texts: Batch, origin: Lines) -> Chunk:
         if not self.with_origin:
             return Chunk(texts, origin)
-        offsets = np.arange(len(texts)) if origin.offsets is None else np.asarray(origin.offsets)
-        first = origin.after(0).locate(0).line
         columns: dict[str, Batch] = {
-            "file": Values([origin.file.name] * len(texts)),
-            "line": Numbers(offsets.astype(np.int64) + (first or 0)),
+            "file": Repeated(origin.file_name, len(texts)),
+            "line": Numbers(origin.line_numbers(len(texts))),
             "text": texts,
         }
         return Chunk(Columns(columns, len(texts)), origin)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from workbench.plan.source import Misfit
+from workbench.plan.source import LeftOut, Misfit
 
 
 class Outcome(NamedTuple):
@@ -34,7 +34,8 @@ def _read(split, fields):
     records, lines, rejected = [], [], []
 
     def reject(text, error, where):
-        rejected.append((where.line, text, str(error)))
+        if not isinstance(error, LeftOut):
+            rejected.append((where.line, text, str(error)))
 
     for batch, origin in split.read(fields, reject):
         records += batch.rows()

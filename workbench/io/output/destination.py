@@ -11,7 +11,8 @@ from itertools import combinations
 from pathlib import Path
 
 from workbench.core.errors import ResourceError, UsageError, WriteError, brief
-from workbench.io.files import CODECS, local_path, without_scheme
+from workbench.io.compression import CODECS
+from workbench.io.listing import local_path, without_scheme
 from workbench.plan.nodes import Iterate, Node, Read, upstream
 
 _ENDING = re.compile(r"\.[a-z][a-z0-9]*")

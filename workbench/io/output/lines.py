@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from workbench.batch import Batch
 from workbench.core.errors import WriteError, brief
-from workbench.io.files import CODECS
+from workbench.io.compression import CODECS
 from workbench.io.output.format import Draft, Format
 
 BLOCK_RECORDS = 16_384

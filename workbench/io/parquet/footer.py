@@ -1,0 +1,116 @@
+"""What a Parquet file says of itself: its columns, its row groups and its pandas index."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from workbench.core.errors import ReadError
+from workbench.io.files import File
+from workbench.io.parquet.values import python_type
+
+BYTES_A_VALUE = 8
+
+_UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
+
+
+class Column(NamedTuple):
+    kind: type
+    stored: str | range
+    """Its name in the file or, for an evenly spaced index of pandas, its values."""
+
+
+class Footer(NamedTuple):
+    columns: Mapping[str, Column]
+    groups: Sequence[tuple[int, int]]
+    """Each row group's rows and weight."""
+
+
+@contextmanager
+def seekable(file: File) -> Iterator[Any]:
+    """A stream for pyarrow, whose complaints about it become a `ReadError`."""
+    with file.open() as stream:
+        try:
+            yield stream if file.plain or stream.seekable() else io.BytesIO(stream.read())
+        except pa.ArrowException as error:
+            raise ReadError(f"{file.name} cannot be read as Parquet: {error}") from error
+
+
+def parquet_file(stream: Any, int96_unit: str = "us", **options: Any) -> Any:
+    """In nanoseconds, which pyarrow prefers, Spark's 9999-12-31 would wrap round to 1816."""
+    return pq.ParquetFile(
+        stream,
+        pre_buffer=False,
+        buffer_size=1 << 20,
+        coerce_int96_timestamp_unit=int96_unit,
+        **options,
+    )
+
+
+def leaves(metadata: Any) -> dict[str, list[int]]:
+    """For each field, the places in a row group of the columns that hold its values."""
+    found, start = {}, 0
+    for field in metadata.schema.to_arrow_schema():
+        stop = start + _leaf_count(field.type)
+        found[field.name], start = list(range(start, stop)), stop
+    return found
+
+
+def _leaf_count(kind: Any) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    return sum(_leaf_count(kind.field(i).type) for i in range(kind.num_fields)) or 1
+
+
+@lru_cache(maxsize=1 << 14)
+def footer(file: File) -> Footer:
+    if not file.size:
+        return Footer({}, ())
+    with seekable(file) as stream:
+        parquet = parquet_file(stream)
+        schema, metadata = parquet.schema_arrow, parquet.metadata
+    if len(set(schema.names)) < len(schema.names):
+        raise ReadError(f"{file.name} has several columns of the same name.")
+    columns = _columns(schema, metadata.num_rows)
+    row_bytes = len(columns) * BYTES_A_VALUE
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return Footer(
+        columns, [(g.num_rows, max(g.total_byte_size, g.num_rows * row_bytes)) for g in groups]
+    )
+
+
+def _columns(schema: Any, rows: int) -> dict[str, Column]:
+    columns = {field.name: Column(python_type(field), field.name) for field in schema}
+    unnamed = [columns.pop(name) for name in schema.names if name.startswith(_UNNAMED_INDEX)]
+    # One level of integers without a name is row numbers. Others are named as by `reset_index`.
+    if len(unnamed) > 1 or any(column.kind is not int for column in unnamed):
+        copies = _index_copies(schema)
+        for column in unnamed:
+            level = "".join(filter(str.isdigit, str(column.stored))) or "0"
+            is_only = len(_pandas(schema, "index_columns")) <= 1 and "index" not in columns
+            if column.stored not in copies:
+                columns.setdefault("index" if is_only else f"level_{level}", column)
+    for index in _pandas(schema, "index_columns"):
+        with suppress(TypeError, KeyError, ValueError):  # it is a stored column's name
+            values = range(index["start"], index["stop"], index["step"])
+            if index["name"] is not None and len(values) == rows:
+                columns.setdefault(str(index["name"]), Column(int, values))
+    return columns
+
+
+def _index_copies(schema: Any) -> set[str]:
+    """The stored levels of an index that was made from a column and kept beside it."""
+    described = (one for one in _pandas(schema, "columns") if isinstance(one, dict))
+    return {one.get("field_name", "") for one in described if one.get("name") in schema.names}
+
+
+def _pandas(schema: Any, key: str) -> list[Any]:
+    with suppress(TypeError, KeyError, ValueError):
+        return list(json.loads(schema.metadata[b"pandas"])[key])
+    return []

@@ -1,0 +1,137 @@
+"""The worker's side of reading Parquet: row groups to columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from workbench.batch import Batch, Columns, Indices, Numbers, Repeated
+from workbench.core.errors import Location, ReadError
+from workbench.io.files import File
+from workbench.io.parquet.footer import BYTES_A_VALUE, footer, leaves, parquet_file, seekable
+from workbench.io.parquet.values import batch_of, with_nanoseconds
+from workbench.io.source import Fields
+from workbench.plan.source import Chunk, Reject
+
+_BATCH_BYTES = 8 << 20
+_BATCH_ROWS = 1 << 17
+_REPEATED_TEXT_BYTES = 2
+"""Stored in fewer bytes a value than this, texts are mostly codes into a small dictionary."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The `Origin` of consecutive rows."""
+
+    file_name: str
+    first: int
+
+    def locate(self, index: int) -> Location:
+        return Location(self.file_name, self.first + index + 1)
+
+    def line_numbers(self, count: int) -> Indices:
+        return np.arange(self.first + 1, self.first + count + 1)
+
+
+class Groups(NamedTuple):
+    """Consecutive row groups of one file."""
+
+    file: File
+    indices: range
+    constants: Mapping[str, Any]
+    rows: range = range(1 << 62)
+    """The rows of the file that are wanted from them."""
+
+
+@dataclass(frozen=True)
+class ParquetReader:
+    names: tuple[str, ...]
+
+    def __call__(self, part: Groups, fields: Fields, reject: Reject) -> Iterator[Chunk]:
+        columns, groups = footer(part.file)
+        wanted = [name for name in self.names if fields is None or name in fields]
+        places = {name: columns[name].stored for name in wanted if name in columns}
+        stored = [place for place in places.values() if isinstance(place, str)]
+        texts = {column.stored for column in columns.values() if column.kind is str}
+        first = sum(rows for rows, _ in groups[: part.indices.start])
+        with seekable(part.file) as stream:
+            for count, found in _batches(stream, part, stored, texts):
+                batches: dict[str, Batch] = {}
+                for name in wanted:
+                    place = places.get(name)
+                    if isinstance(place, range):
+                        run = place[first : first + count]
+                        batches[name] = Numbers(np.arange(count) * run.step + run.start)
+                    elif place is None:
+                        batches[name] = Repeated(part.constants.get(name), count)
+                    else:
+                        batches[name] = found[place]
+                batch: Batch = Columns(batches, count)
+                start, stop = max(first, part.rows.start), min(first + count, part.rows.stop)
+                if start < stop:
+                    batch = (
+                        batch.slice(start - first, stop - first) if stop - start < count else batch
+                    )
+                    yield Chunk(batch, Rows(part.file.name, start))
+                first += count
+
+
+def _batches(
+    stream: Any, part: Groups, names: Sequence[str], texts: set[Any]
+) -> Iterator[tuple[int, dict[str, Batch]]]:
+    """The number of rows and the named columns of each batch."""
+    metadata = parquet_file(stream).metadata
+    group, places = metadata.row_group(part.indices.start), leaves(metadata)
+    chunks = {name: list(map(group.column, places[name])) for name in names}
+    sizes = {name: sum(c.total_uncompressed_size for c in chunks[name]) for name in names}
+    weight = sum(max(size, BYTES_A_VALUE * group.num_rows) for size in sizes.values())
+    rows = min(max(1, _BATCH_BYTES * group.num_rows // max(weight, 1)), _BATCH_ROWS)
+    repeated = [
+        places[name][0]
+        for name in texts.intersection(names)
+        if chunks[name][0].has_dictionary_page
+        and sizes[name] < _REPEATED_TEXT_BYTES * group.num_rows
+    ]
+    int96 = [name for name in names if any(c.physical_type == "INT96" for c in chunks[name])]
+
+    def read(names: Sequence[str], **options: Any) -> Any:
+        # By place, since pyarrow takes the name "a.b" for the part b of a field a too.
+        reader = parquet_file(stream, metadata=metadata, **options).reader
+        indices = [index for name in names for index in places[name]]
+        return reader.iter_batches(rows, part.indices, indices, use_threads=False)
+
+    tables = read(names, read_dictionary=repeated)
+    finer = _Aligned(read(int96, int96_unit="ns")) if int96 else None
+    for table in tables:
+        nanos = finer.take(len(table)) if finer else None
+        found = {}
+        for field, array in zip(table.schema, table.columns, strict=True):
+            try:
+                if nanos is not None and field.name in int96:
+                    found[field.name] = with_nanoseconds(array, nanos.column(field.name), field)
+                else:
+                    found[field.name] = batch_of(array, field)
+            except OverflowError:
+                raise ReadError(
+                    f"{part.file.name} has a date or time in {field.name!r} that is outside the "
+                    "years 1 to 9999, which Python cannot hold. Leave that field out with drop."
+                ) from None
+        yield len(table), found
+
+
+class _Aligned:
+    """Record batches, cut again to match those of another reader."""
+
+    def __init__(self, batches: Iterator[Any]) -> None:
+        self._batches, self._rest = batches, list[Any]()
+
+    def take(self, count: int) -> Any:
+        while sum(map(len, self._rest)) < count or not self._rest:
+            self._rest.append(next(self._batches))
+        joined = pa.concat_batches(self._rest)
+        self._rest = [joined[count:]]
+        return joined[:count]
