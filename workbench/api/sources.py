@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +13,9 @@ from workbench.batch import Batch
 from workbench.core.arguments import OnError, partition_count, traps
 from workbench.core.calls import current_call, step
 from workbench.core.errors import UsageError, brief
-from workbench.io.memory import Records, frame_batch
+from workbench.io import snapshots
+from workbench.io.bags import BagSource, DaskFrameSource
+from workbench.io.memory import Records
 from workbench.plan.nodes import Read
 from workbench.plan.source import Source
 
@@ -30,40 +33,75 @@ class _Frame(Protocol):
     def itertuples(self) -> Any: ...
 
 
+class _ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class _Cursor(Protocol):
+    @property
+    def description(self) -> Any: ...
+
+    def fetchall(self) -> Any: ...
+
+
 def from_source(source: Source, partitions: int | None, on_error: OnError) -> Pipe[Any]:
     return Pipe(Read(source, partition_count(partitions), traps(on_error)))
 
 
-def _snapshot(records: Any) -> list[Any] | Batch:
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(records, pandas.DataFrame):
-        return frame_batch(records)
-    if pandas and isinstance(records, pandas.Series):
-        return frame_batch(records.reset_index(drop=True).to_frame(0)).columns[0]
+def _is(value: object, module: str, *kinds: str) -> bool:
+    """`isinstance`, without importing a library that the user has not."""
+    loaded = sys.modules.get(module)
+    return any(isinstance(value, getattr(loaded, kind, ())) for kind in kinds)
+
+
+def _snapshot(records: Any) -> tuple[list[Any] | Batch, Any]:
+    """The records as they are now, and an argument that will give the same ones again."""
     if isinstance(records, Pipe):
         raise UsageError("That is a Pipe already. Go on from it, or use its cache().")
+    if _is(records, "pandas", "DataFrame"):
+        return snapshots.frame_batch(records), copy.copy(records)
+    if _is(records, "pandas", "Series"):
+        return snapshots.series_batch(records), copy.copy(records)
+    if _is(records, "dask.dataframe", "DataFrame", "Series"):
+        return _snapshot(records.compute())
+    if _is(records, "polars", "LazyFrame"):
+        return _snapshot(records.collect())
+    if _is(records, "pyarrow", "Array"):
+        return snapshots.arrow_batch(records), records
+    if hasattr(type(records), "__arrow_c_stream__"):
+        table = snapshots.read_stream(records)
+        is_polars = _is(records, "polars", "DataFrame", "Series")
+        return snapshots.arrow_batch(table), copy.copy(records) if is_polars else table
+    if hasattr(records, "fetchall") and hasattr(records, "description"):
+        rows = snapshots.cursor_records(records)
+        return rows, rows
     if isinstance(records, Mapping):
         raise UsageError("A dict would give only its keys. Pass its .items(), or a list of dicts.")
     if isinstance(records, os.PathLike) or not isinstance(records, Iterable):
         raise UsageError(f"Expected records, not {brief(records)}. For a file, use wb.read.")
-    return list(records)
+    given = list(records)
+    rows = snapshots.copied(given)
+    is_fixed = rows is given and isinstance(records, range | str | bytes | tuple | frozenset)
+    return rows, records if is_fixed else rows
 
 
-def _remember(snapshot: Any) -> None:
-    """Put `snapshot` in the recorded call, so that its code and replays see the same records."""
+def _remember(argument: Any) -> None:
+    """Put `argument` in the recorded call, so that its code and replays see the same records."""
     call = current_call()
     if not call.name.startswith("from_"):
         return
-    if call.args and isinstance(call.args[0], list | Iterator):
-        object.__setattr__(call, "args", (snapshot,))
+    if call.args:
+        object.__setattr__(call, "args", (argument,))
     for name in {"records", "chunks"} & call.kwargs.keys():
-        if isinstance(call.kwargs[name], list | Iterator):
-            object.__setattr__(call, "kwargs", {**call.kwargs, name: snapshot})
+        object.__setattr__(call, "kwargs", {**call.kwargs, name: argument})
 
 
 @overload
 def from_records(
-    records: _Frame, *, partitions: int | None = None, on_error: OnError = "raise"
+    records: _Frame | _ArrowStream | _Cursor,
+    *,
+    partitions: int | None = None,
+    on_error: OnError = "raise",
 ) -> Pipe[dict[str, Any]]: ...
 @overload
 def from_records(
@@ -71,17 +109,21 @@ def from_records(
 ) -> Pipe[T]: ...
 @step("wb")
 def from_records(
-    records: Iterable[Any], *, partitions: int | None = None, on_error: OnError = "raise"
+    records: Any, *, partitions: int | None = None, on_error: OnError = "raise"
 ) -> Pipe[Any]:
-    """Start from a list or any other iterable, or from a DataFrame's rows as dicts.
+    """Start from a list or any other iterable, or from a table's rows as dicts.
+
+    A table is a pandas, Polars or Dask DataFrame, an Arrow stream or a DB-API cursor. The records
+    are copied now, except that a Dask DataFrame is computed on the workers with each run.
 
     >>> wb.from_records(range(5), partitions=2).chunks()
     [[0, 1, 2], [3, 4]]
     """
-    snapshot = _snapshot(records)
-    _remember(snapshot)
-    source = Records([snapshot], chunked=False)
-    return from_source(source, partitions, on_error)
+    if _is(records, "dask.dataframe", "DataFrame", "Series"):
+        return from_source(DaskFrameSource(records), partitions, on_error)
+    snapshot, argument = _snapshot(records)
+    _remember(argument)
+    return from_source(Records([snapshot], chunked=False, typed=True), partitions, on_error)
 
 
 @step("wb")
@@ -96,12 +138,11 @@ def from_chunks(
     given = list(chunks) if isinstance(chunks, Iterable) else [chunks]
     if any(isinstance(chunk, str | bytes) for chunk in given):
         raise UsageError("Each chunk is a list of records. For a list of texts, use from_records.")
-    snapshots = [_snapshot(chunk) for chunk in given]
-    _remember(
-        [new if isinstance(new, list) else old for new, old in zip(snapshots, given, strict=True)]
-    )
-    partition_count(len(snapshots) or 1)
-    return from_source(Records(snapshots), partitions, on_error)
+    taken = [_snapshot(chunk) for chunk in given]
+    _remember([argument for _, argument in taken])
+    partition_count(len(taken) or 1)
+    source = Records([snapshot for snapshot, _ in taken], typed=True)
+    return from_source(source, partitions, on_error)
 
 
 @step("wb")
@@ -114,6 +155,4 @@ def from_bag(
     >>> wb.from_bag(dask.bag.range(4, npartitions=2)).chunks()
     [[0, 1], [2, 3]]
     """
-    from workbench.engine.backends.bags import BagSource
-
     return from_source(BagSource(bag), partitions, on_error)

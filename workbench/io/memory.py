@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, repeat
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from types import NoneType
+from typing import Any
 
-import numpy as np
-
-from workbench.batch import Batch, Columns, Numbers, Values
+from workbench.batch import Batch, Columns, Values, concat
 from workbench.batch.sizes import even_bounds, slices, weight
-from workbench.core.errors import UsageError
+from workbench.core.missing import can_be_missing
+from workbench.expr.types import UNKNOWN, FieldType, Schema
+from workbench.io.snapshots import frame_batch as frame_batch
 from workbench.plan.source import Chunk, Reject, Source, Split
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass
@@ -32,24 +31,32 @@ class _Held(Split):
 class Records(Source):
     """Records in chunks. At its default partition count, each chunk is a partition."""
 
-    def __init__(self, chunks: Sequence[list[Any] | Batch], *, chunked: bool = True) -> None:
+    typed = False
+    """Whether `schema` tells the types of these records. A sample's would prove nothing."""
+
+    def __init__(
+        self, chunks: Sequence[list[Any] | Batch], *, chunked: bool = True, typed: bool = False
+    ) -> None:
         self.chunks = [c if isinstance(c, Batch) else Values(c) for c in chunks] or [Values([])]
-        self.chunked = chunked
+        self.chunked, self.typed = chunked, typed
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_schema"}
 
     @property
     def length(self) -> int:
         return sum(map(len, self.chunks))
 
     def head(self, count: int) -> Records:
-        """The first records, with the fields of them all."""
+        """The first records, with the fields and types of them all."""
         rows = (row for chunk in self.chunks for row in chunk.slice(0, count).rows())
         head = Records([list(islice(rows, count))], chunked=False)
-        head.__dict__["_fields"] = self._fields
+        vars(head).update(_fields=self._fields, _schema=self._schema)
         return head
 
     def _whole(self) -> Batch:
-        if len(self.chunks) == 1:
-            return self.chunks[0]
+        if len(self.chunks) == 1 or not any(isinstance(c, Values) for c in self.chunks):
+            return concat(self.chunks) if self.length else self.chunks[0]
         return Values([record for chunk in self.chunks for record in chunk.rows()])
 
     def fields(self) -> tuple[str, ...] | None:
@@ -63,6 +70,14 @@ class Records(Source):
         if not len(whole) or not Values.of(whole).all_of_type(dict):
             return None
         return tuple(dict.fromkeys(chain.from_iterable(whole.rows())))
+
+    def schema(self) -> Schema:
+        return self._schema
+
+    @cached_property
+    def _schema(self) -> Schema:
+        fields = self.fields()
+        return _LazySchema(self.chunks, fields) if self.typed and fields else super().schema()
 
     def size(self) -> int:
         return sum(map(weight, self.chunks)) // 4
@@ -96,21 +111,48 @@ class Records(Source):
             yield Chunk(Values(copy.deepcopy(chunk.slice(0, len(chunk)).rows())))
 
 
-def frame_batch(frame: pd.DataFrame) -> Columns:
-    """A DataFrame's rows as dicts, with `None` for missing values and a named index as fields."""
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-    if not frame.columns.is_unique:
-        repeated = frame.columns[frame.columns.duplicated()][0]
-        raise UsageError(f"The DataFrame has two columns named {repeated!r}. Rename one.")
-    columns: dict[Any, Batch] = {}
-    for name, series in frame.items():
-        missing = series.isna().to_numpy()
-        if series.dtype in (np.dtype(np.int64), np.dtype(np.float64)) and not missing.any():
-            columns[name] = Numbers(series.to_numpy(copy=True))
-            continue
-        values = series.tolist()
-        for index in np.flatnonzero(missing).tolist():
-            values[index] = None
-        columns[name] = Values(values)
-    return Columns(columns, len(frame))
+class _LazySchema(Mapping[str, FieldType]):
+    """Finds each field's type when it is first asked for, since that reads all its values."""
+
+    def __init__(self, chunks: Sequence[Batch], fields: Sequence[str]) -> None:
+        self._chunks = chunks
+        self._types: dict[str, FieldType | None] = dict.fromkeys(fields)
+
+    def __len__(self) -> int:
+        return len(self._types)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._types)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._types
+
+    def __getitem__(self, name: str) -> FieldType:
+        found = self._types[name]
+        if found is None:
+            kinds = set().union(*(_kinds(_column(chunk, name)) for chunk in self._chunks))
+            why = "every value given for it has that type"
+            found = self._types[name] = FieldType(kinds.pop(), why) if len(kinds) == 1 else UNKNOWN
+        return found
+
+
+def _column(records: Batch, name: str) -> Batch:
+    if isinstance(records, Columns):
+        return records.columns.get(name, Values([]))
+    return Values(list(map(dict.get, records.rows(), repeat(name))))
+
+
+def _kinds(column: Batch) -> set[type]:
+    """The types of the values that are not missing."""
+    if isinstance(column, Values):
+        kinds = set(map(type, column.values)) - {NoneType}
+        if len(kinds) > 1 or any(map(can_be_missing, kinds)):
+            missing = column.missing()
+            kinds = kinds if missing is None else set(map(type, column.keep(~missing).rows()))
+    else:  # an array has one type
+        missing = column.missing()
+        first = 0 if missing is None else int(missing.argmin())
+        is_blank = not len(column) or (missing is not None and missing[first])
+        kinds = set() if is_blank else {type(column.row(first))}
+    # pandas' times are subclasses of Python's.
+    return {next((t for t in (datetime, timedelta) if issubclass(k, t)), k) for k in kinds}

@@ -1,51 +1,23 @@
-"""A Dask bag as a source. Its tasks join the graph of the stage that reads it."""
+"""Running the tasks of a Dask bag that is a source, within the stage that reads it."""
 
 from __future__ import annotations
 
-import copy
 import pickle
-from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.batch import Values
-from workbench.core.errors import ReadError, UsageError, brief
+from workbench.core.errors import ReadError, UsageError
 from workbench.engine.backends.pickling import dumps, ship, unship
-from workbench.plan.source import Chunk, Reject, Source, Split
+from workbench.io.bags import BagSource as BagSource
 
 
-class BagSource(Source):
-    def __init__(self, bag: Any) -> None:
-        import dask.bag
+def bag_partitions(source: BagSource) -> list[BagPartition]:
+    from dask.base import optimize
 
-        if not isinstance(bag, dask.bag.Bag):
-            raise UsageError(f"Expected a dask.bag.Bag, not {brief(bag)}.")
-        self.bag = bag
-
-    def partitions(self) -> list[BagPartition]:
-        from dask.base import optimize
-
-        (bag,) = optimize(self.bag.map_partitions(list))
-        graph = dict(bag.__dask_graph__())
-        return [BagPartition(key, graph) for key in bag.__dask_keys__()]
-
-    def fields(self) -> None:
-        return None
-
-    def size(self) -> int:
-        return self.default_partitions() << 20
-
-    def default_partitions(self) -> int:
-        return int(self.bag.npartitions)
-
-    def stamp(self) -> Hashable:
-        return str(self.bag.name)
-
-    def splits(self, count: int, fields: frozenset[str] | None) -> Sequence[Split]:
-        raise NotImplementedError("the engine puts the bag's own tasks in its graph")
-
-    def read_whole(self, reject: Reject) -> Iterator[Chunk]:
-        yield Chunk(Values(copy.deepcopy(list(self.bag.compute(scheduler="sync")))))
+    (bag,) = optimize(source.bag.map_partitions(list))
+    graph = dict(bag.__dask_graph__())
+    return [BagPartition(key, graph) for key in bag.__dask_keys__()]
 
 
 @dataclass

@@ -10,7 +10,6 @@ import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from workbench.core.errors import Cancelled, ResourceError, WorkerError
@@ -127,6 +126,8 @@ class _LocalStage:
         self.first_failed = self.failed_at = self.ended_at = math.inf
 
     def run(self, launches: Sequence[Launch]) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
         from dask.callbacks import Callback
         from dask.local import get_async
 

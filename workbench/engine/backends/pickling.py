@@ -18,11 +18,13 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from enum import EnumType
 from operator import attrgetter
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, ClassVar, cast
 
 import cloudpickle
 
+from workbench.core.calls import Call
+from workbench.core.errors import UsageError
 from workbench.core.user_code import is_local_module, is_users, outer_variables
 
 _Memoized: Any = type(functools.cache(len))
@@ -157,9 +159,31 @@ class _WorkerPickler(_Pickler):
         return reduced
 
 
+def nested_run() -> UsageError:
+    return UsageError(
+        "a chain cannot be used inside a step's function. Compute it first, as with collect() or "
+        "item(), and use that value in the function; or join the two chains."
+    )
+
+
+class _CallLeftBehind:
+    """On a worker, the call of a chain that a function captured. Any use of the chain reads it."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name) if name.startswith("_") else nested_run()
+
+
+def _reduce_call(call: Call) -> Any:
+    return NoneType if call.owner == "agg" else _CallLeftBehind, ()
+
+
 class _KernelPickler(_Pickler):
     def __init__(self) -> None:
         super().__init__()
+        self.dispatch_table[Call] = _reduce_call
         # After `from random import choice`, a copy would draw the same numbers in every task.
         for module, name in _SHARED_GENERATORS.items():
             if function := getattr(sys.modules.get(module), name, None):

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 
 import xxhash
 
-from workbench.engine.backends.bags import BagSource
 from workbench.engine.backends.janitor import JANITOR
 from workbench.engine.backends.pickling import ship
 from workbench.engine.driver.partitions import Block
 from workbench.engine.measurements import Trapped
+from workbench.io.bags import BagSource
 from workbench.io.memory import Records
 from workbench.plan import nodes as n
 

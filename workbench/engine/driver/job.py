@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,13 +15,16 @@ from typing import Any, TypeVar
 from workbench.core import settings
 from workbench.core.calls import user_frame
 from workbench.core.errors import (
+    Cancelled,
     RecordError,
     ResourceError,
     TrappedWarning,
     UnknownFieldError,
     WorkbenchError,
+    WorkerError,
 )
 from workbench.engine.backends.local import Backend, Inline, Local
+from workbench.engine.backends.pickling import nested_run
 from workbench.engine.driver import caching
 from workbench.engine.driver.planner import Planner
 from workbench.engine.driver.result import Result
@@ -30,6 +34,7 @@ from workbench.engine.options import Options
 from workbench.engine.tasks.endpoints import Count, names_in
 from workbench.engine.tasks.operators import Prober
 from workbench.engine.tasks.segments import is_vague
+from workbench.engine.tasks.task import IN_TASK
 from workbench.expr.functions import RECORD
 from workbench.plan import nodes as n
 from workbench.plan.pruning import Needs
@@ -98,9 +103,19 @@ def _attempt(
 def _execute(
     ends: Mapping[n.Node, Needs], body: Callable[[Planner], T], options: Options
 ) -> tuple[T, Measurements]:
+    if IN_TASK.get():
+        raise nested_run()
     started, jobs = time.perf_counter(), list[Planner]()
     try:
         value = _attempt(ends, body, options, jobs)
+    except (RuntimeError, Cancelled, WorkerError) as error:
+        # Once the main thread has ended, Python lets nothing start a thread pool or a process.
+        if getattr(threading, "_SHUTTING_DOWN", False):
+            raise Cancelled(
+                "The run cannot go on, since Python is exiting. Call join() on its thread before "
+                "the script ends."
+            ) from error
+        raise
     except RecordError as error:
         if jobs and _types_widen(jobs[0], options):
             return _execute(ends, body, options)

@@ -10,7 +10,7 @@ from workbench.batch import concat
 from workbench.batch.sizes import even_bounds
 from workbench.core.errors import ResourceError, UsageError
 from workbench.core.settings import Settings
-from workbench.engine.backends.bags import BagSource
+from workbench.engine.backends.bags import bag_partitions
 from workbench.engine.driver import caching, selection, shuffles
 from workbench.engine.driver.join_planner import JoinPlanner
 from workbench.engine.driver.partitions import Part, Partitions, loading, recut
@@ -21,6 +21,7 @@ from workbench.engine.tasks import operators
 from workbench.engine.tasks.endpoints import BagReader, Consume, Count, Reader, Store
 from workbench.expr.functions import TupleOf
 from workbench.expr.reshaping import Kind
+from workbench.io.bags import BagSource
 from workbench.plan import nodes as n
 from workbench.plan.pruning import Needs, needed_fields, reads
 from workbench.plan.source import Chunk
@@ -196,7 +197,7 @@ class Planner:
         if isinstance(source, Stored):
             return [loading(step, *window) for window in source.windows]
         if isinstance(source, BagSource):
-            flow = [Part(BagReader(step), {step.id: [one]}) for one in source.partitions()]
+            flow = [Part(BagReader(step), {step.id: [one]}) for one in bag_partitions(source)]
         else:
             first = self._chosen_by(node) if fields is None else None
             if first is not None and (splits := source.deferring(count, first)):

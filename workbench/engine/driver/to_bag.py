@@ -11,7 +11,6 @@ import dask.bag
 from dask.task_spec import DataNode, Task
 
 from workbench.core.errors import ResourceError
-from workbench.engine.backends.bags import BagSource
 from workbench.engine.driver.job import execute
 from workbench.engine.driver.partitions import Partitions
 from workbench.engine.driver.planner import Planner
@@ -20,6 +19,7 @@ from workbench.engine.tasks.endpoints import Store
 from workbench.engine.tasks.frames import load, raw
 from workbench.engine.tasks.task import Spec, run_task
 from workbench.expr.functions import Field, Function, Then, walk
+from workbench.io.bags import BagSource
 from workbench.plan import nodes as n
 
 

@@ -17,6 +17,7 @@ from workbench.engine.measurements import LEFT_OUT, MAX_TRAPPED, LeftOutRow
 from workbench.engine.tasks.chunks import sliced
 from workbench.engine.tasks.frames import load
 from workbench.engine.tasks.task import Head, Relearn, Sink, Step, Task
+from workbench.io.bags import batches_in
 from workbench.plan.sampling import fingerprint
 from workbench.plan.source import Chunk, LeftOut, Misfit, Split
 
@@ -53,7 +54,7 @@ class BagReader(Head):
 
     def read(self, task: Task) -> Iterator[Chunk]:
         (records,) = task.blocks[self.step.id]
-        return map(Chunk, slices(Values(list(records))))
+        return (Chunk(part) for batch in batches_in(list(records)) for part in slices(batch))
 
 
 @dataclass

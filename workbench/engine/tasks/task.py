@@ -11,6 +11,7 @@ import traceback
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -160,15 +161,20 @@ def _own_clock() -> float:
     return now - 0.003 * len(sys.modules)
 
 
+IN_TASK = ContextVar("in_task", default=False)
+
+
 def run_task(spec: Spec, blocks: Sequence[Any]) -> tuple[bytes, list[Frame]]:
     """Returns the pickled `Report`, which holds any failure, and the frames written."""
     task = Task(spec, blocks)
     report, clock = task.report, _own_clock if spec.measure else time.perf_counter
     started, cpu_started, own_started = time.perf_counter(), time.thread_time(), clock()
     try:
+        token = IN_TASK.set(True)
         try:
             report.value = _run(task)
         finally:
+            IN_TASK.reset(token)
             task.writer.close()
     except (Exception, SystemExit) as error:
         report.error = _explained(error, spec)
