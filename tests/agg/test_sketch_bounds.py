@@ -101,6 +101,11 @@ def test_count_min(apply):
     assert not fold.agrees(table, [*WORDS[1:], *["other"] * 100])
 
 
+def test_count_min_uses_the_same_cells_on_every_platform():
+    (cells,) = one_by_one(agg.count_min(), ["tea"]).tables.values()
+    assert cells.argmax(axis=1).tolist() == [2166, 542, 1447, 762, 2671]  # DataSketches' on Linux
+
+
 def test_bloom(apply):
     values, fold = list(range(10_000)), agg.bloom(capacity=10_000, error=0.01)
     seen = pickle.loads(pickle.dumps(apply(fold, values)))

@@ -73,7 +73,7 @@ def count_min(of: Given = None, *, error: float = 0.001, confidence: float = 0.9
     2
 
     `error` is a share of all the values, and holds with probability `confidence`. By default a key
-    holds 109 kB.
+    holds 109 kB. A pickled table gives the same counts on every platform.
     """
     return CountMinCounts(
         as_function(of),

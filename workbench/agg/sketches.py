@@ -9,6 +9,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +19,8 @@ from workbench.agg.base import Builtin, as_array, filled, magnitude, real, witho
 from workbench.agg.hashing import fingerprint
 from workbench.agg.quantiles import quantile_of
 from workbench.agg.tallies import SIMPLE, as_key, recounted
-from workbench.batch import Batch, Groups, Numbers, Values
+from workbench.agg.tdigest import TDigest
+from workbench.batch import Batch, Groups, Values
 from workbench.core.errors import UsageError, brief
 from workbench.core.keys import frozen
 from workbench.core.missing import is_missing
@@ -29,7 +31,7 @@ HELD = 1000
 
 
 def _summaries() -> ModuleType:
-    from workbench.agg import summaries  # only jobs with a sketch load its libraries
+    from workbench.agg import summaries  # only jobs with a sketch load rbloom
 
     return summaries
 
@@ -185,7 +187,7 @@ class Digest:
     """A t-digest, once there is one, and the values that it has yet to take."""
 
     held: list[float] = field(default_factory=list)
-    digest: Any = None
+    digest: TDigest | None = None
 
 
 class ApproxQuantile(Builtin):
@@ -196,11 +198,9 @@ class ApproxQuantile(Builtin):
         self.input, self.q = input, q
 
     @staticmethod
-    def _digested(digest: Any, values: Any) -> Any:
-        from fastdigest import TDigest, merge_all
-
-        fresh = TDigest.from_values(values)
-        return fresh if digest is None else merge_all([digest, fresh])
+    def _digested(digest: TDigest | None, values: list[float]) -> TDigest:
+        fresh = TDigest.of(values)
+        return fresh if digest is None else digest.merged(fresh)
 
     def _bounded(self, state: Digest) -> Digest:
         if len(state.held) <= HELD:
@@ -220,10 +220,7 @@ class ApproxQuantile(Builtin):
 
     def merge(self, left: Digest, right: Digest) -> Digest:
         if right.digest is not None:
-            from fastdigest import merge_all  # `a.merge(b)` depends on where the two are in memory
-
-            both = [left.digest, right.digest]
-            left.digest = right.digest if left.digest is None else merge_all(both)
+            left.digest = right.digest if left.digest is None else left.digest.merged(right.digest)
         left.held += right.held
         return self._bounded(left)
 
@@ -232,14 +229,17 @@ class ApproxQuantile(Builtin):
         array = as_array(values)
         if array is None or not magnitude(array) < self.LARGEST:
             return super().fold_groups(values, groups)
-        lists = groups.lists(Numbers(array.astype(np.float64, copy=False)))
-        return Values([self._bounded(Digest(group)) for group in lists])
+        ordered, bounds = array[groups.order].astype(np.float64), groups.bounds.tolist()
+        parts = (ordered[start:stop] for start, stop in pairwise(bounds))
+        return Values(
+            [Digest([], TDigest.of(p)) if len(p) > HELD else Digest(p.tolist()) for p in parts]
+        )
 
     def present(self, state: Digest) -> Any:
         qs = self.q if isinstance(self.q, list) else [self.q]
         if state.digest is not None:
             digest = self._digested(state.digest, state.held) if state.held else state.digest
-            results = digest.quantile_vec(qs)
+            results = digest.quantiles(qs)
         elif ordered := sorted(state.held):
             results = [quantile_of(ordered, q) for q in qs]
         else:
