@@ -37,6 +37,9 @@ CHAINS = {
     "a fixed table": lambda facts: facts.join(shops(), "shop", how="left").group_by("town").count(),
     "distinct, then count": lambda facts: facts.distinct("shop, price").group_by("shop").count(),
     "ordered groups": lambda facts: facts.group_by("shop").sorted_by("price").limit(2),
+    "parse": lambda facts: (
+        facts.map("str(n)").parse(r"(?P<digit>\d)$", types={"digit": int}).group_by("digit").count()
+    ),
     "two aggregates": lambda facts: (
         facts.group_by("shop")
         .aggregate(all=agg.count())
@@ -97,6 +100,11 @@ def test_new_facts_that_lack_a_field_are_refused(tmp_path):
         (lambda facts: facts.join(facts, "n").group_by("shop").count(), "join.* would need"),
         (lambda facts: facts.join(shops(), "shop", how="outer").distinct(), "join.* would need"),
         (lambda facts: facts.assign(all=agg.count()).distinct("all"), "assign.* would need"),
+        (lambda facts: facts.map("str(n)").parse("(?P<n>.)").distinct(), "Give it in types="),
+        (
+            lambda facts: wb.iterate(facts.distinct(), lambda state: state.union(facts), times=1),
+            "uses a chain of the facts inside its step",
+        ),
         (lambda facts: FACTS, "Expected a chain"),
     ],
 )

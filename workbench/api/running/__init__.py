@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Mapping
+import os
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from workbench.agg.structural import NOTHING
 from workbench.api.pipe import Pipe
+from workbench.api.running import file, released
+from workbench.api.running.packing import Parts, looped_chains, packed, reopened, unpacked
 from workbench.api.sources import from_records
 from workbench.batch import Batch, Groups
-from workbench.core.calls import Call
 from workbench.core.errors import UsageError, brief
 from workbench.expr.functions import KEY, VALUE, Field, Fields, Function
 from workbench.io.memory import Records
 from workbench.plan import nodes
 from workbench.plan.aggregator import Fold
 from workbench.plan.nodes import Aggregate, Node, upstream
+from workbench.plan.transform import transform
 
 T = TypeVar("T")
 
@@ -47,7 +49,7 @@ class Running(Generic[T]):
         updated._batches += 1
         updated._states = {}
         for node, states in self._states.items():
-            added = _unfinished(_rebuilt(node, new, _refitted))
+            added = reopened(transform(_unfinished(node), _refitted_step, new))
             both = nodes.Union(_read(states, node), added, call=node.call)
             updated._states[node] = Pipe[Any](_merging(node, both, _Merged)).collect()
         return updated
@@ -60,23 +62,38 @@ class Running(Generic[T]):
             for node, states in self._states.items()
         }
         # Records rather than a plan, whose recorded calls would replay on the first facts alone.
-        return from_records(Pipe[T](_rebuilt(self._end, finished)).collect())
+        return from_records(Pipe[T](reopened(transform(self._end, swaps=finished))).collect())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the chain and its states to one file, whole or not at all.
+
+        >>> wb.Running(wb.from_records([1, 2]).aggregate(agg.sum())).save("total.running")
+        >>> wb.Running.load("total.running").update(wb.from_records([4])).pipe.item()
+        7
+        """
+        file.write(self, path)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Running[Any]:
+        """Open a file from `save`, or a `Running` that version 0.1 pickled.
+
+        The file holds code, which runs with your rights. Load only files that you trust.
+        """
+        running: Running[Any] = file.read(path, Running)
+        return running
 
     def __getstate__(self) -> dict[str, Any]:
-        calls = [
-            (node.call.label, node.call.position, node.call.site) for node in upstream(self._end)
-        ]
-        return {name: part for name, part in vars(self).items() if name != "pipe"} | {
-            "calls": calls
-        }
+        return packed(Parts(self._end, self._source, self._states, self._batches))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        calls = state.pop("calls")
-        vars(self).update(state)
-        for node, (label, position, site) in zip(upstream(self._end), calls, strict=True):
-            if not node.call:  # pickling leaves calls behind, but errors have to name their step
-                vars(node)["call"] = Call(Running, "wb", None, (), {}, position, site)
-                vars(node.call)["label"] = label
+        if "_end" in state:
+            state = packed(released.upgraded(state))
+        self._end, self._source, self._states, self._batches = unpacked(state)
+
+    def __copy__(self) -> Running[T]:
+        twin = object.__new__(type(self))
+        vars(twin).update({name: part for name, part in vars(self).items() if name != "pipe"})
+        return twin
 
     def __repr__(self) -> str:
         keys = sum(map(len, self._states.values()))
@@ -100,6 +117,12 @@ def _kept_aggregates(source: Node, end: Node) -> list[Aggregate]:
     """The aggregates that the facts reach first. Refuses a step that needs old facts again."""
     facts, totals, kept = {source}, set[Node](), []
     for node in upstream(end):
+        if source in upstream(*(chain.node for chain in looped_chains(node))):
+            raise _refusal(
+                node,
+                "uses a chain of the facts inside its step, which an update would not reach. "
+                "Keep that chain in the Running, and loop over its .pipe.",
+            )
         if facts.isdisjoint(node.inputs):
             totals.update([node] if totals.intersection(node.inputs) else [])
         elif isinstance(node, Aggregate):
@@ -107,42 +130,49 @@ def _kept_aggregates(source: Node, end: Node) -> list[Aggregate]:
             totals.add(node)
         elif _is_per_record(node, changing=facts | totals):
             facts.add(node)
-        else:
-            error = UsageError(
-                f"{node.call.label} would need the old facts again. Before its aggregate, a "
-                "Running chain can have only per-record steps, and inner, left, semi or anti joins "
-                "with a fixed table on the right."
+        elif isinstance(node, nodes.Typed):
+            raise _refusal(
+                node,
+                f"would need the old facts again to decide the type of {', '.join(node.names)}. "
+                f"Give it in types=, as in types={{{node.names[0]!r}: str}}.",
             )
-            error.step, error.position = node.call.label, node.call.position
-            raise error
+        else:
+            raise _refusal(
+                node,
+                "would need the old facts again. Before its aggregate, a Running chain can have "
+                "only per-record steps, and inner, left, semi or anti joins with a fixed table on "
+                "the right.",
+            )
     if end in facts:
         raise UsageError("Running needs a chain with an aggregate, such as group_by(...).count().")
     return kept
 
 
+def _refusal(node: Node, reason: str) -> UsageError:
+    error = UsageError(f"{node.call.label} {reason}")
+    error.step, error.position = node.call.label, node.call.position
+    return error
+
+
 def _is_per_record(node: Node, changing: set[Node]) -> bool:
     if isinstance(node, nodes.Join):
         return node.right not in changing and node.how not in ("right", "outer")
+    if isinstance(node, nodes.Typed):
+        return not node.names
     harmless = isinstance(node, nodes.PerRecord | nodes.Cache | nodes.Repartition)
     return harmless and not isinstance(node, nodes.MapPartitions)
 
 
-def _rebuilt(
-    end: Node, swaps: Mapping[Node, Node], adapt: Callable[[Any, Fields], Any] | None = None
-) -> Any:
-    """`end` with some nodes swapped. `adapt` fits later steps' functions to their new input."""
-    new = dict(swaps)
-    for node in upstream(end, stop=swaps.__contains__):
-        if node in swaps or new.keys().isdisjoint(node.inputs):
-            continue
-        changes = {}
-        for name, value in vars(node).items():
-            if isinstance(value, Node):
-                changes[name] = new.get(value, value)
-            elif adapt and isinstance(value, Function) and name != "right_key":
-                changes[name] = adapt(value, new[node.inputs[0]].fields)
-        new[node] = dataclasses.replace(node, **changes)  # type: ignore[arg-type]
-    return new[end]
+def _refitted_step(old: Node, new: Node) -> Node:
+    """A step that the new facts reach, with its functions fitted to their fields."""
+    if new is old:
+        return old
+    changes: dict[str, Any] = {
+        name: _refitted(value, new.inputs[0].fields)
+        for name, value in vars(new).items()
+        if isinstance(value, Function) and name != "right_key"
+    }
+    return dataclasses.replace(new, **changes)
 
 
 def _refitted(function: Function, fields: Fields) -> Function:
