@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.batch import Values, factorizing
+from workbench.batch import Values, hashing
 from workbench.batch.arrow import from_arrow, strings
 from workbench.batch.lazy import TextLines
 from workbench.expr import columns
@@ -147,7 +147,7 @@ def test_a_record_from_a_loop_knows_its_line(tmp_path):
 @given(st.lists(st.binary(max_size=15), min_size=1))
 def test_hashing_many_texts_at_once(texts):
     offsets = np.cumsum([0, *map(len, texts)], dtype=np.int32)
-    hashed = factorizing.crc32_each(offsets, b"".join(texts))
+    hashed = hashing.crc32_each(offsets, b"".join(texts))
     assert hashed.tolist() == list(map(zlib.crc32, texts))
 
 

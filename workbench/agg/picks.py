@@ -19,13 +19,14 @@ from workbench.agg.base import (
 )
 from workbench.batch import Batch, Groups, Indices, Tuples, Values
 from workbench.core.missing import is_missing
+from workbench.core.ordering import are_comparable, with_instants
 from workbench.expr.functions import Function, TupleOf
 
 
 def _rank(value: Any, largest: bool) -> Any:
     """`value` made comparable: a tuple's missing part loses to any other."""
     if not isinstance(value, tuple):
-        return value
+        return with_instants(value)
     worst = (-1 if largest else 1,)
     return tuple(worst if is_missing(part) else (0, _rank(part, largest)) for part in value)
 
@@ -73,13 +74,13 @@ class Extreme(_Pick):
 
     def fold(self, values: list[Any]) -> Any:
         values = filled(values)
-        if not values or isinstance(values[0], tuple):
+        if not values or not are_comparable(values):
             return super().fold(values)
         return max(values) if self.largest else min(values)
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         values, groups = without_missing(values, groups)
-        array = values.numbers()
+        array = values.ranks()
         if array is None:
             return super().fold_groups(values, groups)
         return pick(values, extremes(array, groups, self.largest))
@@ -104,7 +105,7 @@ class ExtremeBy(_Pick):
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         items, scores, groups = complete_pairs(values, groups)
-        array = scores.numbers()
+        array = scores.ranks()
         if array is None:
             return super().fold_groups(Tuples(items, scores), groups)
         best = extremes(array, groups, self.largest)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
@@ -24,6 +25,7 @@ from workbench.agg.gather import ToList
 from workbench.batch import Batch, Groups, Numbers, Values
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
+from workbench.core.ordering import are_comparable, comparable
 from workbench.expr.functions import Function
 
 
@@ -42,10 +44,16 @@ def quantile_of(ordered: list[Any], q: float) -> Any:
     low, high = ordered[int(index)], ordered[int(index) + (share > 0)]
     if isinstance(low, Decimal) or isinstance(high, Decimal):
         return low + (high - low) * Decimal(repr(share))
+    if isinstance(low, datetime) and low.tzinfo and high.tzinfo:
+        return _between(low.astimezone(UTC), high.astimezone(UTC), share).astimezone(low.tzinfo)
     if hasattr(plain(low), "as_integer_ratio"):
         low, high = float(low), float(high)
         if not math.isfinite(high - low):
             return low if low == high else low * (1 - share) + high * share
+    return _between(low, high, share)
+
+
+def _between(low: Any, high: Any, share: float) -> Any:
     gap = high - low
     return low + gap * share if share < 0.5 else high - gap * (1 - share)
 
@@ -83,7 +91,7 @@ class Quantile(ToList):
     def present(self, state: list[Any]) -> Any:
         if not state:
             return None
-        ordered = sorted(state)
+        ordered = sorted(state, key=None if are_comparable(state) else comparable)
         if isinstance(self.q, list):
             return [quantile_of(ordered, q) for q in self.q]
         return quantile_of(ordered, self.q)

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 import enum
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Final
-
-import numpy as np
 
 from workbench.agg.arithmetic import reduced
 from workbench.agg.base import Builtin, close, leading, numeric_order, pick
 from workbench.agg.gather import Gather
+from workbench.agg.ownership import all_owned, may_mutate, owned
 from workbench.batch import Batch, Columns, Groups, Indices, Tuples, Values
 from workbench.core.ordering import sort_key
-from workbench.core.records import ATOMS
 from workbench.expr.expression import Reducer
 from workbench.expr.functions import RECORD, Function, TupleOf
 from workbench.plan.aggregator import Fold
@@ -92,47 +89,32 @@ class Together(Builtin):
         )
 
 
-_CONTAINERS = (list, set, dict, deque, bytearray, np.ndarray)
-
-
-def _own(value: Any, depth: int = 3) -> Any:
-    """`value` in containers of its own, since records may share theirs, as after a join."""
-    if type(value) in ATOMS or not depth:
-        return value
-    if type(value) is tuple:
-        plain = ATOMS.issuperset(map(type, value))
-        return value if plain else tuple([_own(part, depth - 1) for part in value])
-    if not isinstance(value, _CONTAINERS):
-        return value
-    own: Any = copy.copy(value)
-    if isinstance(value, dict) and not ATOMS.issuperset(map(type, value.values())):
-        for name, part in value.items():
-            own[name] = _own(part, depth - 1)
-    return own
-
-
 class Reduce(Fold):
-    """The user's reducer, which may grow its first argument. Missing values reach it too."""
+    """The user's reducer, which may change its first argument. Missing values reach it too."""
 
     instead = None
 
     def __init__(self, reducer: Reducer, zero: Callable[[], Any] | None) -> None:
         self.reducer, self.factory = reducer, zero
 
+    @cached_property
+    def _mutates(self) -> bool:
+        return may_mutate(self.reducer.function)
+
     def zero(self) -> Any:
         return NOTHING if self.factory is None else self.factory()
 
     def add(self, state: Any, value: Any) -> Any:
-        return _own(value) if state is NOTHING else self.reducer.function(state, value)
+        value = owned(value) if self._mutates else value
+        return value if state is NOTHING else self.reducer.function(state, value)
 
     def merge(self, left: Any, right: Any) -> Any:
         return left if right is NOTHING else self.add(left, right)
 
     def fold(self, values: list[Any]) -> Any:
+        values = all_owned(values) if self._mutates else values
         if self.factory is not None:
             values.insert(0, self.factory())
-        elif values:
-            values[0] = _own(values[0])
         return self.reducer.fold(values) if values else NOTHING
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:

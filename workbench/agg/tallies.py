@@ -4,24 +4,29 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
 from operator import add, itemgetter
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from workbench.agg.base import EXACT_IN_FLOAT, Builtin, as_array, filled, magnitude, without_missing
-from workbench.batch import Batch, Groups, Indices, Numbers, Values, concat
+from workbench.batch import Batch, Groups, Indices, Numbers, Repeated, Tuples, Values
+from workbench.batch.compaction import compact
+from workbench.batch.keying import first_of_each, is_packed
+from workbench.batch.lists import Lists
 from workbench.core.errors import UsageError, brief
 from workbench.core.keys import canonical, canonical_all, frozen, refusal
 from workbench.core.missing import is_missing
+from workbench.core.ordering import comparable, comparable_all
 from workbench.expr.functions import Function
 
 SIMPLE = {str, int, bool, float, bytes}
 
 
 def as_key(value: Any) -> Any:
-    """`value` as a member of a set, in which all NaN parts are the same."""
+    """`value` as a member of a set, in which all NaNs are one and zoned times are instants."""
     try:
         hash(value)
     except TypeError:
@@ -47,60 +52,34 @@ def recounted(counts: dict[Any, int]) -> dict[Any, int]:
     return joined
 
 
-class Sets(Batch):
-    """Sets as one batch of all their members, set by set, and each one's size."""
+def _distinct_pairs(values: Batch, groups: Groups) -> tuple[Batch, Groups, Indices] | None:
+    """Each group's distinct values, their groups, and how often each occurs there.
 
-    __slots__ = ("members", "sizes")
+    `None` unless the values are of simple types. None may be missing.
+    """
+    values = compact(values)
+    if not _are_simple(values):
+        return None
+    firsts, pairs = first_of_each(Tuples(Numbers(groups.codes), values))
+    return values.take(firsts), Groups(groups.codes[firsts], groups.count), pairs.sizes
 
-    def __init__(self, members: Batch, sizes: Indices) -> None:
-        self.members, self.sizes = members, sizes
 
-    @staticmethod
-    def of(values: Batch, groups: Groups) -> Sets | None:
-        """Each group's distinct values, if they are text or numbers. None may be missing."""
-        encoded = values.encoded()
-        if encoded is not None:
-            codes, width = encoded[1], len(encoded[0])
-        elif (array := values.numbers()) is not None:
-            distinct, codes = np.unique(array, return_inverse=True)
-            width = len(distinct)
-        elif set(map(type, rows := values.rows())) <= SIMPLE:
-            index = {row: code for code, row in enumerate(dict.fromkeys(rows))}
-            codes, width = np.fromiter(map(index.__getitem__, rows), np.intp, len(rows)), len(index)
-        else:
-            return None
-        pairs = groups.codes * width + codes
-        if groups.count * width <= 4 * len(pairs):
-            firsts = Groups(pairs, groups.count * width).firsts
-            firsts = firsts[firsts < len(pairs)]
-        else:
-            order = np.argsort(pairs)
-            starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
-            firsts = np.minimum.reduceat(order, starts)
-        return Sets(values.take(firsts), np.bincount(groups.codes[firsts], minlength=groups.count))
+def _are_simple(values: Batch) -> bool:
+    if isinstance(values, Tuples):
+        return all(map(_are_simple, values.parts))
+    if isinstance(values, Values):
+        return set(map(type, values.values)) <= SIMPLE
+    return values.ordinals() is not None or (is_packed(values) and not isinstance(values, Repeated))
 
-    def owners(self) -> Indices:
-        return np.repeat(np.arange(len(self)), self.sizes)
 
-    def __len__(self) -> int:
-        return len(self.sizes)
+class Sets(Lists):
+    """Sets, held as the lists of their members."""
+
+    __slots__ = ()
 
     def rows(self) -> list[Any]:
-        return list(map(set, Groups(self.owners(), len(self)).lists(self.members)))
-
-    def take(self, indices: Indices) -> Batch:
-        sizes = self.sizes[indices]
-        shifts = np.cumsum(self.sizes)[indices] - np.cumsum(sizes)
-        return Sets(self.members.take(np.arange(sizes.sum()) + np.repeat(shifts, sizes)), sizes)
-
-    def slice(self, start: int, stop: int) -> Batch:
-        before, sizes = int(self.sizes[:start].sum()), self.sizes[start:stop]
-        return Sets(self.members.slice(before, before + int(sizes.sum())), sizes)
-
-    def joined(self, others: Sequence[Self]) -> Batch:
-        batches = [self, *others]
-        sizes = np.concatenate([batch.sizes for batch in batches])
-        return Sets(concat([batch.members for batch in batches]), sizes)
+        members = Values(canonical_all(self.items.rows()))
+        return list(map(set, Lists(members, self.bounds).rows()))
 
 
 class ToSet(Builtin):
@@ -121,13 +100,13 @@ class ToSet(Builtin):
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         values, groups = without_missing(values, groups)
-        sets = Sets.of(values, groups)
-        return super().fold_groups(values, groups) if sets is None else sets
+        found = _distinct_pairs(values, groups)
+        return super().fold_groups(values, groups) if found is None else Sets.of(*found[:2])
 
     def merge_groups(self, states: Batch, groups: Groups) -> Batch:
         if not isinstance(states, Sets):
             return super().merge_groups(states, groups)
-        return self.fold_groups(states.members, Groups(groups.codes[states.owners()], groups.count))
+        return self.fold_groups(states.items, states.regrouped(groups))
 
     def present_groups(self, states: Batch) -> Batch:
         return Values(states.rows()) if isinstance(states, Sets) else super().present_groups(states)
@@ -145,7 +124,9 @@ class CountDistinct(ToSet):
         return len(super().present(state))
 
     def present_groups(self, states: Batch) -> Batch:
-        return Numbers(states.sizes) if isinstance(states, Sets) else super().present_groups(states)
+        return (
+            Numbers(states.sizes()) if isinstance(states, Sets) else super().present_groups(states)
+        )
 
 
 class Frequencies(Builtin):
@@ -165,6 +146,14 @@ class Frequencies(Builtin):
     def fold(self, values: list[Any]) -> dict[Any, int]:
         return dict(Counter(as_keys(values)))
 
+    def fold_groups(self, values: Batch, groups: Groups) -> Batch:
+        values, groups = without_missing(values, groups)
+        if (found := _distinct_pairs(values, groups)) is None:
+            return super().fold_groups(values, groups)
+        distinct, owners, counts = found
+        pairs = Tuples(Values(canonical_all(distinct.rows())), Numbers(counts))
+        return Values(list(map(dict, owners.lists(pairs))))
+
     def present(self, state: dict[Any, int]) -> dict[Any, int]:
         return dict(sorted(recounted(state).items(), key=itemgetter(1), reverse=True))
 
@@ -179,7 +168,7 @@ class Histogram(Builtin):
     def checked(bins: Any) -> list[Any]:
         try:
             edges = list(bins.tolist() if hasattr(bins, "tolist") else bins)
-            rising = len(edges) > 1 and all(edges[i - 1] < edges[i] for i in range(1, len(edges)))
+            rising = len(edges) > 1 and all(a < b for a, b in pairwise(comparable_all(edges)))
         except TypeError:
             rising = False
         if not rising or isinstance(bins, str):
@@ -189,12 +178,19 @@ class Histogram(Builtin):
             )
         return edges
 
+    @cached_property
+    def _comparable_edges(self) -> list[Any]:
+        return comparable_all(self.edges)
+
     def zero(self) -> list[int]:
         return [0] * (len(self.edges) - 1)
 
     def add(self, state: list[int], value: Any) -> list[int]:
-        if not is_missing(value) and self.edges[0] <= value <= self.edges[-1]:
-            state[min(bisect_right(self.edges, value), len(state)) - 1] += 1
+        if is_missing(value):
+            return state
+        edges, value = self._comparable_edges, comparable(value)
+        if edges[0] <= value <= edges[-1]:
+            state[min(bisect_right(edges, value), len(state)) - 1] += 1
         return state
 
     def merge(self, left: list[int], right: list[int]) -> list[int]:

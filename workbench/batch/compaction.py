@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from itertools import chain
 from operator import itemgetter
 
@@ -10,6 +12,8 @@ from workbench.batch.layouts import Batch, Columns, Numbers, Repeated, Tuples, V
 
 WORTHWHILE = 2048
 """Fewer records than this are left as they are, which spares small jobs the import of Arrow."""
+
+_SCALARS = {str, int, float, bool, Decimal, date, datetime, time, timedelta}
 
 
 def is_worthwhile(records: int) -> bool:
@@ -26,12 +30,18 @@ def compact(batch: Batch, others: int = 0) -> Batch:
         return Tuples(*(compact(part, others) for part in batch.parts))
     if isinstance(batch, Columns):
         return Columns({n: compact(part, others) for n, part in batch.columns.items()}, len(batch))
-    if isinstance(batch, Values) and batch.all_of_type(str):
-        from workbench.batch.arrow import from_texts
+    return _packed(batch) if isinstance(batch, Values) else batch
 
-        return from_texts(batch.values) or batch
-    array = batch.numbers() if isinstance(batch, Values) else None
-    return batch if array is None else Numbers(array)
+
+def _packed(batch: Values) -> Batch:
+    if (array := batch.numbers()) is not None:
+        return Numbers(array)
+    kind = next((type(value) for value in batch.values if value is not None), None)
+    if kind not in _SCALARS:
+        return batch
+    from workbench.batch.arrow import from_scalars
+
+    return from_scalars(batch, kind) or batch
 
 
 def _transposed(batch: Values) -> Batch:

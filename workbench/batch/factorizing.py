@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, TypeAlias
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +15,20 @@ _ROUNDS = 12
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
-def encode_integers(array: NDArray[np.int64]) -> tuple[Indices, Indices]:
-    """Where each distinct value first stands, in order, and each value's index among those."""
+def encode_integers(
+    array: NDArray[Any], missing: NDArray[np.bool_] | None = None
+) -> tuple[Indices, Indices]:
+    """Where each distinct value first stands, in order, and each value's index among those.
+
+    The `missing` ones are all one value.
+    """
     if not len(array):
         return np.empty(0, np.intp), np.empty(0, np.intp)
+    array = array.astype(np.int64, copy=False)
+    if missing is not None:
+        codes = np.full(len(array), -1)
+        codes[~missing] = encode_integers(array[~missing])[1]
+        array = codes
     low = int(array.min())
     span = int(array.max()) - low + 1
     if span > 4 * len(array):
@@ -48,29 +56,6 @@ def text_words(offsets: NDArray[Any], data: Any) -> list[NDArray[np.uint64]] | N
     ]
     words[-1] |= lengths.astype(np.uint64) << np.uint64(56)  # a byte that no text reaches
     return words
-
-
-def crc32_each(offsets: NDArray[Any], data: Any) -> NDArray[np.int64] | None:
-    """`zlib.crc32` of texts under 16 bytes. It is that of as many zeros, and a term a byte."""
-    lengths = np.diff(offsets)
-    if (longest := int(lengths.max(initial=0))) >= 16:
-        return None
-    codes = np.frombuffer(data, np.uint8, int(offsets[-1]))
-    of_zeros, terms = _crc32_tables()
-    total, shortest, places = of_zeros.take(lengths), lengths.min(), offsets[1:].astype(np.intp)
-    for distance in range(longest):
-        places -= 1
-        byte = codes.take(places, mode="clip")
-        total ^= terms[distance].take(byte if distance < shortest else byte * (lengths > distance))
-    return total.astype(np.int64)
-
-
-@cache
-def _crc32_tables() -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
-    """The CRC of each count of zeros, and what a byte at each distance from the end changes."""
-    of_zeros = np.array([crc32(bytes(count)) for count in range(17)], np.uint32)
-    alone = [[crc32(bytes([byte]) + bytes(after)) for byte in range(256)] for after in range(16)]
-    return of_zeros, np.array(alone, np.uint32) ^ of_zeros[1:, None]
 
 
 def _first_in_slot(slots: NDArray[Any], span: int) -> NDArray[np.int32]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from itertools import count
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench.batch.compaction import compact, concat, is_worthwhile
 from workbench.batch.factorizing import encode_integers
@@ -19,25 +18,58 @@ from workbench.batch.layouts import (
     Tuples,
     Values,
 )
-from workbench.core.keys import canonical_all, joint_hash, key_hashes
+from workbench.core.keys import KeyIndex, joint_hash, key_hashes
 
 
 def group(keys: Batch) -> tuple[Batch, Groups]:
     """The distinct keys, each as first met and in that order, and the groups that they make."""
     keys = compact(keys)
-    if isinstance(keys, Tuples):
-        first, *others = (group(part)[1] for part in keys.parts)
-        if not others:
-            return keys.take(first.firsts), first
-        codes = first.codes
-        for groups in others:
-            firsts, codes = encode_integers(codes * groups.count + groups.codes)
-        return keys.take(firsts), Groups(codes, len(firsts))
     if encoded := keys.encoded():
         return encoded[0], Groups(encoded[1], len(encoded[0]))
+    if isinstance(keys, Tuples) or (isinstance(keys, Numbers) and is_worthwhile(len(keys))):
+        firsts, groups = first_of_each(keys)
+        return keys.take(firsts), groups
     coder = KeyCoder()
     coder.add_rows(keys.rows())
     return coder.finish()
+
+
+def first_of_each(keys: Batch) -> tuple[Indices, Groups]:
+    """As `group`, with the index of each distinct key in its place."""
+    firsts, codes = encode_integers(_slots(keys)[0])
+    return firsts, Groups(codes, len(firsts))
+
+
+def _slots(keys: Batch) -> tuple[NDArray[Any], int]:
+    """Integers from 0 that are equal where the keys are, and a bound above them."""
+    if isinstance(keys, Tuples):
+        slots, bound = _slots(keys.parts[0])
+        for part in keys.parts[1:]:
+            more, width = _slots(part)
+            if (bound * width) >> 62:
+                firsts, slots = encode_integers(slots)
+                bound = len(firsts)
+            if width > 1:
+                slots, bound = np.multiply(slots, width, dtype=np.int64), bound * width
+                slots += more
+        return slots, bound
+    if (found := keys.slots()) is not None:
+        return found
+    if (array := keys.ordinals()) is None:
+        groups = group(keys)[1]
+        return groups.codes, groups.count
+    missing = keys.missing()
+    if array.dtype.kind == "f":
+        array = (array + 0.0).view(np.int64)  # the sum makes -0.0 equal to 0.0
+        if missing is not None and not isinstance(keys, Numbers):  # None is not NaN
+            groups = group(Values(keys.rows()))[1]
+            return groups.codes, groups.count
+    if missing is None and len(array):
+        low = int(array.min())
+        if not (bound := int(array.max()) - low + 1) >> 31:
+            return np.subtract(array, low, dtype=np.int64) if low else array, bound
+    firsts, codes = encode_integers(array, missing)
+    return codes, len(firsts)
 
 
 def is_packed(keys: Batch) -> bool:
@@ -53,11 +85,17 @@ def hashes(keys: Batch) -> Any:
         return joint_hash([hashes(part).view(np.uint64) for part in keys.parts]).view(np.int64)
     if isinstance(keys, Repeated):
         return key_hashes([keys.value]).repeat(len(keys))
-    array = keys.array if isinstance(keys, Numbers) and keys.array.dtype.kind == "i" else None
-    if array is not None and max(-int(array.min(initial=0)), int(array.max(initial=0))) < 1 << 60:
-        return np.where(array == -1, -2, array)  # as Python's hash
-    found = keys.text_hashes() if hasattr(keys, "text_hashes") else None
+    found = keys.hashes()
     return key_hashes(keys.rows()) if found is None else found
+
+
+def integer_keys(keys: Batch) -> tuple[Any, NDArray[np.int64]] | None:
+    """The keys' unit, and integers that are equal where keys of that unit are.
+
+    A missing key's integer is arbitrary.
+    """
+    unit, array = keys.unit(), keys.ordinals()
+    return None if unit is None or array is None else (unit, array.astype(np.int64, copy=False))
 
 
 class KeyCoder:
@@ -65,7 +103,7 @@ class KeyCoder:
 
     def __init__(self) -> None:
         self._held: list[Batch] = []
-        self._index: dict[Any, int] = defaultdict(count().__next__)
+        self._index = KeyIndex()
         self._codes: list[Indices] = []
         self._count = 0
 
@@ -86,15 +124,10 @@ class KeyCoder:
         self._held, self._count = [], 0
 
     def add_rows(self, keys: list[Any]) -> None:
-        self._codes.append(np.fromiter(map(self._index.__getitem__, keys), np.intp, len(keys)))
+        self._codes.append(np.fromiter(self._index.codes(keys), np.intp, len(keys)))
 
     def finish(self) -> tuple[Batch, Groups]:
         if self._held:
             return group(concat(self._held))
-        distinct = list(self._index)
         codes = np.concatenate([np.empty(0, np.intp), *self._codes])
-        if (merged := canonical_all(distinct)) is not distinct:
-            self._index, self._codes = defaultdict(count().__next__), []
-            self.add_rows(merged)
-            distinct, codes = list(self._index), self._codes[0][codes]
-        return Values(distinct), Groups(codes, len(distinct))
+        return Values(self._index.keys()), Groups(codes, len(self._index))

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.batch.factorizing import encode_integers
+from workbench.batch.hashing import integer_hashes
 from workbench.core.missing import can_be_missing, is_missing
 
 Indices: TypeAlias = NDArray[np.intp]
@@ -51,6 +52,29 @@ class Batch(ABC):
 
     def numbers(self) -> NDArray[Any] | None:
         """An int64 or float64 array, if the records are all `int` or all `float`."""
+        return None
+
+    def ordinals(self) -> NDArray[Any] | None:
+        """Numbers that it holds already, and that compare as the records do: days for dates, say.
+
+        A missing record's is arbitrary.
+        """
+        return self.numbers()
+
+    def unit(self) -> Any:
+        """What the `ordinals` count, if they are integers. Those of one unit are comparable."""
+        return None
+
+    def ranks(self) -> NDArray[Any] | None:
+        """As `ordinals`, but they may take a sort to find, and compare only within this batch."""
+        return self.ordinals()
+
+    def slots(self) -> tuple[NDArray[Any], int] | None:
+        """Codes that it holds already, equal where the records are, and a bound above them."""
+        return None
+
+    def hashes(self) -> NDArray[np.int64] | None:
+        """`key_hash` of each record, if the layout can find them without making the records."""
         return None
 
     def weight(self) -> int | None:
@@ -155,6 +179,15 @@ class Numbers(Batch):
 
     def numbers(self) -> NDArray[Any] | None:
         return None if self.array.dtype.kind == "b" else self.array
+
+    def ordinals(self) -> NDArray[Any]:
+        return self.array.view(np.int8) if self.array.dtype.kind == "b" else self.array
+
+    def unit(self) -> Any:
+        return None if self.array.dtype.kind == "f" else 1
+
+    def hashes(self) -> NDArray[np.int64] | None:
+        return None if self.unit() is None else integer_hashes(self.array)
 
     def weight(self) -> int:
         return 36 * len(self)

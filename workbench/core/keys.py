@@ -11,8 +11,10 @@ import numbers
 import pathlib
 import sys
 import uuid
+from collections import defaultdict
 from collections.abc import Mapping, Set
-from operator import itemgetter
+from itertools import count, islice
+from operator import attrgetter, is_, itemgetter
 from types import FunctionType
 from typing import Any, Final
 from zlib import crc32
@@ -21,6 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.core.errors import UsageError
+from workbench.core.instants import instant
 from workbench.core.missing import is_missing
 
 NAN: Final = float("nan")
@@ -29,7 +32,7 @@ NAN: Final = float("nan")
 _SIGN = 1 << 63
 _EPOCH = datetime.datetime(1970, 1, 1)
 _NONE_HASH, _NAN_HASH = 0x6E6F6E65, 0x6E616E
-_PLAIN = {str, int, bool, bytes, type(None), datetime.date, datetime.datetime}
+_PLAIN = {str, int, bool, bytes, type(None), datetime.date, datetime.timedelta}
 _CAN_BE_NAN = (float, complex, decimal.Decimal, np.inexact, np.datetime64, np.timedelta64)
 _BASES = (str, tuple, int, float, bytes, frozenset)
 _INSTEAD = {
@@ -51,9 +54,14 @@ def refusal(key: object) -> UsageError:
 
 
 def canonical(key: Any) -> Any:
-    """`key` with each NaN in it replaced by `NAN`; the same object if it has none."""
+    """`key` in a form that a dict tells apart rightly; the same object if it is so already.
+
+    Each NaN in it becomes `NAN`, and each zoned time an instant.
+    """
     if type(key) in _PLAIN:
         return key
+    if isinstance(key, datetime.datetime):
+        return instant(key)
     if isinstance(key, _CAN_BE_NAN):
         return NAN if key != key else key
     if isinstance(key, tuple | frozenset):
@@ -78,16 +86,58 @@ def _canonical_dataclass(key: Any) -> Any:
 
 
 def canonical_all(keys: list[Any]) -> list[Any]:
-    """`canonical` of each key; the same list if none has a NaN."""
+    """`canonical` of each key; the same list if that changes none."""
     kinds = set(map(type, keys))
     if kinds <= _PLAIN:
         return keys
     if kinds <= _PLAIN | {float}:
         return [NAN if key != key else key for key in keys] if _any_nan(keys) else keys
+    if kinds == {datetime.datetime} and not any(map(attrgetter("tzinfo"), keys)):
+        return keys
     parts = _transposed(keys) if kinds == {tuple} else None
     if parts is not None and all(canonical_all(part) is part for part in parts):
         return keys
-    return list(map(canonical, keys))
+    changed = list(map(canonical, keys))
+    return keys if all(map(is_, changed, keys)) else changed
+
+
+class KeyIndex:
+    """Numbers keys from 0 in the order met. Raises TypeError for an unhashable one."""
+
+    def __init__(self) -> None:
+        self._codes: defaultdict[Any, int] = defaultdict(count().__next__)
+        self._as_met: dict[int, Any] | None = None
+        """The keys that `canonical` changed, by number. Few do, so it starts at the first."""
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def codes(self, keys: list[Any]) -> list[int]:
+        known = len(self._codes)
+        if self._as_met is None:
+            codes = list(map(self._codes.__getitem__, keys))
+            new = list(islice(reversed(self._codes), len(self._codes) - known))
+            if canonical_all(new) is new:
+                return codes
+            for _ in new:
+                self._codes.popitem()
+            self._codes.default_factory, self._as_met = count(known).__next__, {}
+        changed = canonical_all(keys)
+        codes = list(map(self._codes.__getitem__, changed))
+        if changed is not keys:
+            for code, key, same in zip(codes, keys, changed, strict=True):
+                if code == known:
+                    known += 1
+                    if same is not key:
+                        self._as_met[code] = key
+        return codes
+
+    def keys(self) -> list[Any]:
+        """Each key as it was first met."""
+        keys = list(self._codes)
+        for code, key in (self._as_met or {}).items():
+            keys[code] = key
+        return keys
 
 
 def _any_nan(keys: list[Any]) -> bool:
@@ -111,20 +161,27 @@ def has_missing_part(key: Any) -> bool:
 
 def frozen(value: Any) -> Any:
     """A key that is equal for equal records, even ones made of dicts, lists and sets."""
-    if type(value) in _PLAIN:
+    if type(value) in _PLAIN or type(value) is datetime.datetime:
         return value
     if isinstance(value, tuple):
         return tuple(map(frozen, value))
     if isinstance(value, list):
         return (Container.LIST, *map(frozen, value))
     if isinstance(value, Mapping):
-        names = sorted(value, key=lambda name: name if type(name) is str else str(key_hash(name)))
-        return (Container.DICT, tuple(names), *(frozen(value[name]) for name in names))
+        return _frozen_mapping(value)
     if isinstance(value, Set):
         return frozenset(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return (type(value).__qualname__, Container.DATACLASS, *map(frozen, _compared(value)))
     return value
+
+
+def _frozen_mapping(value: Mapping[Any, Any]) -> tuple[Any, ...]:
+    names = {name if isinstance(name, str) else str(key_hash(name)): name for name in value}
+    if len(names) < len(value):  # names such as 1 and "1" tie, so no order is the same for all
+        return Container.DICT, frozenset((name, frozen(part)) for name, part in value.items())
+    ordered = tuple([names[text] for text in sorted(names)])
+    return (Container.DICT, ordered, *[frozen(value[name]) for name in ordered])
 
 
 class Container(enum.Enum):

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 from collections.abc import Iterable
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from operator import attrgetter
 from typing import Any
 
+from workbench.core.instants import instant
 from workbench.core.missing import is_missing
+
+_PLAIN = frozenset({str, int, float, bool, bytes, type(None), Decimal, date, timedelta})
 
 
 class _Reversed:
@@ -21,9 +29,43 @@ class _Reversed:
         return isinstance(other, _Reversed) and bool(self.value == other.value)
 
 
+def with_instants(value: Any) -> Any:
+    """`value` with its zoned times made to compare as instants; the same object if they do."""
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, datetime):
+        return instant(value)
+    if isinstance(value, list | tuple):
+        parts = list(map(with_instants, value))
+        if any(new is not old for new, old in zip(parts, value, strict=True)):
+            return parts if isinstance(value, list) else tuple(parts)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        given = value
+        for field in dataclasses.fields(given):
+            old = getattr(given, field.name, None)
+            if field.compare and (new := with_instants(old)) is not old:
+                value = copy.copy(given) if value is given else value
+                object.__setattr__(value, field.name, new)
+    return value
+
+
 def comparable(value: Any) -> Any:
     """A value that is not missing, with the missing parts of a tuple made to sort last."""
-    return sort_key(value, [False] * len(value)) if isinstance(value, tuple) else value
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, tuple):
+        return sort_key(value, [False] * len(value))
+    return with_instants(value)
+
+
+def are_comparable(values: list[Any]) -> bool:
+    """Whether `comparable` would change none of them, as their types show."""
+    kinds = set(map(type, values))
+    return kinds <= _PLAIN or (kinds == {datetime} and not any(map(attrgetter("tzinfo"), values)))
+
+
+def comparable_all(values: list[Any]) -> list[Any]:
+    return values if are_comparable(values) else list(map(comparable, values))
 
 
 def sort_key(values: Iterable[Any], descending: Iterable[bool]) -> tuple[Any, ...]:

@@ -5,9 +5,9 @@ Nothing here imports pandas, which would cost each worker a third of a second. `
 """
 
 from workbench.batch.arrow.buffers import masked, nulls, strings, to_arrow, unpack, view, wrap
-from workbench.batch.arrow.column import ArrowValues, as_arrow, from_arrow
+from workbench.batch.arrow.column import ArrowValues, as_arrow, from_arrow, from_scalars
 from workbench.batch.arrow.objects import scalar
-from workbench.batch.arrow.texts import from_texts, split_text
+from workbench.batch.arrow.texts import split_text
 from workbench.batch.arrow.types import decoded, normalised
 
 __all__ = [
@@ -15,7 +15,7 @@ __all__ = [
     "as_arrow",
     "decoded",
     "from_arrow",
-    "from_texts",
+    "from_scalars",
     "masked",
     "normalised",
     "nulls",

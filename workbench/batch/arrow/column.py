@@ -12,11 +12,27 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import types
 
-from workbench.batch.arrow.buffers import nulls, string_parts, strings, to_arrow, unpack, view
+from workbench.batch.arrow.buffers import (
+    joined_strings,
+    nulls,
+    string_parts,
+    strings,
+    to_arrow,
+    unpack,
+    view,
+)
 from workbench.batch.arrow.objects import from_objects, to_objects
 from workbench.batch.arrow.types import CODED_TEXT, concatenated, decoded, normalised
-from workbench.batch.factorizing import crc32_each, encode_words, text_words
+from workbench.batch.factorizing import encode_integers, encode_words, text_words
+from workbench.batch.hashing import (
+    crc32_each,
+    day_hashes,
+    decimal_hashes,
+    integer_hashes,
+    microsecond_hashes,
+)
 from workbench.batch.layouts import Batch, Columns, Indices, Mask, Numbers, Repeated, Values
+from workbench.core.keys import key_hash
 
 _SAMPLE = 4096
 
@@ -38,6 +54,17 @@ def _batch(array: Any) -> Batch:
         if array.type == pa.bool_():
             return Numbers(unpack(array))
     return ArrowValues(array)
+
+
+def from_scalars(batch: Values, kind: type) -> Batch | None:
+    """Values that seem to be of one `kind` as a column, unless they are not, or are long texts."""
+    values = batch.values
+    if kind is str:
+        sample = values[:: 1 + len(values) // 8]
+        if sum(len(value) for value in sample if type(value) is str) > 8 * 256:
+            return None
+    array = joined_strings(values) if batch.all_of_type(str) else from_objects(values)
+    return None if array is None else _batch(array)
 
 
 def as_arrow(batch: Batch) -> Any:
@@ -102,14 +129,26 @@ class ArrowValues(Batch):
             return 48 * len(self)
         return 36 * len(self) if types.is_primitive(kind) else None
 
-    def text_hashes(self) -> NDArray[np.int64] | None:
-        """`key_hash` of each record, if they are all texts."""
-        array = self.array
-        if array.type not in (pa.string(), CODED_TEXT) or array.null_count:
+    def hashes(self) -> NDArray[np.int64] | None:
+        array, kind = self.array, self.array.type
+        if array.null_count == len(array):
             return None
-        if array.type == CODED_TEXT and len(array.dictionary) < len(array):
-            return _text_hashes(array.dictionary).take(view(array.indices))
-        return _text_hashes(decoded(array))
+        if kind == CODED_TEXT and len(array.dictionary) < len(array):
+            found = _text_hashes(array.dictionary).take(view(array.indices), mode="clip")
+        elif kind in (pa.string(), pa.binary(), CODED_TEXT):
+            found = _text_hashes(decoded(array))
+        elif self.unit() == 1:
+            found = integer_hashes(np.asarray(self.ordinals()))
+        elif types.is_decimal64(kind):
+            found = decimal_hashes(view(array), kind.scale)
+        elif kind == pa.date32():
+            found = day_hashes(view(array))
+        elif self.unit() is not None and getattr(kind, "unit", None) == "us":
+            found = microsecond_hashes(view(array))
+        else:
+            return None
+        missing = nulls(array)
+        return found if missing is None else np.where(missing, key_hash(None), found)
 
     def equals_text(self, text: str) -> Mask | None:
         if self.array.type not in (pa.string(), CODED_TEXT):
@@ -119,6 +158,33 @@ class ArrowValues(Batch):
     def numbers(self) -> NDArray[Any] | None:
         plain = _batch(self.array)
         return plain.numbers() if isinstance(plain, Numbers) else None
+
+    def ordinals(self) -> NDArray[Any] | None:
+        if self.array.type == pa.bool_():
+            return unpack(self.array).view(np.int8)
+        has_them = self.array.type == pa.float64() or self.unit() is not None
+        return view(self.array) if has_them else None
+
+    def unit(self) -> Any:
+        kind = self.array.type
+        if kind in (pa.int64(), pa.bool_()):
+            return 1
+        if types.is_decimal64(kind):
+            return 1 if not kind.scale else ("decimal", kind.scale)
+        if types.is_timestamp(kind):
+            return "instant" if kind.tz else "clock", kind.unit
+        return str(kind) if types.is_temporal(kind) and not types.is_interval(kind) else None
+
+    def ranks(self) -> NDArray[Any] | None:
+        kind = self.array.type
+        if kind not in (pa.string(), CODED_TEXT, pa.binary()) and not types.is_decimal128(kind):
+            return self.ordinals()
+        distinct, codes = self.encoded() or (self, np.arange(len(self)))
+        # UTF-8 sorts byte by byte as Python's texts do code point by code point.
+        order = view(pc.array_sort_indices(decoded(as_arrow(distinct)))).view(np.intp)
+        ranks = np.empty(len(order), np.intp)
+        ranks[order] = np.arange(len(order))
+        return ranks.take(codes)
 
     def missing(self) -> Mask | None:
         if not types.is_floating(self.array.type):
@@ -137,23 +203,45 @@ class ArrowValues(Batch):
             return None
         return text_words(*string_parts(array))
 
-    def encoded(self) -> tuple[Batch, Indices] | None:
-        if self.array.type == CODED_TEXT:
-            return ArrowValues(decoded(self.array)).encoded()
-        # Only where Arrow's equality is Python's: not for floats, with their NaNs and -0.0.
-        if self.array.type not in (pa.string(), pa.large_string(), pa.int64()):
+    def slots(self) -> tuple[NDArray[Any], int] | None:
+        array = self.array
+        if array.type != CODED_TEXT or not 0 < len(array.dictionary) <= len(array):
             return None
+        slots, entries = view(array.indices), array.dictionary.dictionary_encode()
+        if (bound := len(entries.dictionary)) < len(entries):
+            slots = view(entries.indices).take(slots, mode="clip")
+        missing = nulls(array)
+        return (slots, bound) if missing is None else (np.where(missing, bound, slots), bound + 1)
+
+    def encoded(self) -> tuple[Batch, Indices] | None:
+        # Only where Arrow's equality is Python's: not for floats, with their NaNs and -0.0.
+        array = self.array
+        if slots := self.slots():
+            firsts, codes = encode_integers(slots[0])
+        elif self.unit() is not None:
+            firsts, codes = encode_integers(np.asarray(self.ordinals()), nulls(array))
+        elif array.type in (pa.string(), pa.binary(), CODED_TEXT) or types.is_decimal128(
+            array.type
+        ):
+            return ArrowValues(decoded(array))._hashed()
+        else:
+            return None
+        return _batch(decoded(array.take(to_arrow(firsts)))), codes
+
+    def _hashed(self) -> tuple[Batch, Indices]:
         if words := self._words():
             firsts, codes = encode_words(words)
             return self.take(firsts), codes
         coded = pc.dictionary_encode(self.array, null_encoding="encode")
-        return from_arrow(coded.dictionary), view(coded.indices).astype(np.intp)
+        return ArrowValues(coded.dictionary), view(coded.indices).astype(np.intp)
 
 
 def _text_hashes(array: Any) -> NDArray[np.int64]:
     if len(array) >= _SAMPLE and (hashed := crc32_each(*string_parts(array))) is not None:
         return hashed
     encoded = array.view(pa.binary()).to_pylist()
+    if array.null_count:
+        encoded = [text or b"" for text in encoded]
     return np.fromiter(map(crc32, encoded), np.int64, len(encoded))
 
 

@@ -1,4 +1,4 @@
-"""Python's texts as a column."""
+"""The words of a text as a column."""
 
 from __future__ import annotations
 
@@ -7,17 +7,9 @@ from functools import cache
 import numpy as np
 import pyarrow.compute as pc
 
-from workbench.batch.arrow.buffers import joined_strings, string_array
+from workbench.batch.arrow.buffers import string_array
 from workbench.batch.arrow.column import ArrowValues
 from workbench.batch.layouts import Batch
-
-
-def from_texts(texts: list[str]) -> Batch | None:
-    """Texts as one array, unless they are long, or hold a NUL or what UTF-8 cannot."""
-    if sum(map(len, texts[:: 1 + len(texts) // 8])) > 8 * 256:
-        return None
-    array = joined_strings(texts)
-    return None if array is None else ArrowValues(array)
 
 
 @cache

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from itertools import count
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from workbench.agg.arithmetic import operations
 from workbench.agg.structural import Reduce
 from workbench.batch import Batch, Tuples, Values
 from workbench.batch.sizes import weight
-from workbench.core.keys import canonical_all
+from workbench.core.keys import KeyIndex
 from workbench.core.records import ATOMS
 from workbench.engine.tasks.evaluator import record_error
 from workbench.engine.tasks.segments import Segment, check_keys
@@ -39,7 +38,7 @@ class States:
         self._reset()
 
     def _reset(self) -> None:
-        self._index: dict[Any, int] = defaultdict(count().__next__)
+        self._index = KeyIndex()
         self._counts = Counter[int]()
         self._states: list[Any] = []
 
@@ -48,7 +47,7 @@ class States:
 
     def add(self, keys: Batch, values: Batch, chunk: Chunk) -> None:
         try:
-            codes = list(map(self._index.__getitem__, canonical_all(keys.rows())))
+            codes = self._index.codes(keys.rows())
         except TypeError:
             check_keys(self.key_step, keys, chunk)
             raise
@@ -70,6 +69,6 @@ class States:
     def take(self) -> Segment:
         """Each key with its state. Leaves it empty."""
         counts = np.fromiter(self._counts.values(), np.intp, len(self))
-        segment = Segment(Values(list(self._index)), counts, Values(self._states), True)
+        segment = Segment(Values(self._index.keys()), counts, Values(self._states), True)
         self._reset()
         return segment

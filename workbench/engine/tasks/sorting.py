@@ -20,7 +20,8 @@ from workbench.batch.compaction import compact
 from workbench.batch.order import argsort
 from workbench.batch.sizes import even_bounds, slices, weight
 from workbench.core.errors import UsageError
-from workbench.core.ordering import comparable, sort_key
+from workbench.core.keys import canonical_all
+from workbench.core.ordering import sort_key
 from workbench.engine.tasks.chunks import parsed_fields
 from workbench.engine.tasks.evaluator import Evaluator
 from workbench.engine.tasks.frames import load
@@ -32,7 +33,7 @@ from workbench.plan.source import Chunk
 
 def sorted_order(keys: Sequence[Batch], descending: Sequence[bool]) -> Indices:
     try:
-        return argsort(keys, descending, comparable)
+        return argsort(keys, descending)
     except TypeError:
         pass  # a later key needs an order only where the earlier ones tie
     ranks = [sort_key(row, descending) for row in Tuples(*keys).rows()]
@@ -96,7 +97,7 @@ class RunSorter(Sink):
         first = items.parts[0]
         while isinstance(first, Tuples):
             first = first.parts[0]
-        array = first.numbers() if self.top and len(items) > 4 * self.top else None
+        array = first.ranks() if self.top and len(items) > 4 * self.top else None
         if self.top is None or array is None or first.missing() is not None:
             return items
         place = -self.top if self.descending[0] else self.top - 1
@@ -183,13 +184,17 @@ class RangeReader(Head):
 def _changes(keys: Batch) -> Any:
     if isinstance(keys, Tuples):
         return np.logical_or.reduce([_changes(part) for part in keys.parts])
-    if (array := keys.numbers()) is None:
-        rows = keys.rows()
+    array = keys.ordinals()
+    if array is None and (encoded := keys.encoded()):
+        array = encoded[1]
+    if array is None:
+        rows = canonical_all(keys.rows())
         changes = np.fromiter(map(ne, rows[1:], rows), np.bool_, len(rows) - 1)
     else:
         changes = array[1:] != array[:-1]
-    missing = keys.missing()
-    return changes if missing is None else changes & ~(missing[1:] & missing[:-1])
+    if (missing := keys.missing()) is None:
+        return changes
+    return np.where(missing[1:] | missing[:-1], missing[1:] != missing[:-1], changes)
 
 
 def _tally(tally: KeyTally, keys: Batch) -> None:

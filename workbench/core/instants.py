@@ -1,0 +1,56 @@
+"""Zoned times as instants.
+
+Python compares two times of one zone by their clocks, so 01:30 equals the 01:30 an hour later when
+the clocks go back, and neither equals any time of another zone. Other times compare rightly.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from datetime import datetime, timezone
+from typing import Any
+
+_PARTS = operator.attrgetter("year", "month", "day", "hour", "minute", "second", "microsecond")
+
+
+def instant(moment: datetime) -> datetime:
+    """An `Instant` if Python would compare `moment` wrongly; otherwise `moment` itself."""
+    zone = moment.tzinfo
+    if zone is None or type(zone) is timezone or type(moment) is Instant:
+        return moment
+    if getattr(moment, "nanosecond", 0):  # pandas compares these as instants
+        return moment
+    parts: Any = (*_PARTS(moment), zone)
+    if datetime(*parts, fold=1 - moment.fold).utcoffset() == moment.utcoffset():
+        return moment
+    return Instant(*parts, fold=moment.fold)
+
+
+def _at_fixed_offset(value: Any) -> Any:
+    if not isinstance(value, datetime) or getattr(value, "nanosecond", False):
+        return value
+    offset = value.utcoffset()
+    return datetime.combine(
+        value.date(), value.time(), None if offset is None else timezone(offset)
+    )
+
+
+def _by_instant(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda self, other: compare(_at_fixed_offset(self), _at_fixed_offset(other))
+
+
+class Instant(datetime):
+    """A time in an hour that its zone repeats or skips, which compares and hashes as an instant."""
+
+    __slots__ = ()
+
+    __eq__, __ne__ = _by_instant(operator.eq), _by_instant(operator.ne)
+    __lt__, __le__ = _by_instant(operator.lt), _by_instant(operator.le)
+    __gt__, __ge__ = _by_instant(operator.gt), _by_instant(operator.ge)
+
+    def __hash__(self) -> int:
+        return hash(_at_fixed_offset(self))
+
+    def __repr__(self) -> str:
+        return repr(datetime.combine(self.date(), self.timetz()))
