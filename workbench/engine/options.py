@@ -28,3 +28,7 @@ class Options:
     on_progress: Callable[[Progress], None] | None = None
     cancel: threading.Event = field(default_factory=threading.Event)
     """Set it, from any thread, to end the job with `Cancelled`."""
+    optimise: bool = True
+    """Rewrite the plan first, as by moving filters. Off, each step runs as it was written."""
+    sampled: bool = False
+    """The input is a sample or a shrunk copy, which proves nothing about its values' kinds."""
