@@ -5,16 +5,18 @@ import math
 import operator
 import pickle
 import random
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal, localcontext
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from workbench import agg
 from workbench.agg.structural import FirstRecord, Head, InOrder, MapGroups, Reduce, Together
 from workbench.batch import Groups, Numbers, Tuples, Values, concat
-from workbench.batch.arrow import from_arrow
+from workbench.batch.arrow import as_arrow, from_arrow
 from workbench.expr.expression import Reducer, as_function
 from workbench.expr.functions import RECORD, TupleOf
 
@@ -30,8 +32,23 @@ NUMBERS = {
     "zeros": lambda r: r.choice([0.0, -0.0]),
     "infinities": lambda r: r.choice([math.inf, -math.inf, 1.0, 2.0, 3.0, 4.0]),
     "ints and floats": lambda r: r.choice([1, 1.0, True, 2, 2.5]),
+    "prices": lambda r: Decimal(r.randint(-300, 300)).scaleb(-2),
+    "prices close together": lambda r: Decimal(10**15 + r.randint(0, 9)).scaleb(-2),
+    "prices of 18 digits": lambda r: Decimal(
+        r.choice([1, 1, -1]) * (10**18 - r.randint(1, 9))
+    ).scaleb(-4),
+    "prices of two scales": lambda r: Decimal(r.randint(1, 9)).scaleb(-r.choice([1] * 9 + [2])),
 }
-OTHERS = {
+AUTUMN = datetime(2024, 11, 3, 5, tzinfo=UTC)
+TIMES = {
+    "dates": lambda r: date(1969, 12, 29) + timedelta(r.randrange(6)),
+    "moments": lambda r: datetime(2024, 1, 1) + timedelta(microseconds=r.randrange(99)),
+    "zoned": lambda r: (AUTUMN + timedelta(minutes=20 * r.randrange(6))).astimezone(
+        ZoneInfo("America/New_York")
+    ),
+    "durations": lambda r: timedelta(microseconds=r.choice([r.randint(-9, 9), 2**59])),
+}
+OTHERS = TIMES | {
     "text": lambda r: r.choice(["a", "b", "", "é"]),
     "tuples": lambda r: (r.randint(0, 2), r.choice([0.5, 0.1, None, float("nan")])),
 }
@@ -75,12 +92,10 @@ def in_some_layout(values, rng):
         return Tuples(*(in_some_layout(list(part), rng) for part in zip(*values, strict=True)))
     if kinds == {bool}:
         return Numbers(np.array(values))
-    if len(kinds - {type(None)}) == 1 and kinds <= {int, float, str, type(None)}:
-        try:
-            return from_arrow(pa.array(values))
-        except OverflowError:
-            pass
-    return Values(values)
+    array = None if kinds & {dict, list} else as_arrow(Values(values))
+    if array is None:
+        return Values(values)
+    return from_arrow(array.dictionary_encode() if str in kinds and rng.random() < 0.5 else array)
 
 
 def spelled(value):
@@ -147,6 +162,22 @@ def test_every_route_gives_what_the_definition_does(fold):
     for name, draw in (NUMBERS | OTHERS if fold in FOR_ANYTHING else NUMBERS).items():
         for seed in range(10):
             check(fold, draw, f"{name} {seed}")
+
+
+@pytest.mark.parametrize("name", TIMES)
+def test_arithmetic_on_times_gives_what_the_definition_does(name):
+    folds = [agg.median("x"), agg.quantile("x", q=[0.3, 1])]
+    for fold in [*folds, agg.sum("x"), agg.mean("x")] if name == "durations" else folds:
+        for seed in range(10):
+            check(fold, TIMES[name], seed)
+
+
+def test_decimals_round_as_the_context_says():
+    with localcontext(prec=4):
+        for seed in range(10):
+            prices = random.Random(seed).choices([Decimal("99.99"), Decimal("0.01")], k=9)
+            column, one = from_arrow(as_arrow(Values(prices))), Groups(np.zeros(9, np.intp), 1)
+            assert agg.sum().finish_groups(column, one).rows() == [sum(prices)]
 
 
 @pytest.mark.parametrize("zero", [None, int])

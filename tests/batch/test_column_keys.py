@@ -90,7 +90,7 @@ def test_integers_of_one_unit_are_comparable():
     def unit(value):
         return integer_keys(from_arrow(as_arrow(Values([value, None]))))[0]
 
-    assert unit(1) == unit(True) == unit(Decimal(1))
+    assert unit(1) == unit(True)
     assert unit(AUTUMN) == unit(AUTUMN.astimezone(ZoneInfo("Asia/Tokyo")))
     others = [
         1,

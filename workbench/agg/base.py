@@ -10,6 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.batch import Batch, Groups, Indices, Numbers, Tuples, Values
+from workbench.batch.compaction import is_worthwhile
+from workbench.batch.lists import Lists
+from workbench.batch.order import argsort
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import can_be_missing, is_missing
 from workbench.expr.functions import RECORD, Function
@@ -89,6 +92,11 @@ def spread(results: Batch, where: NDArray[np.bool_], default: Any = None) -> Bat
     """`results` at the places that `where` marks, and `default` at the others."""
     if len(results) == len(where):
         return results
+    if default is None and len(results) and is_worthwhile(len(where)):
+        from workbench.batch.arrow import with_gaps
+
+        if (column := with_gaps(results, where)) is not None:
+            return column
     rows = [default] * len(where)
     for index, row in zip(np.flatnonzero(where).tolist(), results.rows(), strict=True):
         rows[index] = row
@@ -101,33 +109,56 @@ def pick(values: Batch, indices: Indices, default: Any = None) -> Batch:
     return spread(values.take(indices[found]), found, default)
 
 
-def numeric_order(keys: Sequence[Batch], descending: Sequence[bool]) -> Indices | None:
-    """The stable order that `sort_key` gives, if each key is all ints or all floats."""
-    arrays = []
-    for key, down in zip(keys, descending, strict=True):
-        missing = key.missing()
-        array = (key if missing is None else key.keep(~missing)).numbers()
-        if array is None:
-            return None
-        if down:
-            array = -array if array.dtype.kind == "f" else ~array
-        if missing is not None:
-            padded = np.zeros(len(key), array.dtype)
-            padded[~missing] = array
-            arrays.append(missing)
-            array = padded
-        arrays.append(array)
-    return np.lexsort(arrays[::-1])
+def order_if_any(keys: Sequence[Batch], descending: Sequence[bool]) -> Indices | None:
+    """The stable order that `sort_key` gives; `None` if some keys cannot be compared.
+
+    Those of each group on its own still might be.
+    """
+    try:
+        return argsort(keys, descending)
+    except (TypeError, ValueError):
+        return None
 
 
-def leading(groups: Groups, count: int | None, order: Indices | None) -> tuple[Indices, Groups]:
-    """The indices of each group's first `count` records in `order`, and their groups."""
-    codes = groups.codes if order is None else groups.codes[order]
-    ranked = Groups(codes, groups.count)
-    chosen = ranked.order
-    if count is not None:
-        chosen = chosen[np.arange(len(chosen)) - ranked.bounds[codes[chosen]] < count]
-    return chosen if order is None else order[chosen], Groups(codes[chosen], groups.count)
+def leading(
+    values: Batch,
+    groups: Groups,
+    count: int | None,
+    keys: Sequence[Batch],
+    descending: Sequence[bool],
+) -> Lists | None:
+    """Each group's first `count` values in the order of `keys`, as `order_if_any` gives it."""
+    chosen = _contenders(keys[0], descending[0], groups, count) if keys and count else None
+    if chosen is not None:
+        keys, groups = [key.take(chosen) for key in keys], groups.take(chosen)
+    order: Indices | None = groups.order
+    if keys:
+        order = order_if_any([Numbers(groups.codes), *keys], [False, *descending])
+    if order is None:
+        return None
+    bounds = groups.bounds
+    if count is not None and count < len(order):
+        order = order[np.arange(len(order)) - bounds[:-1].repeat(groups.sizes) < count]
+        bounds = np.concatenate(([0], np.minimum(groups.sizes, count).cumsum()))
+    return Lists(values.take(order if chosen is None else chosen[order]), bounds)
+
+
+def _contenders(key: Batch, down: bool, groups: Groups, count: int) -> Indices | None:
+    """The records that `key` alone does not put outside their group's first `count`.
+
+    Deal the records into `count` piles. In each group, the worst of the piles' best records has
+    `count` at least as good, so no worse one matters.
+    """
+    if 4 * count * groups.count > len(key) or key.missing() is not None:
+        return None
+    if (array := key.ordinals()) is None:
+        return None
+    best, worst = (np.maximum, np.minimum) if down else (np.minimum, np.maximum)
+    piles = np.full((count, groups.count), worst.reduce(array))
+    for start, pile in enumerate(piles):
+        best.at(pile, groups.codes[start::count], array[start::count])
+    bars = worst.reduce(piles).take(groups.codes)
+    return np.flatnonzero(array >= bars if down else array <= bars)
 
 
 def complete_pairs(pairs: Batch, groups: Groups) -> tuple[Batch, Batch, Groups]:

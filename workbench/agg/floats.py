@@ -63,6 +63,21 @@ class FloatSum:
         return repr(float(self))
 
 
+def exact_product(x: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The rounded products, and what rounding took from each, by Dekker's method.
+
+    It is exact unless a product comes near overflow or underflow.
+    """
+    (x_high, x_low), (y_high, y_low), product = _halves(x), _halves(y), x * y
+    return product, x_high * y_high - product + x_high * y_low + x_low * y_high + x_low * y_low
+
+
+def _halves(array: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    shifted = array * (2.0**27 + 1)
+    high = shifted - (shifted - array)
+    return high, array - high
+
+
 class FloatSums(Batch):
     """The `FloatSum` of each column of `layers`, or the int 0 where it is not `used`."""
 

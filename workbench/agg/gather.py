@@ -6,7 +6,8 @@ from itertools import chain
 from typing import Any
 
 from workbench.agg.base import Builtin, filled, without_missing
-from workbench.batch import Batch, Groups, Values
+from workbench.batch import Batch, Groups
+from workbench.batch.lists import Lists
 from workbench.core.errors import UsageError
 from workbench.core.missing import is_missing
 from workbench.expr.functions import Function
@@ -33,7 +34,7 @@ class Gather(Builtin):
         return values
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
-        return Values(list(groups.lists(values)))
+        return Lists.of(values, groups)
 
 
 class ToList(Gather):

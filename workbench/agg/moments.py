@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
+from functools import reduce
 from operator import mul
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench.agg.base import (
     EXACT_IN_FLOAT,
@@ -19,7 +21,10 @@ from workbench.agg.base import (
     spread,
     without_missing,
 )
+from workbench.agg.floats import FloatSums, exact_product
+from workbench.agg.sums import Sum
 from workbench.batch import Batch, Groups, Numbers, Tuples, Values
+from workbench.batch.layouts import INTEGER
 from workbench.core.missing import is_missing
 from workbench.expr.functions import Function, TupleOf
 
@@ -66,12 +71,13 @@ class Variance(Builtin):
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         values, groups = without_missing(values, groups)
-        array = as_array(values)
+        array, scale = _scaled(values)
         if array is None or magnitude(array) > (
             EXACT_IN_FLOAT if array.dtype.kind == "i" else 1e99
         ):
             return super().fold_groups(values, groups)
-        return _pooled(groups, 1, array.astype(np.float64, copy=False), 0.0, 0.0)
+        states = _pooled(groups, 1, array.astype(np.float64, copy=False), 0.0, 0.0)
+        return states if scale == 1 else _unscaled(states, scale)
 
     def merge_groups(self, states: Batch, groups: Groups) -> Batch:
         arrays: list[Any] = [part.numbers() for part in Tuples.parts_of(states, 4)]
@@ -88,8 +94,25 @@ class Variance(Builtin):
         return spread(Numbers(np.sqrt(variances) if self.root else variances), used)
 
 
+def _scaled(values: Batch) -> tuple[NDArray[Any] | None, int]:
+    """Numbers as an array, and what it must be divided by: more than 1 for decimals."""
+    unit = values.unit()
+    if unit and unit.kind == "decimal":
+        return values.ordinals(), 10**unit.scale
+    return as_array(values), 1
+
+
+def _unscaled(states: Tuples, scale: int) -> Tuples:
+    arrays: list[Any] = [part.numbers() for part in states.parts]
+    counts, units, means, squares = arrays
+    origins = units / scale
+    pairs = zip(units.tolist(), origins.tolist(), strict=True)
+    lost = np.array([float(Fraction(int(n), scale) - Fraction(origin)) for n, origin in pairs])
+    return Tuples(*map(Numbers, (counts, origins, means / scale + lost, squares / scale / scale)))
+
+
 @np.errstate(over="ignore")
-def _pooled(groups: Groups, counts: Any, origins: Any, means: Any, squares: Any) -> Batch:
+def _pooled(groups: Groups, counts: Any, origins: Any, means: Any, squares: Any) -> Tuples:
     """The state of each group, from the columns of states that each have values."""
     codes = groups.codes
 
@@ -134,9 +157,48 @@ class Correlation(Builtin):
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         xs, ys, groups = complete_pairs(values, groups)
-        return Values(
-            [_sums(x, y) for x, y in zip(groups.lists(xs), groups.lists(ys), strict=True)]
-        )
+        (x, x_scale), (y, y_scale) = _scaled(xs), _scaled(ys)
+        if x is not None and y is not None:
+            terms = [(x,), (y,), (x, x), (y, y), (x, y)]
+            scales = [x_scale, y_scale, x_scale**2, y_scale**2, x_scale * y_scale]
+            sums = [
+                _exact_sums(term, scale, groups) for term, scale in zip(terms, scales, strict=True)
+            ]
+            if len(found := [one for one in sums if one is not None]) == len(terms):
+                return Tuples(Numbers(groups.sizes), *found)
+        return Values(list(map(_sums, groups.lists(xs), groups.lists(ys))))
+
+    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
+        if isinstance(states, Tuples) and all(part.unit() == INTEGER for part in states.parts):
+            return Sum().merge_groups(states, groups)
+        return super().merge_groups(states, groups)
+
+
+def _exact_sums(factors: tuple[NDArray[Any], ...], scale: int, groups: Groups) -> Batch | None:
+    """Each group's sum of the product of one or two arrays, over `scale`, with no rounding."""
+    if all(factor.dtype.kind == "i" for factor in factors) and (
+        math.prod(map(magnitude, factors)) < 1 << 63
+    ):
+        totals = Sum().fold_groups(Numbers(reduce(mul, factors)), groups)
+        return totals if scale == 1 else Values([Fraction(n, scale) for n in totals.rows()])
+    if 16 * groups.count > len(factors[0]) or not all(map(_has_exact_products, factors)):
+        return None
+    parts = [factor.astype(np.float64, copy=False) for factor in factors]
+    layers = []
+    for part in exact_product(*parts) if len(parts) == 2 else parts:
+        if (sums := FloatSums.of(part, groups)) is None:
+            return None
+        layers += sums.layers.tolist()
+    return Values(
+        [sum(map(Fraction, terms), Fraction()) / scale for terms in zip(*layers, strict=True)]
+    )
+
+
+def _has_exact_products(array: NDArray[Any]) -> bool:
+    if array.dtype.kind == "i":
+        return bool(magnitude(array) <= EXACT_IN_FLOAT)
+    sizes = np.abs(array)
+    return bool(((sizes < 1e100) & ((sizes > 1e-100) | (sizes == 0))).all())
 
 
 def _whole(values: list[Any]) -> tuple[list[int], int | Fraction]:

@@ -13,11 +13,11 @@ from workbench.agg.base import (
     complete_pairs,
     filled,
     leading,
-    numeric_order,
     pick,
     without_missing,
 )
 from workbench.batch import Batch, Groups, Indices, Tuples, Values
+from workbench.batch.lists import Lists
 from workbench.core.missing import is_missing
 from workbench.core.ordering import are_comparable, with_instants
 from workbench.expr.functions import Function, TupleOf
@@ -165,8 +165,23 @@ class TopK(Builtin):
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         items, scores, groups = complete_pairs(values, groups)
-        pairs, order = Tuples(items, scores), numeric_order([scores], [True])
-        if order is None:
-            return Values([self._best(group) for group in groups.lists(pairs)])
-        chosen, groups = leading(groups, self.k, order)
-        return Values(list(groups.lists(pairs.take(chosen))))
+        pairs = Tuples(items, scores)
+        best = leading(pairs, groups, self.k, [scores], [True]) if _are_ranked(scores) else None
+        return Values([self._best(own) for own in groups.lists(pairs)]) if best is None else best
+
+    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
+        if not isinstance(states, Lists):
+            return super().merge_groups(states, groups)
+        return self.fold_groups(states.items, states.regrouped(groups))
+
+    def present_groups(self, states: Batch) -> Batch:
+        if not isinstance(states, Lists):
+            return super().present_groups(states)
+        return Lists(Tuples.parts_of(states.items, 2)[0], states.bounds)
+
+
+def _are_ranked(scores: Batch) -> bool:
+    """Whether a descending sort puts them as `_rank` does. A tuple must have no missing part."""
+    if isinstance(scores, Tuples):
+        return all(part.missing() is None and _are_ranked(part) for part in scores.parts)
+    return not isinstance(scores, Values) or are_comparable(scores.values)

@@ -22,7 +22,8 @@ from workbench.agg.base import (
     without_missing,
 )
 from workbench.agg.gather import ToList
-from workbench.batch import Batch, Groups, Numbers, Values
+from workbench.batch import Batch, Groups, Numbers, Tuples, Values
+from workbench.batch.order import argsort
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
 from workbench.core.ordering import are_comparable, comparable
@@ -41,7 +42,10 @@ def levels(q: Any) -> float | list[float]:
 def quantile_of(ordered: list[Any], q: float) -> Any:
     """The quantile of a sorted list that is not empty."""
     share, index = math.modf(q * (len(ordered) - 1))
-    low, high = ordered[int(index)], ordered[int(index) + (share > 0)]
+    return _interpolated(ordered[int(index)], ordered[int(index) + (share > 0)], share)
+
+
+def _interpolated(low: Any, high: Any, share: float) -> Any:
     if isinstance(low, Decimal) or isinstance(high, Decimal):
         return low + (high - low) * Decimal(repr(share))
     if isinstance(low, datetime) and low.tzinfo and high.tzinfo:
@@ -60,8 +64,7 @@ def _between(low: Any, high: Any, share: float) -> Any:
 
 def _sorted_by_group(array: NDArray[Any], groups: Groups) -> NDArray[Any]:
     if groups.count * 16 > len(array):
-        by_value = np.argsort(array)
-        return array[by_value[Groups(groups.codes[by_value], groups.count).order]]
+        return array[argsort([Numbers(groups.codes), Numbers(array)], [False, False])]
     ordered = array[groups.order]
     for start, stop in pairwise(groups.bounds.tolist()):
         ordered[start:stop].sort()
@@ -98,23 +101,29 @@ class Quantile(ToList):
 
     def finish_groups(self, values: Batch, groups: Groups) -> Batch:
         values, groups = without_missing(values, groups)
-        array = as_array(values)
-        if array is None or magnitude(array) > 1e300:
+        numbers = as_array(values)
+        array = values.ordinals() if numbers is None else numbers
+        if array is None or not len(array) or magnitude(array) > 1e300:
             return super().finish_groups(values, groups)
-        ordered = _sorted_by_group(array, groups).astype(np.float64, copy=False)
-        used = groups.sizes > 0
+        if not _can_interpolate(type(values.row(0))):
+            raise not_a_number(values.row(0))
+        ordered, used = _sorted_by_group(array, groups), groups.sizes > 0
         starts, spans = groups.bounds[:-1][used], groups.sizes[used] - 1
 
-        def at(q: float) -> Any:
+        def at(q: float) -> Batch:
             share, index = np.modf(q * spans)
             below = starts + index.astype(np.intp)
             low, high = ordered[below], ordered[below + (share > 0)]
+            if numbers is None:
+                ends = values.like(low).rows(), values.like(high).rows()
+                return Values(list(map(_interpolated, *ends, share.tolist())))
+            low, high = low.astype(np.float64), high.astype(np.float64)
             gap = high - low
-            return np.where(share < 0.5, low + gap * share, high - gap * (1 - share))
+            return Numbers(np.where(share < 0.5, low + gap * share, high - gap * (1 - share)))
 
         if isinstance(self.q, list):
-            return spread(Values(np.column_stack([at(q) for q in self.q]).tolist()), used)
-        return spread(Numbers(at(self.q)), used)
+            return spread(Values(list(map(list, Tuples(*map(at, self.q)).rows()))), used)
+        return spread(at(self.q), used)
 
 
 def _can_interpolate(kind: type) -> bool:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Final
 
 from workbench.agg.arithmetic import reduced
-from workbench.agg.base import Builtin, close, leading, numeric_order, pick
+from workbench.agg.base import Builtin, close, leading, order_if_any, pick
 from workbench.agg.gather import Gather
 from workbench.agg.ownership import all_owned, may_mutate, owned
-from workbench.batch import Batch, Columns, Groups, Indices, Tuples, Values
+from workbench.batch import Batch, Columns, Groups, Tuples, Values
+from workbench.batch.lists import Lists
 from workbench.core.ordering import sort_key
 from workbench.expr.expression import Reducer
 from workbench.expr.functions import RECORD, Function, TupleOf
@@ -161,11 +162,8 @@ class _Sorting(Gather):
     def _values(self, state: list[Any]) -> list[Any]:
         return [value for value, _ in state] if self.keys else list(state)
 
-    def _order(self, pairs: Batch) -> Indices | None:
-        if not self.keys:
-            return None
-        keys = Tuples.parts_of(Tuples.parts_of(pairs, 2)[1], len(self.keys))
-        return numeric_order(keys, self.descending)
+    def _keys(self, pairs: Batch) -> Sequence[Batch]:
+        return Tuples.parts_of(Tuples.parts_of(pairs, 2)[1], len(self.keys)) if self.keys else ()
 
 
 class Head(_Sorting):
@@ -194,14 +192,20 @@ class Head(_Sorting):
         return self._values(self.fold(state))
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
-        order = self._order(values)
-        if order is None and self.keys:
-            return Values([self.fold(group) for group in groups.lists(values)])
-        chosen, groups = leading(groups, self.count, order)
-        return super().fold_groups(values.take(chosen), groups)
+        firsts = leading(values, groups, self.count, self._keys(values), self.descending)
+        return (
+            Values([self.fold(own) for own in groups.lists(values)]) if firsts is None else firsts
+        )
 
-    def finish_groups(self, values: Batch, groups: Groups) -> Batch:
-        return Values([self._values(state) for state in self.fold_groups(values, groups).rows()])
+    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
+        if not isinstance(states, Lists):
+            return super().merge_groups(states, groups)
+        return self.fold_groups(states.items, states.regrouped(groups))
+
+    def present_groups(self, states: Batch) -> Batch:
+        if not isinstance(states, Lists):
+            return super().present_groups(states)
+        return Lists(Tuples.parts_of(states.items, 2)[0], states.bounds) if self.keys else states
 
 
 class InOrder(_Sorting):
@@ -217,11 +221,11 @@ class InOrder(_Sorting):
         return self.inner.present(self.inner.fold(self._values(self._sorted(state))))
 
     def finish_groups(self, values: Batch, groups: Groups) -> Batch:
-        order = self._order(values)
+        order = order_if_any(self._keys(values), self.descending) if self.keys else None
         if order is None:
             return super().finish_groups(values, groups)
         ordered = Tuples.parts_of(values, 2)[0].take(order)
-        return self.inner.finish_groups(ordered, Groups(groups.codes[order], groups.count))
+        return self.inner.finish_groups(ordered, groups.take(order))
 
     def agrees(self, result: Any, values: list[Any]) -> bool | None:
         return self.inner.agrees(result, self._values(self._sorted(values)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from datetime import date
+from decimal import Decimal, getcontext
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ def add_up(array: NDArray[Any], groups: Groups) -> NDArray[Any] | None:
         totals = np.full(groups.count, -0.0)  # the one float that changes nothing it is added to
     elif magnitude(array) * len(array) >> 63:
         return None
+    elif groups.count == 1:
+        return np.array([array.sum()])
     else:
         totals = np.zeros(groups.count, np.int64)
     with np.errstate(all="ignore"):
@@ -81,6 +84,8 @@ class Sum(Builtin):
             totals = _whole_totals(array, groups)
         elif isinstance(values, Tuples) and groups.sizes.all():
             totals = Tuples(*(self.fold_groups(part, groups) for part in values.parts))
+        else:
+            totals = _totals_of_units(values, groups)
         return super().fold_groups(values, groups) if totals is None else totals
 
     def merge_groups(self, states: Batch, groups: Groups) -> Batch:
@@ -91,6 +96,8 @@ class Sum(Builtin):
             totals = Tuples(*(self.merge_groups(part, groups) for part in states.parts))
         elif (array := states.numbers()) is not None:
             totals = _whole_totals(array, groups)
+        else:
+            totals = _totals_of_units(states, groups)
         return super().merge_groups(states, groups) if totals is None else totals
 
     def present_groups(self, states: Batch) -> Batch:
@@ -98,12 +105,32 @@ class Sum(Builtin):
             return states.results()
         if isinstance(states, Tuples):
             return Tuples(*map(self.present_groups, states.parts))
-        return states if isinstance(states, Numbers) else super().present_groups(states)
+        return states if states.unit() is not None else super().present_groups(states)
 
 
-def _whole_totals(array: NDArray[np.int64], groups: Groups) -> Batch | None:
-    totals = add_up(array, groups)
-    return None if totals is None else Numbers(totals)
+def _whole_totals(array: NDArray[np.int64], groups: Groups) -> Batch:
+    if (totals := add_up(array, groups)) is not None:
+        return Numbers(totals)
+    highs, lows = (_whole_totals(half, groups).rows() for half in (array >> 32, array & 0xFFFFFFFF))
+    return Values([(high << 32) + low for high, low in zip(highs, lows, strict=True)])
+
+
+def _totals_of_units(values: Batch, groups: Groups) -> Batch | None:
+    """The sums of a column of decimals or of durations, which are whole numbers of one unit."""
+    unit, array = values.unit(), values.ordinals()
+    if unit is None or array is None or unit.kind not in ("decimal", "duration"):
+        return None
+    totals, used = _whole_totals(array, groups), groups.sizes > 0
+    units = totals.keep(used).numbers()
+    if unit.kind == "decimal" and magnitude(array) * len(array) >= 10 ** getcontext().prec:
+        return None  # Python might round a partial sum
+    if units is not None and magnitude(units) < 10**18:
+        return spread(values.like(units), used, 0)
+    if unit.kind == "duration":
+        return None
+    return spread(
+        Values([Decimal(n).scaleb(-unit.scale) for n in totals.keep(used).rows()]), used, 0
+    )
 
 
 def _tuple_like(model: Any, parts: list[Any]) -> Any:
@@ -217,6 +244,8 @@ class Mean(Builtin):
         array = as_array(values)
         if array is not None:
             values = Numbers(array)
+        elif (totals := _totals_of_units(values, groups)) is not None:
+            return Tuples(totals, Numbers(groups.sizes))
         elif not set(map(type, values.rows())) <= {int, bool, float}:
             return super().fold_groups(values, groups)
         return Tuples(_SUM.fold_groups(values, groups), Numbers(groups.sizes))

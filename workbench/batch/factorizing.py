@@ -41,10 +41,18 @@ def encode_words(words: Sequence[NDArray[np.uint64]]) -> tuple[Indices, Indices]
     return _numbered(_first_equal(words, 0))
 
 
-def text_words(offsets: NDArray[Any], data: Any) -> list[NDArray[np.uint64]] | None:
-    """Texts under 32 bytes as words that are equal only for equal texts."""
+def text_words(
+    offsets: NDArray[Any], data: Any, longest: int | None = None
+) -> list[NDArray[np.uint64]] | None:
+    """Texts under 32 bytes as words that are equal only for equal texts.
+
+    Given `longest`, the words depend on no other text, and longer texts equal no shorter one.
+    """
     starts, lengths = offsets[:-1], np.diff(offsets)
-    longest = int(lengths.max(initial=0))
+    if longest is None:
+        longest = int(lengths.max(initial=0))
+    else:
+        lengths = np.minimum(lengths, longest + 1)
     if longest >= 32:
         return None
     padded = np.zeros(int(offsets[-1]) + 40, np.uint8)
@@ -54,7 +62,8 @@ def text_words(offsets: NDArray[Any], data: Any) -> list[NDArray[np.uint64]] | N
         at_each_byte[starts + skip] & _LOW_BYTES[np.clip(lengths - skip, 0, 8)]
         for skip in range(0, longest + 1, 8)
     ]
-    words[-1] |= lengths.astype(np.uint64) << np.uint64(56)  # a byte that no text reaches
+    words[-1] &= _LOW_BYTES[7]  # only a text that is too long reaches the last byte
+    words[-1] |= lengths.astype(np.uint64) << np.uint64(56)
     return words
 
 

@@ -49,6 +49,10 @@ class Groups:
         """The same groups over the records that `Batch.keep(mask)` leaves."""
         return Groups(self.codes[mask], self.count)
 
+    def take(self, indices: Indices) -> Groups:
+        """The same groups over the records that `Batch.take(indices)` gives."""
+        return Groups(self.codes.take(indices), self.count)
+
     def lists(self, batch: Batch) -> Iterator[list[Any]]:
         """Each group's records as a new list, in input order."""
         rows = (batch.take(self.order) if self.count > 1 else batch).rows()

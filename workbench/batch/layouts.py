@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import compress
 from operator import countOf, itemgetter
-from typing import Any, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,17 @@ from workbench.core.missing import can_be_missing, is_missing
 
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+
+
+class Unit(NamedTuple):
+    """What a column's integers count. They compare with those of the same unit."""
+
+    kind: Literal["integer", "decimal", "date", "time", "datetime", "instant", "duration"]
+    scale: int = 0
+    """Digits after the point: of a decimal, or of a time's seconds."""
+
+
+INTEGER = Unit("integer")
 
 
 class Batch(ABC):
@@ -61,9 +72,13 @@ class Batch(ABC):
         """
         return self.numbers()
 
-    def unit(self) -> Any:
-        """What the `ordinals` count, if they are integers. Those of one unit are comparable."""
+    def unit(self) -> Unit | None:
+        """What the `ordinals` count, if they are integers."""
         return None
+
+    def like(self, ordinals: NDArray[np.int64]) -> Batch:
+        """The records of its `unit` that have these ordinals."""
+        return Numbers(ordinals)
 
     def ranks(self) -> NDArray[Any] | None:
         """As `ordinals`, but they may take a sort to find, and compare only within this batch."""
@@ -79,6 +94,10 @@ class Batch(ABC):
 
     def weight(self) -> int | None:
         """For `sizes.weight`: the answer, if the layout knows it without making any record."""
+        return None
+
+    def footprint(self) -> int | None:
+        """For `sizes.footprint`: the bytes of its arrays, if it is held in arrays."""
         return None
 
     def missing(self) -> Mask | None:
@@ -183,14 +202,17 @@ class Numbers(Batch):
     def ordinals(self) -> NDArray[Any]:
         return self.array.view(np.int8) if self.array.dtype.kind == "b" else self.array
 
-    def unit(self) -> Any:
-        return None if self.array.dtype.kind == "f" else 1
+    def unit(self) -> Unit | None:
+        return None if self.array.dtype.kind == "f" else INTEGER
 
     def hashes(self) -> NDArray[np.int64] | None:
         return None if self.unit() is None else integer_hashes(self.array)
 
     def weight(self) -> int:
         return 36 * len(self)
+
+    def footprint(self) -> int:
+        return self.array.nbytes
 
     def missing(self) -> Mask | None:
         if self.array.dtype.kind != "f":

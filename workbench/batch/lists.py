@@ -11,7 +11,7 @@ import numpy as np
 from workbench.batch.compaction import concat
 from workbench.batch.groups import Groups
 from workbench.batch.layouts import Batch, Indices
-from workbench.batch.sizes import weight
+from workbench.batch.sizes import footprint, weight
 
 
 class Lists(Batch):
@@ -60,6 +60,9 @@ class Lists(Batch):
 
     def weight(self) -> int:
         return 64 * len(self) + weight(self.items)
+
+    def footprint(self) -> int:
+        return self.bounds.nbytes + footprint(self.items)
 
 
 def _bounds(sizes: Indices) -> Indices:

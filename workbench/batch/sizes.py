@@ -26,6 +26,15 @@ def weight(batch: Batch) -> int:
     return sum(8 + _deep_size(batch.row(i), 6) for i in sample) * count // max(1, len(sample))
 
 
+def footprint(batch: Batch) -> int:
+    """About how many bytes the records take in their present layout."""
+    if isinstance(batch, Columns | Tuples):
+        parts = batch.parts if isinstance(batch, Tuples) else batch.columns.values()
+        return sum(map(footprint, parts))
+    known = batch.footprint()
+    return weight(batch) if known is None else known
+
+
 def _deep_size(value: Any, depth: int) -> int:
     size = getsizeof(value, 64)
     if isinstance(value, str | int | float) or not depth:

@@ -80,6 +80,11 @@ def masked(array: Any, missing: Mask) -> Any:
     return pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
 
 
+def spaced(array: Any, gaps: Mask) -> Any:
+    """A longer array, with nulls at `gaps` and this one's values between them."""
+    return array.take(wrap(np.cumsum(~gaps) - 1, pa.int64(), gaps))
+
+
 def strings(texts: Sequence[str | None]) -> Any:
     """An Arrow array of strings."""
     array = binaries([(text or "").encode() for text in texts]).view(pa.string())

@@ -15,11 +15,13 @@ from pyarrow import types
 from workbench.batch.arrow.buffers import (
     joined_strings,
     nulls,
+    spaced,
     string_parts,
     strings,
     to_arrow,
     unpack,
     view,
+    wrap,
 )
 from workbench.batch.arrow.objects import from_objects, to_objects
 from workbench.batch.arrow.types import CODED_TEXT, concatenated, decoded, normalised
@@ -31,7 +33,17 @@ from workbench.batch.hashing import (
     integer_hashes,
     microsecond_hashes,
 )
-from workbench.batch.layouts import Batch, Columns, Indices, Mask, Numbers, Repeated, Values
+from workbench.batch.layouts import (
+    INTEGER,
+    Batch,
+    Columns,
+    Indices,
+    Mask,
+    Numbers,
+    Repeated,
+    Unit,
+    Values,
+)
 from workbench.core.keys import key_hash
 
 _SAMPLE = 4096
@@ -84,6 +96,13 @@ def as_arrow(batch: Batch) -> Any:
     return from_objects(batch.rows())
 
 
+def with_gaps(batch: Batch, present: Mask) -> Batch | None:
+    """A column's records at the places that `present` marks, and `None` at the others."""
+    if not isinstance(batch, Numbers | ArrowValues):
+        return None
+    return _batch(spaced(as_arrow(batch), ~present))
+
+
 class ArrowValues(Batch):
     """An array of a type that `normalised` gives. Make one with `from_arrow`."""
 
@@ -121,6 +140,9 @@ class ArrowValues(Batch):
 
     def weight(self) -> int | None:
         kind = self.array.type
+        if kind == CODED_TEXT:
+            entries = self.array.dictionary
+            return len(self) * (57 + int(entries.nbytes) // max(1, len(entries)))
         if kind == pa.string():
             return 57 * len(self) + int(self.array.nbytes)
         if types.is_decimal(kind):
@@ -128,6 +150,9 @@ class ArrowValues(Batch):
         if types.is_temporal(kind):
             return 48 * len(self)
         return 36 * len(self) if types.is_primitive(kind) else None
+
+    def footprint(self) -> int:
+        return int(self.array.nbytes)
 
     def hashes(self) -> NDArray[np.int64] | None:
         array, kind = self.array, self.array.type
@@ -137,7 +162,7 @@ class ArrowValues(Batch):
             found = _text_hashes(array.dictionary).take(view(array.indices), mode="clip")
         elif kind in (pa.string(), pa.binary(), CODED_TEXT):
             found = _text_hashes(decoded(array))
-        elif self.unit() == 1:
+        elif self.unit() == INTEGER:
             found = integer_hashes(np.asarray(self.ordinals()))
         elif types.is_decimal64(kind):
             found = decimal_hashes(view(array), kind.scale)
@@ -165,15 +190,11 @@ class ArrowValues(Batch):
         has_them = self.array.type == pa.float64() or self.unit() is not None
         return view(self.array) if has_them else None
 
-    def unit(self) -> Any:
-        kind = self.array.type
-        if kind in (pa.int64(), pa.bool_()):
-            return 1
-        if types.is_decimal64(kind):
-            return 1 if not kind.scale else ("decimal", kind.scale)
-        if types.is_timestamp(kind):
-            return "instant" if kind.tz else "clock", kind.unit
-        return str(kind) if types.is_temporal(kind) and not types.is_interval(kind) else None
+    def unit(self) -> Unit | None:
+        return _unit(self.array.type)
+
+    def like(self, ordinals: NDArray[np.int64]) -> Batch:
+        return _batch(wrap(ordinals, self.array.type))
 
     def ranks(self) -> NDArray[Any] | None:
         kind = self.array.type
@@ -236,6 +257,21 @@ class ArrowValues(Batch):
         return ArrowValues(coded.dictionary), view(coded.indices).astype(np.intp)
 
 
+def _unit(kind: Any) -> Unit | None:
+    if kind in (pa.int64(), pa.bool_()):
+        return INTEGER
+    if types.is_decimal64(kind):
+        return Unit("decimal", kind.scale)
+    if kind == pa.date32():
+        return Unit("date")
+    scale = {"s": 0, "ms": 3, "us": 6, "ns": 9}.get(getattr(kind, "unit", ""))
+    if scale is None:
+        return None
+    if types.is_timestamp(kind):
+        return Unit("instant" if kind.tz else "datetime", scale)
+    return Unit("duration" if types.is_duration(kind) else "time", scale)
+
+
 def _text_hashes(array: Any) -> NDArray[np.int64]:
     if len(array) >= _SAMPLE and (hashed := crc32_each(*string_parts(array))) is not None:
         return hashed
@@ -249,4 +285,5 @@ def _trimmed(array: Any) -> Any:
     """Without what a pickle would carry needlessly: a slice's parent, or a large dictionary."""
     if array.type == CODED_TEXT and len(array.dictionary) > len(array) // 2:
         return decoded(array)
-    return pa.concat_arrays([array])
+    is_slice = array.offset or array.get_total_buffer_size() > array.nbytes + 256
+    return pa.concat_arrays([array]) if is_slice else array

@@ -20,6 +20,7 @@ from workbench.batch.arrow.buffers import (
     joined_strings,
     list_parts,
     nulls,
+    spaced,
     strings,
     to_arrow,
     unpack,
@@ -168,7 +169,7 @@ def from_objects(values: list[Any], depth: int = 0) -> Any:
     if array is None or not has_nulls:
         return array
     missing = np.frombuffer(bytes(map(is_, values, repeat(None))), np.bool_)
-    return array.take(wrap(np.cumsum(~missing) - 1, pa.int64(), missing))
+    return spaced(array, missing)
 
 
 def _of_numbers(values: list[Any]) -> Any:

@@ -16,6 +16,7 @@ from workbench.batch import Batch, concat
 from workbench.batch.compaction import compact
 from workbench.batch.layouts import Mask
 from workbench.batch.lazy import Deferred
+from workbench.batch.lists import Lists
 from workbench.batch.sizes import weight
 from workbench.core.errors import Location
 from workbench.plan.source import Chunk, Origin
@@ -46,7 +47,10 @@ class Expanded:
 
     @cached_property
     def _picked(self) -> Picked:
-        sizes = np.fromiter(map(len, self.lists.rows()), np.intp, len(self.lists))
+        if isinstance(self.lists, Lists):
+            sizes = self.lists.sizes()
+        else:
+            sizes = np.fromiter(map(len, self.lists.rows()), np.intp, len(self.lists))
         return Picked(self.origin, np.arange(len(sizes), dtype=np.int32).repeat(sizes))
 
     def __reduce__(self) -> tuple[Any, ...]:
