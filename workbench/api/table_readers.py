@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from workbench.core.arguments import OnError, whole_number
 from workbench.core.calls import step
 from workbench.core.errors import UsageError, brief
 from workbench.io.files import Paths
+from workbench.io.listing import StorageOptions, places
 
 Types = type | Mapping[str, type | str] | None
 MissingValues = str | float | Sequence[Any] | None
@@ -31,6 +33,8 @@ def read_csv(
     day_first: bool | None = None,
     quote: str | None = '"',
     encoding: str | None = None,
+    origin: bool = False,
+    storage_options: StorageOptions = None,
     partitions: int | None = None,
     on_error: OnError = "raise",
 ) -> Pipe[dict[str, Any]]:
@@ -43,24 +47,23 @@ def read_csv(
 
     Holds about 4 MB of the file at a time.
     """
+    from workbench.io.added import with_added_fields
     from workbench.io.csv.source import CsvFiles
     from workbench.io.tables.header import Naming
     from workbench.io.tables.schema import Typing
 
-    if _character("delimiter", delimiter) == _character("quote", quote) is not None:
-        raise UsageError("delimiter and quote must differ.")
+    _check_dialect(delimiter, quote)
     naming = Naming(*_naming(header, skip, names), optional_flag("skip_notes", skip_notes))
     typing = Typing.checked(types, missing, decimal, optional_flag("day_first", day_first))
-    return from_source(
-        CsvFiles(path, encoding, delimiter, quote, naming, typing), partitions, on_error
-    )
+    source = CsvFiles(places(path, storage_options), encoding, delimiter, quote, naming, typing)
+    return from_source(with_added_fields(source, origin), partitions, on_error)
 
 
 @step("wb")
 def read_excel(
     path: Paths,
     *,
-    sheet: str | int | None = None,
+    sheet: str | int | Sequence[str | int] | None = None,
     header: bool | None = None,
     skip: int | None = None,
     skip_notes: bool | None = None,
@@ -69,10 +72,12 @@ def read_excel(
     missing: MissingValues = None,
     decimal: Literal[".", ","] | None = None,
     day_first: bool | None = None,
+    origin: bool = False,
+    storage_options: StorageOptions = None,
     partitions: int | None = None,
     on_error: OnError = "raise",
 ) -> Pipe[dict[str, Any]]:
-    """The rows of a spreadsheet as dicts, from the first sheet that holds a table.
+    """The rows of a spreadsheet as dicts, from the first sheet that holds a table, or from `sheet`.
 
     >>> _ = wb.from_records([{"id": 1}]).write_excel("users.xlsx")
     >>> wb.read_excel("users.xlsx").collect()
@@ -80,15 +85,20 @@ def read_excel(
 
     Holds the whole sheet in the kernel.
     """
+    from workbench.io.added import with_added_fields
     from workbench.io.excel import ExcelFiles
     from workbench.io.tables.header import Naming
     from workbench.io.tables.schema import Typing
 
-    if not isinstance(sheet, str | None):
+    if isinstance(sheet, list | tuple) and sheet:
+        sheet = tuple(one if isinstance(one, str) else whole_number("sheet", one) for one in sheet)
+    elif not isinstance(sheet, str | None):
         sheet = whole_number("sheet", sheet)
     naming = Naming(*_naming(header, skip, names), optional_flag("skip_notes", skip_notes))
     typing = Typing.checked(types, missing, decimal, optional_flag("day_first", day_first))
-    return from_source(ExcelFiles(path, sheet, naming, typing), partitions, on_error)
+    names_sheet = origin is True and isinstance(sheet, tuple)
+    source = ExcelFiles(places(path, storage_options), sheet, naming, typing, names_sheet)
+    return from_source(with_added_fields(source, origin), partitions, on_error)
 
 
 def optional_flag(name: str, value: Any) -> bool | None:
@@ -97,12 +107,22 @@ def optional_flag(name: str, value: Any) -> bool | None:
     return value
 
 
-def _character(name: str, value: Any) -> str | None:
-    if value is None or (
-        isinstance(value, str) and len(value) == 1 and value.isascii() and value not in "\r\n\0"
-    ):
-        return value
-    raise UsageError(f"{name} must be one ASCII character, not {brief(value)}.")
+def _check_dialect(delimiter: Any, quote: Any) -> None:
+    def is_usable(text: Any) -> bool:
+        return isinstance(text, str) and text != "" and set(text).isdisjoint("\r\n\0")
+
+    if quote is not None and not (is_usable(quote) and len(quote) == 1 and quote.isascii()):
+        raise UsageError(f"quote must be one ASCII character, not {brief(quote)}.")
+    if delimiter is None:
+        return
+    # Regular expressions, as pandas takes them, would leave the whole line in one column.
+    if not is_usable(delimiter) or (len(delimiter) > 1 and re.search(r"\\[st|]", delimiter)):
+        raise UsageError(
+            f"delimiter must be the text between cells, like ';' or '::', or 'whitespace', "
+            f"not {brief(delimiter)}."
+        )
+    if quote is not None and quote in delimiter:
+        raise UsageError("delimiter and quote must differ.")
 
 
 def _naming(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import time, timedelta
 from typing import Any, NamedTuple
@@ -13,18 +14,22 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from workbench.batch import Batch, Columns, Values
 from workbench.batch.arrow import strings
-from workbench.core.errors import Location, ReadError
+from workbench.core.errors import Fix, Location, ReadError
 from workbench.expr.types import FieldType
 from workbench.io import stamp
 from workbench.io.files import File, Paths
 from workbench.io.source import Fields, FileSource, Parts, listing, pack
-from workbench.io.tables import header, notes
+from workbench.io.tables import header, notes, totals
 from workbench.io.tables.convert import complaint, convert
 from workbench.io.tables.field_types import FieldTypes
 from workbench.io.tables.header import ROWS_JUDGED, Naming, Start
-from workbench.io.tables.readings import kind_of
+from workbench.io.tables.notes import ROWS_SAMPLED, Notes, Row
 from workbench.io.tables.schema import Schema, Typing, decimal_mark
 from workbench.plan.source import Chunk, Reject, Split
+
+Sheets = str | int | tuple[str | int, ...] | None
+
+SHEET = "_sheet"
 
 _BATCH = 8192
 _BYTES_A_CELL = 8
@@ -34,27 +39,37 @@ _BYTES_A_CELL = 8
 class SheetRows:
     """The `Origin` of some rows of a sheet."""
 
-    file: str
+    file_name: str
     numbers: Sequence[int]
+    place: str
+    """The file's name, and the sheet's if several are read."""
+
+    def line_numbers(self, count: int) -> Sequence[int]:
+        return self.numbers
 
     def locate(self, index: int) -> Location:
-        return Location(self.file, self.numbers[index])
+        return Location(self.place, self.numbers[index])
 
 
 class _Sheet(NamedTuple):
-    file: File
     names: tuple[str, ...]
     rows: list[list[Any]]
-    numbers: Sequence[int]
+    origin: SheetRows
     decisions: list[tuple[str, str]]
     types: dict[int, type | None] | None
     """Those of its `Stamp`, if it has one."""
+    left_out: Mapping[int, tuple[str, Exception]] = {}
+    """The text of each row that is no record, and what it is, by the row's number."""
+    has_header: bool = False
+    """Whether its first row was taken for names, without a `Stamp` to say so."""
+    title: str = ""
 
 
 class _Part(NamedTuple):
     batch: Columns
     origin: SheetRows
-    faults: dict[int, tuple[str, ValueError]]
+    faults: dict[int, tuple[str, Exception]]
+    """The rows that are no records. They have a place in the batch all the same."""
 
 
 class _Loaded(NamedTuple):
@@ -62,16 +77,24 @@ class _Loaded(NamedTuple):
     names: tuple[str, ...]
     parts: list[_Part]
     decisions: list[tuple[str, str]]
-    schema: Schema
+    schema: Schema = Schema((), Typing())
 
 
 class ExcelFiles(FileSource):
+    names_sheet = False
+    """Whether records have their sheet's name in `SHEET`."""
+
     def __init__(
-        self, path: Paths, sheet: str | int | None, naming: Naming, typing: Typing
+        self, path: Paths, sheet: Sheets, naming: Naming, typing: Typing, names_sheet: bool
     ) -> None:
+        self.names_sheet = names_sheet
         self.sheet, self.naming, self.typing = sheet, naming, typing
         self._last: _Loaded | None = None
         super().__init__(path)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """What was loaded is a cache, which another release may have shaped otherwise."""
+        self.__dict__.update(state, _last=None)
 
     def check(self) -> None:
         self._loaded()
@@ -79,8 +102,9 @@ class ExcelFiles(FileSource):
     def _loaded(self) -> _Loaded:
         files, last = self.files(), self._last
         if last is None or last.files != files:
-            sheets = [_read(file, self.sheet, self.naming) for file in files if file.size]
-            last = self._last = _typed(files, sheets, self.typing)
+            books = (_read(file, self.sheet, self.naming) for file in files if file.size)
+            sheets = [sheet for book in books for sheet in book]
+            last = self._last = _typed(files, sheets, self.naming, self.typing, self.names_sheet)
         return last
 
     def fields(self) -> tuple[str, ...] | None:
@@ -112,7 +136,7 @@ def _slice(part: _Part, start: int, stop: int | None, fields: Fields) -> _Part:
         for name, column in part.batch.columns.items()
         if fields is None or name in fields
     }
-    origin = SheetRows(part.origin.file, part.origin.numbers[start:stop])
+    origin = replace(part.origin, numbers=part.origin.numbers[start:stop])
     faults = {at - start: fault for at, fault in part.faults.items() if start <= at < stop}
     return _Part(Columns(columns, stop - start), origin, faults)
 
@@ -138,62 +162,85 @@ def _texts(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
     return [[_text(cell).strip() for cell in row] for row in rows]
 
 
-def _read(file: File, wanted: str | int | None, naming: Naming) -> _Sheet:
+def _read(file: File, wanted: Sheets, naming: Naming) -> Iterator[_Sheet]:
     with file.open() as stream:
         content = io.BytesIO(stream.read())
     try:
         book = CalamineWorkbook.from_filelike(content)
-        ours = stamp.read(book) if file.ending == ".xlsx" else None
-        sheet = _choose(book, wanted, file)
-        rows: list[list[Any]] = sheet.to_python(empty_as_none=True)
+        ours = stamp.read(book, file.name) if file.ending == ".xlsx" else None
+        several = isinstance(wanted, tuple)
+        chosen = [
+            _choose(book, one, file) for one in (wanted if isinstance(wanted, tuple) else [wanted])
+        ]
+        names = [sheet.name for sheet in chosen]
+        others = ", ".join(repr(name) for name in book.sheet_names if name not in names)
+        said = ", ".join(map(repr, names)) + (f" (sheet= can also be {others})" if others else "")
+        for sheet in chosen:
+            place = f"{file.name}[{sheet.name}]" if several else file.name
+            table = _table(sheet, SheetRows(file.name, (), place), ours, naming)
+            yield table._replace(decisions=[("sheet", said), *table.decisions], title=sheet.name)
     except CalamineError as error:
         raise ReadError(f"{file.name} cannot be read as a spreadsheet: {error}") from error
-    others = ", ".join(repr(name) for name in book.sheet_names if name != sheet.name)
-    said = [("sheet", repr(sheet.name) + (f" (sheet= can also be {others})" if others else ""))]
+
+
+def _table(sheet: Any, origin: SheetRows, ours: stamp.Stamp | None, naming: Naming) -> _Sheet:
+    place = origin.place
+    rows: list[list[Any]] = sheet.to_python(empty_as_none=True)
     if ours and rows and naming.header is not False and not naming.skip:
         names = tuple(map(_text, rows[0]))
         if naming.names:
-            names = naming.columns([names], Start(0, True), file.name)
+            names = naming.columns([names], Start(0, True), place)
         records = rows[1:] + [[None]] * (ours.records + 1 - len(rows))
-        said.append(("header", header.describe(Start(0, True), 0)))
-        return _Sheet(file, names, records, range(2, len(records) + 2), said, ours.types)
+        said = [("header", header.describe(Start(0, True), 0))]
+        origin = replace(origin, numbers=range(2, len(records) + 2))
+        return _Sheet(names, records, origin, said, ours.types)
     above = sheet.start[0] if sheet.start else 0
     skip = max(0, (naming.skip or 0) - above)
     rows, above = rows[skip:], above + skip
     head = _texts(rows[:ROWS_JUDGED])
     start = naming.start(head)
+    naming.require_clear(head, start, place, range(above, above + len(head)))
     first = start.row + start.is_header
     used = [i for i in range(first, len(rows)) if any(_text(cell).strip() for cell in rows[i])]
-    left_out = _notes(rows, used, start, naming, file.name)
-    used = [index for index in used if index not in left_out]
-    records = [rows[index] for index in used]
-    filled = ["x" * any(map(_text, column)) for column in zip(*records, strict=True)]
-    names = naming.columns([*head, filled], start, file.name)
-    said.append(("header", header.describe(start, above + start.row)))
-    said += notes.describe(_texts([rows[index] for index in sorted(left_out)]))
-    return _Sheet(file, names, records, [above + index + 1 for index in used], said, None)
+    left_out: dict[int, tuple[str, Exception]] = {}
+    found = _notes(rows, used, start, naming.skip_notes, place, above)
+    for index in used if found else ():
+        if note := found.get(tuple(rows[index])):
+            text, number = notes.text_of(_texts([rows[index]])[0]), above + index + 1
+            left_out[number] = text, note.left_out(text, Location(place, number))
+    records = [[] if above + index + 1 in left_out else rows[index] for index in used]
+    filled = ["x" * any(map(_text, column)) for column in zip(*filter(None, records), strict=True)]
+    names = naming.columns([*head, filled], start, place)
+    said = [("header", header.describe(start, above + start.row))]
+    said += notes.decision([text for text, _ in left_out.values()])
+    origin = replace(origin, numbers=[above + index + 1 for index in used])
+    return _Sheet(names, records, origin, said, None, left_out, start.is_header)
 
 
 def _notes(
-    rows: Sequence[list[Any]], used: Sequence[int], start: Start, naming: Naming, file: str
-) -> set[int]:
-    """Which of the `used` rows give units, repeat a row above the records, or are a footer."""
-    if naming.skip_notes is False or not used or len(rows[0]) < 2:
-        return set()
-    found: set[int] = set()
-    if start.is_header and any(kind_of(name) is str for name in _texts([rows[start.row]])[0]):
-        first, *below = _texts([rows[index] for index in used[:ROWS_JUDGED]])
-        above = [*rows[: start.row + 1], *[rows[used[0]]] * notes.is_units(first, below)]
-        repeated = set(map(tuple, above))
-        found = {index for index in used if tuple(rows[index]) in repeated}
-    kept = [index for index in used if index not in found]
-    if kept and notes.may_be_footer(_texts([rows[kept[-1]]])[0]):
-        stop = kept[-1] + 1
-        last = _texts(rows[max(kept[0], stop - notes.LONGEST_FOOTER) : stop])
-        table = _texts([rows[index] for index in kept])
-        count = notes.footer(last, table, True, bool(naming.skip_notes), file)
-        found.update(range(stop - count, stop))
-    return found
+    rows: Sequence[list[Any]],
+    used: Sequence[int],
+    start: Start,
+    skip: bool | None,
+    place: str,
+    above: int,
+) -> Notes:
+    """Which of the `used` rows are no records. `above` counts the sheet's rows above `rows`."""
+    if skip is False or not used or len(rows[0]) < 2:
+        return {}
+
+    def some(indices: Iterable[int], found: Notes) -> list[Row]:
+        made = (Row(_texts([rows[i]])[0], tuple(rows[i]), above + i + 1) for i in indices)
+        return [row for row in made if row.key not in found]
+
+    found: Notes = {}
+    if start.is_header and (top := [r for r in some(range(start.row + 1), {}) if any(r.cells)]):
+        found = notes.Table(place, some(used[:ROWS_JUDGED], {}), skip).above(top)
+    first = some(used[:ROWS_SAMPLED], found)
+    last = some(range(max(used[0], used[-1] - notes.LONGEST_FOOTER), used[-1] + 1), found)
+    if any(totals.is_labelled(row.cells) for row in (*first, *last)):  # only sums need every row
+        first = some(used, found)
+    return found | notes.Table(place, first, skip).below(last)
 
 
 def _choose(book: CalamineWorkbook, wanted: str | int | None, file: File) -> Any:
@@ -204,7 +251,9 @@ def _choose(book: CalamineWorkbook, wanted: str | int | None, file: File) -> Any
         wanted = names[wanted]
     if wanted not in names:
         listed = ", ".join(map(repr, names))
-        raise ReadError(f"{file.name} has no sheet {wanted!r}. Its sheets are {listed}.")
+        error = ReadError(f"{file.name} has no sheet {wanted!r}. Its sheets are {listed}.")
+        error.fixes = tuple(Fix(f"Read {name}", options={"sheet": name}) for name in names[:5])
+        raise error
     return book.get_sheet_by_name(str(wanted), load_merged_cells=False)
 
 
@@ -219,19 +268,34 @@ def _first_table(book: CalamineWorkbook) -> Any:
     return max(sheets, key=lambda sheet: sheet.height * sheet.width)
 
 
-def _typed(files: tuple[File, ...], sheets: Sequence[_Sheet], typing: Typing) -> _Loaded:
+def _typed(
+    files: tuple[File, ...],
+    sheets: Sequence[_Sheet],
+    naming: Naming,
+    typing: Typing,
+    names_sheet: bool,
+) -> _Loaded:
     total = sum(len(sheet.rows) for sheet in sheets)
     cells: dict[str, list[Any]] = {}
     noted: dict[str, set[type | None]] = {}
     start = 0
     for sheet in sheets:
-        for index, name in enumerate(header.respell(sheet.names, list(cells))):
+        names = header.respell(sheet.names, list(cells))
+        if cells and sheet.has_header:
+            naming.require_alike(names, _texts(sheet.rows[:20]), list(cells), sheet.origin.place)
+        for index, name in enumerate(names):
             column = cells.setdefault(name, [None] * total)
             values = [row[index] if index < len(row) else None for row in sheet.rows]
             column[start : start + len(values)] = values
             if sheet.types is None or index in sheet.types:
                 noted.setdefault(name, set()).add((sheet.types or {}).get(index))
         start += len(sheet.rows)
+    if names_sheet:
+        if SHEET in cells:
+            raise ReadError(
+                f"The records have a field {SHEET!r} already, so origin=True cannot add it."
+            )
+        cells[SHEET], noted[SHEET] = [sheet.title for sheet in sheets for _ in sheet.rows], {str}
     written = {name: kind for name, (kind, *others) in noted.items() if kind and not others}
     if not isinstance(typing.types, type | str):
         typing = replace(typing, types={**written, **(typing.types or {})})
@@ -240,13 +304,14 @@ def _typed(files: tuple[File, ...], sheets: Sequence[_Sheet], typing: Typing) ->
     parts, start = [], 0
     for sheet in sheets:
         stop = start + len(sheet.rows)
-        own = {
+        own: dict[int, tuple[str, Exception]] = {
             at - start: (", ".join(map(_text, sheet.rows[at - start])), error)
             for at, error in faults.items()
             if start <= at < stop
         }
+        own |= {bisect_left(sheet.origin.numbers, n): why for n, why in sheet.left_out.items()}
         batch = Columns({n: c.slice(start, stop) for n, c in columns.items()}, stop - start)
-        parts.append(_Part(batch, SheetRows(sheet.file.name, sheet.numbers), own))
+        parts.append(_Part(batch, sheet.origin, own))
         start = stop
     said = [decision for sheet in sheets for decision in sheet.decisions]
     topics = [(topic, listing(w for t, w in said if t == topic)) for topic in dict(said)]
@@ -259,7 +324,7 @@ def _convert(
     """Every cell goes through its text, so that a column has one type by the rules of CSV."""
     typing = schema.typing
     typed_in = ([c for c in column if c and isinstance(c, str)] for column in cells.values())
-    shown = typing.decimal or decimal_mark(typed_in)
+    shown = typing.decimal or decimal_mark(typed_in, "")
     schema.begin(None, {}, "", shown)
     schema.prove(cells)
     mark = shown or "."

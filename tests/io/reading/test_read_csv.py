@@ -315,7 +315,7 @@ def test_a_type_for_an_unknown_column_suggests_the_nearest(save):
 @pytest.mark.parametrize(
     "option",
     [
-        {"delimiter": "::"},
+        {"delimiter": r"\s+"},
         {"header": 0},
         {"skip": -1},
         {"names": "abc"},

@@ -113,7 +113,7 @@ def test_records_that_only_look_like_them_stay(text, save, scan):
 
 def test_a_total_that_does_not_add_up_needs_the_option(save, scan):
     path = save(HEADER + ROWS + "Total,999,\n")
-    with pytest.raises(ReadError, match=r"'Total' at the end of data\.csv .* skip_notes=True"):
+    with pytest.raises(ReadError, match=r"'Total, 999' \(data\.csv, line 5\).* skip_notes=True"):
         wb.read_csv(path)
     assert scan(wb.read_csv(path, skip_notes=True)).records == RECORDS
     assert scan(wb.read_csv(path, skip_notes=False)).records[-1]["n"] == 999

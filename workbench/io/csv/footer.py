@@ -9,6 +9,7 @@ from workbench.io.csv.dialect import Dialect
 from workbench.io.csv.layout import Layout, cells
 from workbench.io.lines import Piece
 from workbench.io.tables import notes
+from workbench.io.tables.notes import Row
 
 _TAIL = 16 << 10
 
@@ -29,23 +30,24 @@ def last_lines(piece: Piece) -> list[bytes]:
 
 def may_end(data: bytes, layout: Layout) -> bool:
     """Whether some records would have a footer to judge, if they were a file's last."""
-    last = data[-_TAIL:].rstrip(b" \t\r\n" + layout.dialect.delimiter.encode()).splitlines()
+    last = data[-_TAIL:].splitlines()
     return bool(suspects(last, layout))
 
 
-def suspects(last: Sequence[bytes], layout: Layout) -> list[tuple[bytes, list[str]]]:
+def suspects(last: Sequence[bytes], layout: Layout) -> list[Row]:
     """The last lines and their cells, as far up as they may stand below the table."""
-    dialect, found = layout.dialect, list[tuple[bytes, list[str]]]()
+    dialect, found = layout.dialect, list[Row]()
     for line in reversed(last if len(layout.names) > 1 else ()):
         line = line.rstrip(b"\r\n")
         if dialect.blank.fullmatch(line):
-            found += [(b"", [""])] * bool(found)
+            found += [Row([""], b"")] * bool(found)
             continue
         if len(found) > notes.LONGEST_FOOTER or len(line) > _TAIL or _ends_a_cell(line, dialect):
             break
-        if layout.marks_a_record(line) or not notes.may_be_footer(row := cells(line, dialect)):
+        row = layout.row(line, cells(line, dialect))
+        if row.is_record or not notes.may_be_footer(row.cells):
             break
-        found.append((line, row))
+        found.append(row)
     return found[::-1]
 
 

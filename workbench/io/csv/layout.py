@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.core.errors import ReadError
 from workbench.io import lines
-from workbench.io.csv.dialect import Dialect
+from workbench.io.csv.dialect import WHITESPACE, Dialect
 from workbench.io.encodings import HEAD
 from workbench.io.lines import Lines, Piece
 from workbench.io.tables import notes
-from workbench.io.tables.header import ROWS_JUDGED, Naming, Start, extent, is_surely_header
+from workbench.io.tables.header import ROWS_JUDGED, Naming, Start, extent, is_surely_header, refusal
+from workbench.io.tables.notes import ROWS_SAMPLED, Note, Row
 from workbench.io.tables.readings import kind_of
 
 DELIMITERS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
 MAX_COLUMNS = 100_000
 
-_ROWS_SAMPLED = 500
 _LONGEST_CELL = 100_000  # what the csv module takes without a change to its global limit
 _STRAY = re.compile(r'[\t;|"]|,(?! )')
+_FENCE = re.compile(rb"```[a-z]*\s*", re.IGNORECASE)
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE | re.ASCII)
 
 
@@ -42,29 +45,35 @@ class Layout:
     """No fewer than the bytes in those lines."""
     spare: int
     """The empty cells that records usually end with, beyond the columns."""
-    skipped: frozenset[bytes] = frozenset()
+    skipped: frozenset[tuple[bytes, Note]] = frozenset()
     """Rows that are no records wherever they stand: files are often joined with their headers."""
     quotes_text: bool = False
     """Whether quotes are usual where none are needed."""
     end_unseen: bool = False
     """Whether the file has yet to be searched for a footer."""
 
-    def marks_a_record(self, line: bytes) -> bool:
-        """Whether it begins with needless quotes, as `write_csv` marks what looks like a note."""
-        if self.quotes_text or not line.startswith(b'"'):
-            return False
-        first = cells(line, self.dialect)[0]
-        return self.dialect.delimiter not in first and '"' not in first
+    def row(self, written: bytes, cells: Sequence[str], line: int | None = None) -> Row:
+        """`write_csv` marks a record that looks like a note with needless quotes at its start."""
+        marked = not self.quotes_text and written.startswith(b'"')
+        needless = marked and self.dialect.delimiter not in cells[0] and '"' not in cells[0]
+        return Row(cells, written, line, needless)
 
 
 class Head(NamedTuple):
     layout: Layout
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Row]
     """The first records."""
     whole: bool
     """Whether those are all."""
-    notes: Sequence[Sequence[str]] = ()
+    notes: Sequence[str] = ()
     """The rows that were left out from among them."""
+
+    def without(self, found: Mapping[Any, Note], others: Sequence[Row] = ()) -> Head:
+        """The head of a file in which these rows, as written, are no records."""
+        layout = replace(self.layout, skipped=self.layout.skipped.union(found.items()))
+        rows = [row for row in self.rows if row.key not in found]
+        texts = notes.describe([*self.rows, *others], found)
+        return Head(layout, rows, self.whole, [*self.notes, *texts])
 
 
 class _Table(NamedTuple):
@@ -101,19 +110,24 @@ def sniff(piece: Piece, delimiter: str | None, quote: str | None, naming: Naming
         delimiter, skip = delimiter or declared[1], 1
     if skip < len(raw):
         skip = _first_filled(raw, skip)
+    fenced = naming.skip is None and skip < len(raw) and _FENCE.fullmatch(raw[skip])
+    if fenced:  # copied from Markdown
+        skip = _first_filled(raw, skip + 1)
     text = [line.decode(errors="replace") for line in raw[skip:]]
-    if any(
-        line.count(mark) >= MAX_COLUMNS for line in text[:1] for mark in delimiter or DELIMITERS
-    ):
+    marks = [delimiter] if delimiter else DELIMITERS
+    if any(line.count(mark) >= MAX_COLUMNS for line in text[:1] for mark in marks):
         raise ReadError(f"{piece.file.name} has more than the limit of {MAX_COLUMNS:,} columns.")
+    if delimiter in (None, " "):
+        _refuse_aligned(text, delimiter, piece.file.name)
     delimiter = delimiter or _delimiter(text, quote, naming, piece.file.ending)
     dialect = Dialect(delimiter, quote, _is_padded(text, delimiter, quote))
     if naming.header is None and _has_quoted_names(text, dialect):
         naming = replace(naming, header=True)
-    rows, starts = _table(text, dialect, _ROWS_SAMPLED)
+    rows, starts = _table(text, dialect, ROWS_SAMPLED)
     if len(rows) > 1 and not whole:
         rows.pop()  # the head may end inside its quotes
     start = naming.start(rows[:ROWS_JUDGED])
+    naming.require_clear(rows, start, piece.file.name, [skip + line for line in starts])
     names = naming.columns(rows, start, piece.file.name)
     first = start.row + start.is_header
     records = [row for row in filter(any, rows[first:]) if not any(row[len(names) :])]
@@ -124,34 +138,45 @@ def sniff(piece: Piece, delimiter: str | None, quote: str | None, naming: Naming
     openings = [line[:1] for line in (*raw[titles : titles + 1], *raw[above : above + 1])]
     quotes_text = b'"' in openings[:1] and not openings[-1].isalpha()
     layout = Layout(dialect, names, start, titles, above, size, spare, quotes_text=quotes_text)
-    head = Head(layout, records, whole and len(rows) < _ROWS_SAMPLED)
-    if naming.skip_notes is False or not start.is_header or len(names) < 2:
-        return head
-    if not any(kind_of(name) is str for name in rows[start.row]):  # a record may look the same
-        return head
 
-    def written(index: int) -> bytes:
-        return b"".join(raw[skip + starts[index] : skip + starts[index + 1]]).rstrip(b"\r\n")
+    def row(index: int) -> Row:
+        written = b"".join(raw[skip + starts[index] : skip + starts[index + 1]]).rstrip(b"\r\n")
+        return layout.row(written, rows[index], skip + starts[index] + 1)
 
-    others = [index for index in range(first) if any(rows[index])]
-    units = records and rows[first] is records[0] and notes.is_units(records[0], records[1:21])
-    if units and not layout.marks_a_record(written(first)):
-        others.append(first)
-    skipped = {written(index): rows[index] for index in others}
+    used = [i for i in range(first, len(rows)) if 0 < extent(rows[i]) <= len(names)]
+    if delimiter == WHITESPACE:  # a short row is rejected, as its gap could be anywhere
+        used = [index for index in used if len(rows[index]) == len(names)]
+    head = Head(layout, list(map(row, used)), whole and len(rows) < ROWS_SAMPLED)
+    if fenced:
+        head = head.without({b"```": Note("a Markdown fence")})
+    if naming.skip_notes is False or not start.is_header:
+        return head
+    top = [row(index) for index in range(first) if any(rows[index])]
+    found: dict[Any, Note] = {}
+    if top:
+        found = notes.Table(piece.file.name, head.rows, naming.skip_notes).above(top)
     if declared:
-        skipped[raw[0].rstrip()] = cells(raw[0], dialect)
-    return without(head, skipped)
+        found[raw[0].rstrip()] = Note("a repeated title")
+    # A byte order mark proves that another file began here.
+    return head.without(found | {BOM_UTF8 + key: Note(note.what) for key, note in found.items()})
 
 
-def without(head: Head, skipped: Mapping[bytes, list[str]]) -> Head:
-    """The head of a file in which these rows, as written and as cells, are no records."""
-    marked = ([f"\ufeff{row[0]}", *row[1:]] for row in skipped.values())
-    unwanted = [*skipped.values(), *marked]
-    return head._replace(
-        layout=replace(head.layout, skipped=head.layout.skipped.union(skipped)),
-        rows=[row for row in head.rows if row not in unwanted],
-        notes=[*head.notes, *(row for row in skipped.values() if row in head.rows)],
-    )
+def _refuse_aligned(text: Sequence[str], delimiter: str | None, file: str) -> None:
+    """Columns that are lined up with spaces would be read as one, or be scattered over many."""
+    first = [line for line in text[:ROWS_JUDGED] if line.strip()]
+    if not any("  " in line.strip() for line in first):
+        return
+    if delimiter is None and any(mark in first[0] for mark in DELIMITERS):
+        return
+    rows = [line.split() for line in first]
+    numbers = any(kind_of(cell) is float for cell in rows[-1])
+    even = len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+    if even and (numbers or delimiter):
+        raise refusal(
+            f"The columns of {file} seem to be lined up with spaces.",
+            ("every run of spaces is a delimiter", "delimiter", WHITESPACE),
+            *([] if delimiter else [("it is one column", "delimiter", ",")]),
+        )
 
 
 def cells(line: bytes, dialect: Dialect) -> list[str]:
@@ -159,6 +184,12 @@ def cells(line: bytes, dialect: Dialect) -> list[str]:
 
 
 def _table(text: Sequence[str], dialect: Dialect, limit: int) -> _Table:
+    if dialect.single is not dialect or any('\\"' in line for line in text):
+        data = "".join(text).encode()
+        with suppress(ValueError):  # whoever reads that record rejects it
+            data = dialect.single.unescaped(dialect.simplified(data))
+        text = [line.decode() for line in data.splitlines(keepends=True)]
+        dialect = dialect.single
     reader = csv.reader(
         text,
         delimiter=dialect.delimiter,
@@ -237,7 +268,7 @@ def _has_quoted_names(text: Sequence[str], dialect: Dialect) -> bool:
     """Whether the first line has quotes round every cell, numbers too, unlike the next."""
     if dialect.quote != '"' or not text:
         return False
-    between = re.escape(dialect.delimiter) + "?"  # with none, the two quotes are one in a cell
+    between = f"(?:{re.escape(dialect.delimiter)})?"  # with none, the two quotes are one in a cell
     quoted = re.compile(rf'"[^"]*+"(?:{between}"[^"]*+")*+[\r\n]*').fullmatch
     if len(text[0]) > _LONGEST_CELL or not quoted(text[0]):
         return False
@@ -253,4 +284,4 @@ def _is_padded(text: Sequence[str], delimiter: str, quote: str | None) -> bool:
     if quote:
         bare = "".join(bare.split(quote)[::2])
     gaps = re.findall(rf"{re.escape(delimiter)}([^\r\n{re.escape(delimiter)}])", bare)
-    return delimiter != " " and bool(gaps) and set(gaps) == {" "}
+    return delimiter not in (" ", WHITESPACE) and bool(gaps) and set(gaps) == {" "}

@@ -16,14 +16,18 @@ from workbench.batch import Batch, Columns, Indices, Values
 from workbench.batch.arrow import masked, strings, unpack
 from workbench.io import encodings, lines
 from workbench.io.csv import footer, records
-from workbench.io.csv.dialect import UNCLOSED, Dialect
+from workbench.io.csv.dialect import UNCLOSED, Dialect, QuoteError, copies
 from workbench.io.csv.layout import Layout
 from workbench.io.csv.records import Records
 from workbench.io.lines import Piece
 from workbench.io.source import Fields
 from workbench.io.tables.convert import complaint, convert, unfit_values
+from workbench.io.tables.notes import Note
 from workbench.io.tables.schema import Missing, Rule
 from workbench.plan.source import Chunk, Misfit, Reject
+
+Faults = dict[int, ValueError | Note]
+"""Why some rows of a block are no records."""
 
 
 class OtherTypes(NamedTuple):
@@ -91,11 +95,12 @@ class _Pass:
                 continue
             if self.piece.stop is not None and not self.exact:
                 raise Misfit(LongCells())
-            self._reject(block, 0, ValueError(UNCLOSED))
+            self._reject(block, 0, QuoteError(UNCLOSED))
 
     def _block(self, block: Records) -> Iterator[Chunk]:
-        faults: dict[int, ValueError] = {}
-        blanks = self.dialect.blanks(block.data, block.ends, self.layout.skipped)
+        skipped = dict(self.layout.skipped)
+        faults: Faults = {i: skipped[row] for i, row in copies(*block[:2], skipped).items()}
+        blanks = sorted([*self.dialect.blanks(block.data, block.ends), *faults])
         kept = np.arange(len(block.ends))
         cells = None
         if block.regular:
@@ -126,14 +131,12 @@ class _Pass:
         width = len(self.layout.names)
         spares = [str(width + index) for index in range(self.layout.spare)]
         try:
-            cells = self._parse(data, width + len(spares), spares)
-        except pa.ArrowInvalid:
+            cells = self._parse(self.dialect.simplified(data), width + len(spares), spares)
+        except ValueError:  # as Arrow's errors are
             return None
         return cells if all(cells[spare].null_count == count for spare in spares) else None
 
-    def _repaired(
-        self, block: Records, blanks: set[int], faults: dict[int, ValueError]
-    ) -> tuple[bytes, Indices]:
+    def _repaired(self, block: Records, blanks: set[int], faults: Faults) -> tuple[bytes, Indices]:
         kept, repaired, start = [], [], 0
         width, repair = len(self.layout.names), self.dialect.repaired
         for index, stop in enumerate(block.ends.tolist()):
@@ -163,7 +166,7 @@ class _Pass:
                 column_names=[str(index) for index in range(width)],
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=self.dialect.delimiter,
+                delimiter=self.dialect.single.delimiter,
                 quote_char=self.dialect.quote if self.dialect.has_quotes(data) else False,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
@@ -183,9 +186,7 @@ class _Pass:
                 cells[key] = masked(trimmed, unpack(pc.is_in(trimmed, strings(nulls))))
         return cells
 
-    def _typed(
-        self, cells: Mapping[str, Any], kept: Indices, faults: dict[int, ValueError]
-    ) -> Batch:
+    def _typed(self, cells: Mapping[str, Any], kept: Indices, faults: Faults) -> Batch:
         columns: dict[str, Batch] = {}
         surprises: dict[str, list[str]] = {}
         for name, key in self.parsed.items():
@@ -207,13 +208,13 @@ class _Pass:
             columns[name] = Values([None] * len(kept))
         return Columns({name: columns[name] for name in self.wanted}, len(kept))
 
-    def _reject(self, block: Records, index: int, error: ValueError) -> None:
-        self._check_start()
+    def _reject(self, block: Records, index: int, why: ValueError | Note) -> None:
+        if not (isinstance(why, Note) and why.proved):
+            self._check_start()
         start = block.ends[index - 1] if index else 0
         record = block.data[start : block.ends[index]] if len(block.ends) else block.data
-        self.reject(
-            record.rstrip(b"\r\n").decode(errors="replace"), error, block.origin.locate(index)
-        )
+        text, where = record.rstrip(b"\r\n").decode(errors="replace"), block.origin.locate(index)
+        self.reject(text, why.left_out(text, where) if isinstance(why, Note) else why, where)
 
     def _check_start(self) -> None:
         """Before the data is blamed, make sure that this piece did not begin inside a cell."""

@@ -17,6 +17,7 @@ from workbench.io.files import File
 from workbench.io.lines import Block, Lines, Piece
 
 _LOOKAHEAD = 64 << 10
+_ESCAPE_REACH = 64 << 10
 
 
 class Records(NamedTuple):
@@ -36,22 +37,26 @@ def records(blocks: Iterable[Block], layout: Layout, skip: int) -> Iterator[Reco
         size = sum(len(part.data) for part in held)
         # An open quote is looked at again only when its text has doubled.
         if size >= min(2 * len(held[0].data), lines.MAX_LINE) or len(held) == 1:
-            held = yield from _closed(held, layout)
+            held = yield from _closed(held, layout, more=True)
             if held and len(held[0].data) > lines.MAX_LINE:
                 where, limit = held[0].origin.locate(0), lines.MAX_LINE >> 20
                 raise ReadError(f"{where}: within the limit of {limit} MB a record, {UNCLOSED}.")
     if held:
-        for rest in (yield from _closed(held, layout)):
+        for rest in (yield from _closed(held, layout, more=False)):
             yield Records(rest.data, np.empty(0, np.intp), rest.origin, False)
 
 
-def _closed(held: list[Block], layout: Layout) -> Generator[Records, None, list[Block]]:
-    """Yields the whole records, and returns what is left."""
+def _closed(held: list[Block], layout: Layout, more: bool) -> Generator[Records, None, list[Block]]:
+    """Yields the whole records, and returns what is left for the `more` that may follow."""
     data, ends, origin, sound = held[0]
     if len(held) > 1:
         data, sound = b"".join(part.data for part in held), all(part.sound for part in held)
         ends = lines.line_ends(data)
     closing, regular = layout.dialect.closed(data, ends)
+    last = data.rfind((layout.dialect.quote or "").encode(), max(0, len(data) - _ESCAPE_REACH))
+    if more and last > 0 and data[last - 1] == ord("\\"):  # only the next quote shows if it closes
+        closing = np.arange(len(ends)) if closing is None else closing
+        closing = closing[ends[closing] <= last]
     if closing is None:
         yield Records(data, ends, origin, regular and sound)
         return []

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
 from collections import Counter, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, zip_longest
 from typing import Any
 
+from workbench.batch import Columns
+from workbench.batch.arrow import as_arrow
 from workbench.core.errors import ReadError
 from workbench.expr.types import FieldType
+from workbench.io import encodings
 from workbench.io.csv import footer
 from workbench.io.csv.dialect import Dialect
-from workbench.io.csv.layout import DELIMITERS, Head, Layout, head_lines, sniff, without
+from workbench.io.csv.layout import DELIMITERS, Head, Layout, head_lines, sniff
 from workbench.io.csv.reader import CsvReader, Footer, LongCells, OtherTypes
 from workbench.io.files import File, Paths
 from workbench.io.lines import OtherEncoding, Piece
@@ -22,7 +26,9 @@ from workbench.io.source import Fields, Parts, TextSource, listing, may_be_cut
 from workbench.io.tables import header, notes
 from workbench.io.tables.field_types import FieldTypes
 from workbench.io.tables.header import Naming
-from workbench.io.tables.schema import Rule, Schema, Typing, decimal_mark
+from workbench.io.tables.notes import Notes
+from workbench.io.tables.readings import TEXT
+from workbench.io.tables.schema import Missing, Rule, Schema, Typing, decimal_mark
 from workbench.plan.source import Misfit, Split
 
 _USUAL_MARKS = {",": ".", ";": ","}
@@ -68,6 +74,10 @@ class CsvFiles(TextSource):
         self._reads_to_end = False
         super().__init__(path, encoding)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """What was decided is a cache, which another release may have shaped otherwise."""
+        self.__dict__.update(state, _last=None)
+
     def check(self) -> None:
         self._decided()
 
@@ -83,7 +93,7 @@ class CsvFiles(TextSource):
         heads: list[Head] = []
         sampled = Counter[Dialect]()
         names: dict[str, None] = {}
-        left_out: list[Sequence[str]] = []
+        left_out: list[str] = []
         for file in files:
             start, whole = head_lines(self.whole(file), 0) if len(files) > 1 else ([], False)
             first = b"".join(start[:1])
@@ -100,39 +110,60 @@ class CsvFiles(TextSource):
                 continue
             if names and layout.names and names.keys().isdisjoint(layout.names):
                 _require_same_ending(files[0], file)
+            if names and layout.start.is_header:
+                rows = [row.cells for row in head.rows]
+                self.naming.require_alike(layout.names, rows, list(names), file.name)
             sampled[layout.dialect] += 1
             if sampled[layout.dialect] <= _FILES_SAMPLED:
                 heads.append(head)
             names.update(dict.fromkeys(layout.names))
         schema = Schema(tuple(names), self.typing)
         samples: dict[Dialect, dict[str, list[str]]] = {}
-        for layout, rows, *_ in heads:
-            sample = samples.setdefault(layout.dialect, {})
-            for name, cells in zip(layout.names, zip_longest(*rows, fillvalue=""), strict=False):
+        for head in heads:
+            sample = samples.setdefault(head.layout.dialect, {})
+            columns = zip_longest(*(row.cells for row in head.rows), fillvalue="")
+            for name, cells in zip(head.layout.names, columns, strict=False):
                 sample.setdefault(name, []).extend(cells)
         for dialect, sample in samples.items():
             usual = _USUAL_MARKS.get(dialect.delimiter, "")
-            schema.begin(dialect, sample, usual, decimal_mark(sample.values()))
+            schema.begin(dialect, sample, usual, decimal_mark(sample.values(), usual))
         if len(heads) == len(files) and all(head.whole for head in heads):
             schema.prove(names)
-        return _Decided(files, layouts, tuple(names), schema, notes.describe(left_out))
+        return _Decided(files, layouts, tuple(names), schema, notes.decision(left_out))
 
     def _without_footer(
         self, file: File, head: Head, last: list[bytes] | None, look: Callable[[], Head]
     ) -> Head:
         """`last` is the file's lines, if they are at hand."""
-        if self.naming.skip_notes is False:
+        if self.naming.skip_notes is False or len(head.layout.names) < 2:
             return head
         if last is None:
-            if not (head.whole or self._reads_to_end or footer.is_in_reach(self.whole(file))):
-                return head._replace(layout=replace(head.layout, end_unseen=True))
-            last = footer.last_lines(self.whole(file))
-        if not (suspects := footer.suspects(last, head.layout)):
-            return head
-        head, rows = head if head.rows else look(), [row for _, row in suspects]
-        count = notes.footer(rows, head.rows, head.whole, bool(self.naming.skip_notes), file.name)
-        below = {line: row for line, row in suspects[len(rows) - count :] if line}
-        return without(head, below)._replace(notes=[*head.notes, *below.values()])
+            in_reach = head.whole or self._reads_to_end or footer.is_in_reach(self.whole(file))
+            head = head._replace(layout=replace(head.layout, end_unseen=not in_reach))
+            last = footer.last_lines(self.whole(file)) if in_reach else []
+        skipped = dict(head.layout.skipped)
+        suspects = footer.suspects(
+            [line for line in last if line.rstrip() not in skipped], head.layout
+        )
+        if suspects and not head.rows:
+            head = look()
+        read = None if head.whole else partial(self._read_columns, file, head)
+        table = notes.Table(file.name, head.rows, self.naming.skip_notes, read)
+        return head.without(table.below(suspects), suspects)
+
+    def _read_columns(
+        self, file: File, head: Head, indices: Sequence[int], without: Notes
+    ) -> Iterator[Sequence[Any]]:
+        """The text of some columns, in parts."""
+        piece, layout = self.whole(file), replace(head.without(without).layout, end_unseen=False)
+        if not piece.decided().certain:
+            piece = piece._replace(encoding=encodings.from_body(file))
+        names = [layout.names[min(index, len(layout.names) - 1)] for index in indices]
+        rules = {layout.dialect: dict.fromkeys(names, Rule(TEXT, ()))}
+        reader = CsvReader(layout.names, rules, Missing(), exact_cuts=True)
+        for batch, _ in reader((piece, layout), frozenset(names), lambda text, error, where: None):
+            if isinstance(batch, Columns):
+                yield [as_arrow(batch.columns[name]) for name in names]
 
     def _head(self, file: File, has_header: bool, known: tuple[str, ...]) -> Head:
         """A file's head, with its columns named as in the files before it."""
@@ -180,7 +211,10 @@ class CsvFiles(TextSource):
         elif isinstance(correction, Footer):
             self._reads_to_end, self._last = True, None
         elif isinstance(correction, OtherEncoding):
-            if not b"".join(decided.layouts[correction.file].skipped).isascii():
+            if not all(
+                row.removeprefix(BOM_UTF8).isascii()
+                for row, _ in decided.layouts[correction.file].skipped
+            ):
                 self._last = None  # the footer's bytes are others now
         elif isinstance(correction, OtherTypes) and decided.see(correction):
             decided.revisions += 1

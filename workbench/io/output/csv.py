@@ -15,11 +15,11 @@ from workbench.batch.table import columns_of, known_names, require_columns, unit
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
 from workbench.expr.functions import Fields
-from workbench.io.files import CODECS, decompressed
+from workbench.io.compression import CODECS, decompressed
 from workbench.io.output.format import Draft
 from workbench.io.output.json import to_json
 from workbench.io.output.lines import Lines, blocks, encoded
-from workbench.io.tables import notes
+from workbench.io.tables import notes, totals
 from workbench.io.tables.readings import kind_of
 
 _DELIMITERS = re.compile(r"[,;|\t]")
@@ -96,7 +96,7 @@ class Csv(Lines):
     def _like_notes(
         self, names: Sequence[str], lines: list[str], texts: list[list[str]]
     ) -> Iterator[int]:
-        """The rows that a reader may skip as empty, a repeated header, units or a footer."""
+        """The rows that a reader may skip as empty, a repeated header, units, a total or a note."""
         blank = self.delimiter + " \t\x1a"
         yield from [index for index, line in enumerate(lines) if not line.strip(blank)]
         if len(names) < 2:
@@ -104,8 +104,11 @@ class Csv(Lines):
         if (header := self.delimiter.join(self._texts(Values(list(names))))) in lines:
             yield from [index for index, line in enumerate(lines) if line == header]
         first, *below = zip(*(map(str.strip, column[:21]) for column in texts), strict=True)
-        if notes.is_units(first, below):
+        if notes.under_header(names, first, below):
             yield 0
+        for index in range(min(len(lines), notes.ROWS_SAMPLED)):
+            if totals.is_labelled([column[index].strip() for column in texts[:3]]):
+                yield index
         if notes.may_be_footer([column[-1].strip() for column in texts]):
             yield len(lines) - 1
 

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.batch import Batch, Numbers, Values
-from workbench.batch.arrow import from_arrow, masked, strings, unpack, view
+from workbench.batch import Batch, Values
+from workbench.batch.arrow import as_arrow, from_arrow, masked, strings, unpack, view
 from workbench.batch.layouts import Mask
 from workbench.io.tables.readings import MARKERS, Reading
 from workbench.io.tables.schema import Missing
 
 _UNFIT = object()
-_FEW_MOMENTS = 400  # up to here it is cheaper to share one object among equal cells
+_FEW_MOMENTS = 400  # up to here it is cheaper to parse each distinct cell once
 _ISO_MOMENT = r"^[1-9]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?"
 
 
@@ -58,14 +58,16 @@ def _by_distinct_value(cells: Any, reading: Reading, missing: Missing) -> Conver
         return None if also_missing and value in also_missing else value
 
     values = list(map(value_of, coded.dictionary.to_pylist()))
-    codes = view(coded.indices).astype(np.intp)
+    codes = view(coded.indices)
     unfit = np.array([value is _UNFIT for value in values], np.bool_)
-    if unfit.any():
-        values = [None if value is _UNFIT else value for value in values]
-        return Converted(Values(values).take(codes), unfit[codes])
-    distinct = Values(values)
-    array = np.array(values) if distinct.all_of_type(bool) else distinct.numbers()
-    return Converted((distinct if array is None else Numbers(array)).take(codes))
+    distinct = Values([None if value is _UNFIT else value for value in values])
+    array = as_arrow(distinct)  # none holds integers past 64 bits, or times in several zones
+    batch = (
+        distinct.take(codes.astype(np.intp))
+        if array is None
+        else from_arrow(array.take(coded.indices))
+    )
+    return Converted(batch, unfit[codes] if unfit.any() else None)
 
 
 @lru_cache(maxsize=64)

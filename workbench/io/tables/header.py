@@ -7,15 +7,18 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
-from workbench.core.errors import ReadError
+from workbench.core.errors import Fix, Location, ReadError, brief
 from workbench.io.tables.readings import kind_of
 
-Rows = Sequence[Sequence[str]]
+Cells = Sequence[str]
+Rows = Sequence[Cells]
 
 ROWS_JUDGED = 80
 _MOST_TITLES = 50
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?")
 _YEAR = re.compile(r"(1[89]|20)\d\d|2100")
 
 
@@ -23,6 +26,8 @@ class Start(NamedTuple):
     row: int
     """The index of the table's first row."""
     is_header: bool
+    rival: int | None = None
+    """A row above that may as well be the header, with blank names."""
 
 
 def extent(row: Sequence[str]) -> int:
@@ -44,16 +49,18 @@ def find_start(rows: Rows, header: bool | None, titles: bool = True) -> Start:
         return Start(len(rows), False)
     if titles:
         used = used[_comments([rows[index] for index in used]) :]
-    start, most = used[0], _filled(rows[used[0]])
+    start, most, rival = used[0], _filled(rows[used[0]]), None
     for place, index in enumerate(used[1 : _MOST_TITLES if titles else 0], 1):
         if _filled(rows[index]) > most:
             above, below = [rows[i] for i in used[:place]], [rows[i] for i in used[place + 1 :]]
             if _starts_table(rows[index], above, below, gap=not any(rows[index - 1])):
-                start = index
+                plain = any(rows[index - 1]) and not is_surely_header(rows, index)
+                as_wide = len(rows[index - 1]) >= extent(rows[index])
+                start, rival = index, index - 1 if plain and as_wide else None
             most = _filled(rows[index])
     if header is None:
         header = _is_header(rows[start], [rows[index] for index in used if index > start])
-    return Start(start, header)
+    return Start(start, header, rival)
 
 
 def _comments(rows: Rows) -> int:
@@ -136,6 +143,40 @@ def _is_header(row: Sequence[str], below: Rows) -> bool:
     return counts_up and not all(cell.lstrip("-").isdigit() for r in below for cell in r if cell)
 
 
+def _may_be_categories(row: Cells, below: Rows) -> bool:
+    """Whether a row is a label and then numbers in order, like the header of a crosstab."""
+
+    def numbers(cells: Cells) -> list[float]:
+        return [float(cell.replace(",", ".")) for cell in cells if _PLAIN_NUMBER.fullmatch(cell)]
+
+    def rises(values: Sequence[float]) -> bool:
+        return all(left < right for left, right in pairwise(values))
+
+    own = numbers(row)
+    labels = row[: extent(row) - len(own)]
+    if len(own) < 2 or not labels or any(kind_of(c) not in (str, type(None)) for c in labels):
+        return False
+    steps = {round(right - left, 9) for left, right in pairwise(own)}
+    if len(own) > 2 and len(steps) == 1 and steps != {0}:
+        return True
+    # An age and a salary rise too, but far, and in every row.
+    usual = own[-1] - own[0] > 10 * len(own) and all(rises(numbers(other)) for other in below)
+    return rises(own) and not usual
+
+
+def refusal(message: str, *choices: tuple[str, str, object]) -> ReadError:
+    """An error with the options that settle it, each as its meaning, its name and its value."""
+    advice = ", or ".join(f"{name}={value!r} if {when}" for when, name, value in choices)
+    error = ReadError(f"{message} Pass {advice}.")
+    error.fixes = tuple(
+        Fix(when[0].upper() + when[1:], options={name: value}) for when, name, value in choices
+    )
+    return error
+
+
+_HEADER_OR_NOT = ("it is names", "header", True), ("it is a record", "header", False)
+
+
 @dataclass(frozen=True)
 class Naming:
     """The options that say where a table is and what its columns are called."""
@@ -155,6 +196,37 @@ class Naming:
         return (
             start if same or is_surely_header(rows, start.row) else find_start(rows, False, False)
         )
+
+    def require_clear(self, rows: Rows, start: Start, file: str, lines: Sequence[int]) -> None:
+        """Refuse a `start` that has a rival. `lines` counts the lines above each row."""
+        if start.rival is not None:
+            line, text = lines[start.rival], brief(", ".join(filter(None, rows[start.rival])))
+            raise refusal(
+                f"The row {text} ({Location(file, line + 1)}) may be a title, "
+                "or a header with blank names.",
+                ("it is a title", "skip", lines[start.row]),
+                ("it is the header", "skip", line),
+            )
+        first, *below = [*filter(any, rows[start.row : ROWS_JUDGED])] or [[]]
+        undecided = self.header is None and self.names is None and not start.is_header
+        if undecided and below and _may_be_categories(first, below):
+            where = Location(file, lines[start.row] + 1)
+            message = f"The row {brief(', '.join(first))} ({where}) may be names or a record."
+            raise refusal(message, *_HEADER_OR_NOT)
+
+    def require_alike(self, names: Cells, rows: Rows, known: Cells, file: str) -> None:
+        """Refuse a later file's header if neither its `rows` nor the `known` names bear it out."""
+        if self.header is not None or self.names or is_surely_header([names, *rows[:20]], 0):
+            return
+        # Files without headers may begin with one value, but then it tends to come again.
+        shared = [i for i, name in enumerate(names) if name in known]
+        recurs = any(names[i] in _column(rows, i) for i in shared)
+        if len(shared) < min(len(names), len(known)) and (len(shared) < 2 or recurs):
+            raise refusal(
+                f"The first row of {file}, {brief(', '.join(names))}, is unlike that of the "
+                "tables before it, and may be names or a record.",
+                *_HEADER_OR_NOT,
+            )
 
     def columns(self, rows: Rows, start: Start, file: str) -> tuple[str, ...]:
         table = list(filter(any, rows[start.row :]))

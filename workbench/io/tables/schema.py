@@ -195,8 +195,8 @@ class Schema:
 
     def _candidates(self, name: str, mark: str | None, usual: str) -> list[Reading]:
         point, comma = readings.numbers("."), readings.numbers(",")
-        if self.typing.decimal:
-            numbers = readings.numbers(self.typing.decimal)
+        if self.typing.decimal or mark == ".":
+            numbers = readings.numbers(self.typing.decimal or ".")
         elif mark == ",":
             numbers = [point[0], *comma[1:], *point[2:]]
         elif mark is None and usual == ",":
@@ -362,8 +362,8 @@ def _is_amount(text: str) -> bool:
         return False
 
 
-def decimal_mark(columns: Iterable[Collection[str]]) -> str | None:
-    """The mark that most columns of numbers plainly use."""
+def decimal_mark(columns: Iterable[Collection[str]], usual: str) -> str | None:
+    """The mark that most columns of numbers plainly use. Beside 2.5, 1,3 may be a list."""
     votes = Counter[str]()
     for values in columns:
         if "." not in (joined := "".join(values)) and "," not in joined:
@@ -372,4 +372,6 @@ def decimal_mark(columns: Iterable[Collection[str]]) -> str | None:
         mark = next(filter(None, map(readings.decimal_mark, texts)), None)
         if mark and 2 * sum(kind_of(text) is float for text in texts[:20]) >= len(texts[:20]):
             votes[mark] += 1
+    if votes["."] and (usual == "." or (not usual and votes["."] == votes[","])):
+        return "."
     return None if votes["."] == votes[","] else votes.most_common(1)[0][0]
