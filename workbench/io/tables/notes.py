@@ -192,7 +192,7 @@ def under_header(names: Cells, row: Cells, below: Sequence[Cells]) -> Note | Non
         return Note("units")
     # One word among numbers, such as "unknown", is more likely a stray cell.
     several = len(set(words)) > 1 and len(below) > 1
-    is_names = several or not row[0] or units or any(word[0].isupper() for word in words)
+    is_names = several or not row[0] or bool(units) or any(word[0].isupper() for word in words)
     if words and is_names and not any(word[0] in "<>" for word in words):
         return Note("a second header", False)
     return None
