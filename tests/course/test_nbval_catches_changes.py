@@ -5,7 +5,7 @@ import sys
 
 import nbformat
 
-from workbench.course.refresh import refresh
+from workbench.cli import main
 
 CELLS = [
     "import workbench as wb",
@@ -21,11 +21,13 @@ def test_a_changed_answer_fails_and_an_unchanged_one_passes(tmp_path):
         (folder / "words.txt").write_text(text)
     cells = list(map(nbformat.v4.new_code_cell, CELLS))
     nbformat.write(nbformat.v4.new_notebook(cells=cells), same / "counts.ipynb")
-    refresh(same / "counts.ipynb")
+    main(["refresh", str(same / "counts.ipynb")])
     (changed / "counts.ipynb").write_bytes((same / "counts.ipynb").read_bytes())
 
-    command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "-rA"]
-    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    command = [sys.executable, "-m", "workbench", "test", "-rA"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    report = done.stdout
+    assert done.returncode == 1
     assert "PASSED same/counts.ipynb::Cell 2" in report
     assert "FAILED changed/counts.ipynb::Cell 2" in report
     assert "Cell outputs differ" in report and "1 failed, 5 passed" in report

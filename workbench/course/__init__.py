@@ -7,8 +7,10 @@ from typing import Any
 
 from workbench.core.bundled import bundled
 from workbench.core.errors import UsageError, brief
-from workbench.course.checking import Exercise, Feedback
+from workbench.course import hints
+from workbench.course.checking import Exercise
 from workbench.course.exercises import EXERCISES
+from workbench.course.feedback import Feedback
 from workbench.course.pictures import bars, curves
 
 __all__ = ["DATA", "Exercise", "Feedback", "bars", "check", "curves", "hint"]
@@ -24,19 +26,19 @@ def _exercise(number: str) -> Exercise:
     return EXERCISES[str(number)]
 
 
-def check(number: str, answer: Callable[..., Any]) -> Feedback:
-    """Try a learner's function on an exercise's input. A wrong answer raises nothing.
+def check(number: str, answer: Callable[..., Any], *, seed: int = 0) -> Feedback:
+    """Try a learner's function on the inputs of a seed. A wrong answer raises nothing.
 
     >>> check("2.3", lambda numbers: numbers.filter("_ > 100")).verdict
     'not yet'
     """
-    return _exercise(number).judge(str(number), answer)
+    return _exercise(number).judge(str(number), answer, seed=seed)
 
 
 def hint(number: str) -> None:
     """Print a nudge towards an exercise's answer.
 
     >>> hint("2.3")
-    Use two passes: get the mean with item(), then filter by it.
+    Use two passes. Get the mean of all the numbers with item(). Then filter by it.
     """
-    print(_exercise(number).hint)
+    print(hints.in_full(_exercise(number).hint))

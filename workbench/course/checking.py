@@ -1,95 +1,215 @@
-"""Judging a learner's function on a small input."""
+"""Judging a learner's function on seeded inputs, against a reference in plain Python."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import chain
+from random import Random
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from workbench.api.pipe import Pipe
 from workbench.api.sources import from_chunks
-from workbench.core.errors import WorkbenchError, brief
-from workbench.display import html
+from workbench.core.errors import RecordError, TrappedWarning, WorkbenchError, brief
+from workbench.course import hints
+from workbench.course.feedback import Feedback
+from workbench.diagnose.compare.shrinking import cut, shrink
 
 if TYPE_CHECKING:
     from workbench.display.run import Run
 
-Verdict = Literal["correct", "not yet", "unanswered"]
-_TONES = {"correct": "good", "not yet": "warn", "unanswered": "plain"}
+Input: TypeAlias = dict[str, list[list[Any]]]
+"""The chunks of each argument."""
+Answer: TypeAlias = Callable[..., Any]
+
+SIZES = (1, 2, 3, 4, 6, 8, 10, 12, 15, 18, 21, 24)
+MAX_CHUNKS = 4
 
 
-@dataclass(frozen=True, repr=False)
-class Feedback:
-    """What `check` found. `details` has the input, and what was given and wanted for it."""
-
-    number: str
-    verdict: Verdict
-    message: str
-    details: Sequence[str] = ()
-    hint: str = ""
-
-    def __repr__(self) -> str:
-        hint = [f"Hint: {self.hint}"] if self.hint else []
-        return "\n".join([f"{self.number} {self.verdict}. {self.message}", *self.details, *hint])
-
-    def _repr_html_(self) -> str:
-        badge = html.badge(f"{self.number} {self.verdict}", _TONES[self.verdict])
-        parts = [html.text(badge, " ", self.message)]
-        if self.details:
-            parts.append(html.code_block("\n".join(self.details)))
-        if self.hint:
-            parts.append(html.text(html.tag("b", "Hint: "), self.hint))
-        return str(html.block(*parts))
+class _NotAChain(Exception):
+    def __init__(self, value: object) -> None:
+        self.value = value
 
 
 @dataclass(frozen=True)
 class Exercise:
-    """A function from chains to a chain, and the records that it must give for one input."""
+    """A function from chains to a chain, and how to tell whether it is right."""
 
-    given: dict[str, list[list[Any]]]
-    """The chunks of each argument."""
-    wanted: list[Any]
+    given: Input
+    """An input that is always tried."""
+    wanted: list[Any] | Callable[..., Iterable[Any]]
+    """The reference, which takes a list for each argument; or just the records for `given`."""
     hint: str
-    mistakes: dict[str, list[Any]] = field(default_factory=dict)
-    """A more pointed hint for each typical wrong answer, with the records that betray it."""
+    mistakes: Mapping[str, list[Any] | Answer] = field(default_factory=dict)
+    """A pointed hint for each typical wrong answer, or for its records on `given`."""
     ordered: bool = False
-    objection: Callable[[Run[Any]], str | None] = lambda run: None
+    objection: Callable[[Run[Any], Input], str | None] = lambda run, given: None
     """What is wrong with the way in which the right records were reached, if anything."""
+    generate: Callable[[Random, int], Sequence[list[Any]]] | None = None
+    """Makes a list of records for each argument, of about the size asked for."""
+    valid: Callable[..., bool] = lambda *lists: True
+    """Whether the question covers these lists. None is ever empty."""
 
-    def judge(self, number: str, answer: Any) -> Feedback:
-        def not_yet(message: str, *details: str, hint: str = self.hint) -> Feedback:
-            return Feedback(number, "not yet", message, details, hint)
+    def __post_init__(self) -> None:
+        if self.generate and not callable(self.wanted):
+            raise WorkbenchError("An exercise with generate= needs a function as wanted=.")
 
+    def inputs(self, seed: int = 0) -> list[Input]:
+        """`given` and the inputs of this seed, cut at random, from the smallest to the largest."""
+        inputs, random = [self.given], Random(seed)
+        if self.generate:
+            for size in SIZES:
+                lists = zip(self.given, self.generate(random, size), strict=True)
+                inputs.append({name: _in_chunks(records, random) for name, records in lists})
+        covered = [one for one in inputs if one is self.given or self._covers(one)]
+        return sorted(covered, key=lambda one: sum(map(len, _lists(one))))
+
+    def judge(self, number: str, answer: Any, *, seed: int = 0) -> Feedback:
+        # The trapped records would be ours, not the learner's.
+        with warnings.catch_warnings(action="ignore", category=TrappedWarning):
+            return self._judge(number, answer, seed)
+
+    def _judge(self, number: str, answer: Any, seed: int) -> Feedback:
         if not callable(answer):
-            return not_yet("Pass the function itself, without calling it.", hint="")
-        inputs = [f"{name}, in chunks: {brief(chunks)}" for name, chunks in self.given.items()]
+            return Feedback(number, "not yet", "Pass the function itself, without calling it.")
+
+        def not_yet(message: str, *details: str, hint: str = self.hint) -> Feedback:
+            return Feedback(number, "not yet", message, details, hints.for_answer(hint, answer))
+
+        inputs = self.inputs(seed)
+        runs = []
         try:
-            chain = answer(*map(from_chunks, self.given.values()))
-            if chain is ...:
+            for given in inputs:
+                runs.append(_run(answer, given))
+                if not self._same(runs[-1].collect(), self._wanted(given)):
+                    given = self._smallest(given, lambda one: self._differs(answer, one))
+                    yours, wanted = _run(answer, given).collect(), self._wanted(given)
+                    both = f"Yours:  {brief(yours)}", f"Wanted: {brief(wanted)}"
+                    hint = self._hint_for(answer, inputs)
+                    return not_yet("The records differ.", *_shown(given), *both, hint=hint)
+            for given, run in zip(inputs, runs, strict=True):
+                if objection := self.objection(run, given):
+                    return not_yet(f"The records are right, but {objection}.", *_shown(given))
+            for given, run in zip(inputs, runs, strict=True):
+                thorough = given is self.given or given is inputs[-1]
+                if thorough and not (comparison := run.pipe.compare()).ok:
+                    return not_yet("The records are right only by luck.", comparison.summary)
+        except _NotAChain as returned:
+            if returned.value is ...:
                 message = f'Replace the ... with your chain, or ask for course.hint("{number}").'
                 return Feedback(number, "unanswered", message)
-            if not isinstance(chain, Pipe):
-                return not_yet(_not_a_chain(chain))
-            run = chain.run()
-            records = run.collect()
-            if not self._same(records, self.wanted):
-                hints = (hint for hint, sign in self.mistakes.items() if self._same(records, sign))
-                both = f"Yours:  {brief(records)}", f"Wanted: {brief(self.wanted)}"
-                return not_yet("The records differ.", *inputs, *both, hint=next(hints, self.hint))
-            if objection := self.objection(run):
-                return not_yet(f"The records are right, but {objection}.")
-            if not (comparison := chain.compare()).ok:
-                return not_yet("The records are right only by luck.", comparison.summary)
+            return not_yet(_not_a_chain(returned.value))
         except Exception as error:  # the learner's own code may raise anything
-            kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
-            return not_yet(f"It failed. {kind}{error}", *inputs)
-        return Feedback(number, "correct", "The right records, and one machine agrees.")
+            given, failure = self._smallest_failure(answer, given, error)
+            kind = "" if isinstance(failure, WorkbenchError) else f"{type(failure).__name__}: "
+            return not_yet(f"It failed. {kind}{failure}", *_shown(given))
+        several = " for every input" if self.generate else ""
+        return Feedback(number, "correct", f"The right records{several}, and one machine agrees.")
+
+    def _covers(self, given: Input) -> bool:
+        lists = _lists(given)
+        return all(lists) and self.valid(*lists)
+
+    def _wanted(self, given: Input) -> list[Any]:
+        return list(self.wanted(*deepcopy(_lists(given)))) if callable(self.wanted) else self.wanted
+
+    def _differs(self, answer: Answer, given: Input) -> bool:
+        records = _outcome(answer, given)
+        return isinstance(records, list) and not self._same(records, self._wanted(given))
+
+    def _smallest(self, given: Input, fails: Callable[[Input], bool]) -> Input:
+        """`given` without the records and empty chunks that `fails` does not need."""
+        if not callable(self.wanted):
+            return given
+        places = [
+            (name, index, record)
+            for name, chunks in given.items()
+            for index, chunk in enumerate(chunks)
+            for record in chunk
+        ]
+
+        def only(kept: list[tuple[str, int, Any]]) -> Input:
+            smaller: Input = {name: [[] for _ in chunks] for name, chunks in given.items()}
+            for name, index, record in kept:
+                smaller[name][index].append(record)
+            return smaller
+
+        small = only(shrink(places, lambda kept: self._covers(only(kept)) and fails(only(kept))))
+        tidy = {name: [chunk for chunk in chunks if chunk] for name, chunks in small.items()}
+        return tidy if self._covers(tidy) and fails(tidy) else small
+
+    def _smallest_failure(
+        self, answer: Answer, given: Input, error: Exception
+    ) -> tuple[Input, Exception]:
+        # Other errors seldom depend on the input, and a loop that never settles is slow to repeat.
+        if not isinstance(error, RecordError):
+            return given, error
+        small = self._smallest(given, lambda one: isinstance(_outcome(answer, one), RecordError))
+        failure = _outcome(answer, small)
+        return (small, failure) if isinstance(failure, RecordError) else (given, error)
+
+    def _hint_for(self, answer: Answer, inputs: list[Input]) -> str:
+        """The hint of the typical mistake that gives what `answer` gives on every input."""
+
+        def alike(mistake: list[Any] | Answer, given: Input) -> bool:
+            mine = _outcome(answer, given)
+            theirs = _outcome(mistake, given) if callable(mistake) else mistake
+            if isinstance(mine, list) and isinstance(theirs, list):
+                return self._same(mine, theirs)
+            return type(mine) is type(theirs)
+
+        for hint, mistake in self.mistakes.items():
+            if all(alike(mistake, one) for one in (inputs if callable(mistake) else [self.given])):
+                return hint
+        return self.hint
 
     def _same(self, records: list[Any], others: list[Any]) -> bool:
-        left, right = list(map(_plain, records)), list(map(_plain, others))
-        if self.ordered:
-            return left == right
-        return len(left) == len(right) and all(left.count(r) == right.count(r) for r in right)
+        if self.ordered or len(records) != len(others):
+            return _equal(records, others)
+        unmatched = list(others)
+        for record in records:
+            match = next((i for i, other in enumerate(unmatched) if _equal(record, other)), None)
+            if match is None:
+                return False
+            del unmatched[match]
+        return True
+
+
+def _in_chunks(records: list[Any], random: Random) -> list[list[Any]]:
+    places = [random.randint(0, len(records)) for _ in range(random.randrange(MAX_CHUNKS))]
+    return cut(records, sorted(places))
+
+
+def _lists(given: Input) -> list[list[Any]]:
+    return [list(chain.from_iterable(chunks)) for chunks in given.values()]
+
+
+def _shown(given: Input) -> list[str]:
+    return [
+        f"{name}, in chunks: [{', '.join(f'[{_listed(chunk)}]' for chunk in chunks)}]"
+        for name, chunks in given.items()
+    ]
+
+
+def _listed(chunk: list[Any], most: int = 24) -> str:
+    return ", ".join([*map(brief, chunk[:most]), *["..."] * (len(chunk) > most)])
+
+
+def _run(answer: Answer, given: Input) -> Run[Any]:
+    result = answer(*map(from_chunks, deepcopy(given).values()))
+    if not isinstance(result, Pipe):
+        raise _NotAChain(result)
+    return result.run()
+
+
+def _outcome(answer: Answer, given: Input) -> list[Any] | Exception:
+    try:
+        return _run(answer, given).collect()
+    except Exception as error:
+        return error
 
 
 def _not_a_chain(value: object) -> str:
@@ -100,10 +220,12 @@ def _not_a_chain(value: object) -> str:
     return f"Return a chain, not {brief(value)}: leave off collect(), take() or item()."
 
 
-def _plain(value: Any) -> Any:
+def _equal(a: Any, b: Any) -> bool:
     """A list for a tuple, or a float's last digits, are no mistake."""
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, dict):
-        return {name: _plain(part) for name, part in value.items()}
-    return round(value, 9) if isinstance(value, float) else value
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(_equal, a, b))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_equal(a[name], b[name]) for name in a)
+    if isinstance(a, int | float) and isinstance(b, int | float):
+        return a == b or math.isclose(a, b, rel_tol=0, abs_tol=1e-9)
+    return bool(a == b)

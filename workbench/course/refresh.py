@@ -1,16 +1,22 @@
-"""Run notebooks and store their outputs: `python -m workbench.course.refresh NOTEBOOK...`."""
+"""Run notebooks and store their outputs: `workbench refresh NOTEBOOK...`."""
 
 from __future__ import annotations
 
+import argparse
 import base64
 import io
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import nbformat
+from jupyter_client.kernelspec import NoSuchKernel
 from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
 from PIL import Image
+
+from workbench.core.errors import WorkbenchError
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -39,14 +45,43 @@ def tidy(notebook: Any) -> None:
 
 def refresh(path: Path) -> None:
     """Run a notebook in its own folder. If a cell fails, the file stays as it was."""
-    notebook = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
+    try:
+        notebook = nbformat.read(path, as_version=4)  # type: ignore[no-untyped-call]
+    except OSError as error:
+        raise WorkbenchError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, AttributeError, nbformat.ValidationError) as error:
+        raise WorkbenchError(f"{path} is not a notebook.") from error
     client = NotebookClient(notebook, record_timing=False, coalesce_streams=True)
-    client.execute(cwd=str(path.parent))
+    try:
+        client.execute(cwd=str(path.parent))
+    except (CellExecutionError, DeadKernelError, NoSuchKernel) as error:
+        raise WorkbenchError(f"{path} failed, and stays as it was. {error}") from error
     tidy(notebook)
     nbformat.write(notebook, path)  # type: ignore[no-untyped-call]
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Run each notebook in its own folder and store its outputs, for `workbench test` to "
+        "compare. If a cell fails, that file stays as it was."
+    )
+    parser.add_argument("notebooks", nargs="+", type=Path, metavar="NOTEBOOK")
+
+
+def refresh_all(paths: Iterable[Path]) -> int:
+    """Refresh the notebooks that can be, and give the exit status."""
+    status = 0
+    for path in paths:
+        print(path, flush=True)
+        try:
+            refresh(path)
+        except WorkbenchError as error:
+            print(f"workbench: {error}", file=sys.stderr)
+            status = 1
+    return status
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        print(name, flush=True)
-        refresh(Path(name))
+    arguments = argparse.ArgumentParser(prog="python -m workbench.course.refresh")
+    add_arguments(arguments)
+    sys.exit(refresh_all(arguments.parse_args().notebooks))
