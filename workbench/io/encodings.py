@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import NamedTuple
 
-from workbench.core.errors import ReadError, UsageError, brief
+from workbench.core.errors import Fix, ReadError, UsageError, brief
 from workbench.io.files import File
 
 HEAD = 64 << 10
@@ -18,8 +19,16 @@ HEAD = 64 << 10
 _MARK = "workbench.mark"
 codecs.register_error(_MARK, lambda error: ("\udcff", error.end))
 
-_WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
-_UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+_WORD = re.compile(rb"[A-Za-z\x80-\xff]{2,}|[\xc0-\xff]")  # a lone £ or dash is in no language
+_PARTS_SEARCHED = 256  # for letters that the first accents of a file do not include
+_UNICODE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_CODE_PAGES = (
+    *(f"cp{number}" for number in (*range(1250, 1258), 850, 932, 949)),
+    *("mac_roman", "gb18030", "big5hkscs"),
+)
+_AS_LIKELY = 0.75
+"""Western text, above all a list of names, often scores a little less than some other reading."""
+
 _NAMES = {"utf-8": "UTF-8", "cp1252": "Windows-1252"}
 
 
@@ -61,10 +70,8 @@ def from_head(file: File) -> Encoding:
 def _from_head(file: File) -> Encoding:
     with file.open() as stream:
         head = stream.read(HEAD)
-    if len(head) < HEAD:
-        return _judge(file, head)
     if head.isascii() and b"\0" not in head:
-        return Encoding("utf-8", certain=False)
+        return Encoding("utf-8", certain=len(head) < HEAD)
     return from_body(file)
 
 
@@ -74,39 +81,55 @@ _remembered = lru_cache(maxsize=1 << 14)(_from_head)
 def from_body(file: File) -> Encoding:
     """Judged at the first bytes that are not ASCII, however late they come."""
     with file.open() as stream:
-        before, sample = b"", stream.read(HEAD)
-        if b"\0" in sample:
-            return _judge(file, sample)
+        parts = iter(partial(stream.read, HEAD), b"")
+        before, sample = b"", next(parts, b"")
+        if sample.count(0) * 16 > len(sample) or sample.startswith((codecs.BOM_LE, codecs.BOM_BE)):
+            return _detected(file, sample, _UNICODE)
         while sample and sample.isascii():
-            before, sample = sample[-256:], stream.read(HEAD)
-        return _judge(file, before + sample + stream.read(HEAD))
-
-
-def _judge(file: File, sample: bytes) -> Encoding:
-    """One call of the library, unless the sample is ASCII or has a line of real UTF-8."""
-    cut_short = len(sample) >= HEAD
-    if sample.count(0) * 16 > len(sample) or sample.startswith(_UTF16_MARKS):
-        choices = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-        half_a_pair = cut_short and 0xD8 <= max(sample[-2:]) <= 0xDB
-        telling, threshold = sample[: -2 if half_a_pair else None], 1.0
-    else:
+            before, sample = sample[-256:], next(parts, b"")
+        sample = before + sample + next(parts, b"")
         # By line, so that a few damaged records are rejected and do not garble all the others.
         odd = [line for line in sample.splitlines() if not line.isascii()]
-        if not odd or any(is_utf8(line, cut_short and line is odd[-1]) for line in odd):
+        if not odd or any(is_utf8(line, len(sample) >= HEAD and line is odd[-1]) for line in odd):
             return Encoding("utf-8")
-        # The library measures a share of odd characters, which ASCII columns would water down.
-        # So it gets the other words, and a little plain text lest a lone "£" be all odd.
-        words = dict.fromkeys(word for word in _WORD.findall(sample) if not word.isascii())
-        choices, telling, threshold = ["cp1252"], b" ".join([*words, b"text"]).ljust(10), 0.5
-    import charset_normalizer
+        words = _accented_words(chain([b" ".join(odd)], islice(parts, _PARTS_SEARCHED)))
+        return _detected(file, words, _CODE_PAGES) if words else Encoding("cp1252")
 
-    match = charset_normalizer.from_bytes(telling, cp_isolation=choices, threshold=threshold).best()
-    if match is None:
-        raise ReadError(
-            f"{file.name} does not look like text in UTF-8, UTF-16 or Windows-1252. If it is text, "
-            "name its encoding, as in encoding='cp1252', 'cp1251' or 'shift_jis'."
-        )
-    return Encoding(codecs.lookup(match.encoding).name)
+
+def _accented_words(parts: Iterator[bytes]) -> bytes:
+    """Columns of ASCII would water the library's scores down, so it gets only these."""
+    seen, words = bytes(range(128)), list[bytes]()
+    for part in parts:
+        if new := part.translate(None, seen):
+            seen += bytes(set(new))
+            words += [word for word in _WORD.findall(part) if not word.isascii()]
+    return b" ".join(dict.fromkeys(words))
+
+
+def _detected(file: File, sample: bytes, choices: Sequence[str]) -> Encoding:
+    """UTF-16 or Windows-1252, if the library finds no other reading clearly more likely."""
+    import chardet
+
+    found = chardet.detect_all(sample, ignore_threshold=True, include_encodings=choices)
+    scores = {codecs.lookup(e).name: one["confidence"] for one in found if (e := one["encoding"])}
+    if scores and choices is _UNICODE:
+        return Encoding(next(iter(scores)))
+    texts = {codec: sample.decode(codec, "replace") for codec in (*scores, "cp1252")}
+    western = [score for codec, score in scores.items() if texts[codec] == texts["cp1252"]]
+    if western and max(western) >= _AS_LIKELY * max(scores.values()):
+        return Encoding("cp1252")
+    if not scores:
+        raise ReadError(f"{file.name} does not look like text. If it is, name its encoding=.")
+    candidates = list(dict.fromkeys([*islice(scores, 2), "cp1252"]))
+    words = [texts[codec].split(" ") for codec in candidates]
+    shown = next((one for one in zip(*words, strict=False) if len(set(one)) > 1), ())
+    readings = [f"{c!r} ({word[:30]})" for c, word in zip(candidates, shown, strict=False)]
+    error = ReadError(
+        f"{file.name} is not UTF-8, and its bytes do not prove its encoding. "
+        f"Pass the encoding= that spells it rightly: {' or '.join(readings or candidates)}."
+    )
+    error.fixes = tuple(Fix(f"Read as {Encoding(c)}", options={"encoding": c}) for c in candidates)
+    raise error
 
 
 def as_utf8(parts: Iterator[bytes], codec: str) -> Iterator[bytes]:
