@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from workbench.batch import Batch, Columns, Numbers, Tuples, Values, concat
-from workbench.engine.tasks.endpoints import names_in
-from workbench.expr.functions import Field
+from workbench.batch import Batch, Numbers, concat
+from workbench.batch.table import table_of, with_key_parts
+from workbench.core.errors import UsageError, brief
+from workbench.core.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,38 +52,25 @@ class Result:
             records += batch.slice(0, count - len(records)).rows()
         return records
 
-    def to_pandas(self) -> pd.DataFrame:
+    def to_pandas(self, key: Sequence[str] | None = None) -> pd.DataFrame:
+        """`key` names a column for each part of the key of pairs."""
         import pandas as pd
 
+        names = [key] if isinstance(key, str) else list(key or ())
+        if len({*names, "value"}) <= len(names):
+            raise UsageError(f"key={names} must give different names, and none may be 'value'.")
         with collector_paused():
             batch = concat(self.partitions)
             if not len(batch):
-                return pd.DataFrame(columns=list(self.fields or ()))
-            columns = {name: _series(column) for name, column in _columns(batch).items()}
+                return pd.DataFrame(columns=[*names, "value"] if names else list(self.fields or ()))
+            table = with_key_parts(table_of(batch), names) if names else table_of(batch)
+            if table is None:
+                raise UsageError(
+                    f"key={names} needs pairs whose keys all have {counted(len(names), 'part')}. "
+                    f"The first record is {brief(batch.row(0))}."
+                )
+            columns = {name: _series(column) for name, column in table.items()}
             return pd.DataFrame(columns, index=pd.RangeIndex(len(batch)))
-
-
-def _columns(batch: Batch) -> dict[Any, Batch]:
-    if isinstance(batch, Columns):
-        return batch.columns
-    if isinstance(batch, Tuples):
-        names: Any = ("key", "value") if len(batch.parts) == 2 else range(len(batch.parts))
-        return dict(zip(names, batch.parts, strict=True))
-    rows = batch.rows()
-    kinds = set(map(type, rows))
-    if kinds == {dict}:
-        return {name: Values([row.get(name) for row in rows]) for name in names_in(batch)}
-    if isinstance(tuples := Tuples.transposed(Values(rows)), Tuples):
-        return _columns(tuples)
-    if all(_has_fields(kind) for kind in kinds):
-        return {name: Values(list(map(Field(name), rows))) for name in names_in(batch)}
-    return {"value": batch}
-
-
-def _has_fields(kind: type) -> bool:
-    return (
-        issubclass(kind, dict) or hasattr(kind, "_fields") or hasattr(kind, "__dataclass_fields__")
-    )
 
 
 def _series(column: Batch) -> Any:
