@@ -1,11 +1,16 @@
 """A saved chain opens as it was left: with its steps that are off, broken or half filled in."""
 
+import dataclasses
+
 import pytest
 
 import workbench as wb
 from workbench import agg
+from workbench.builder.model.building import Built
+from workbench.builder.model.saving import saved
 from workbench.builder.model.spelling import gist
-from workbench.export.code import load_code
+from workbench.builder.model.steps import make
+from workbench.export.code import load_code, to_code
 
 ROWS = [{"k": "a", "x": 1}, {"k": "a", "x": 4}, {"k": "b", "x": 9}]
 
@@ -102,3 +107,29 @@ def test_a_comment_that_was_spoiled_is_named(open_builder, tmp_path):
     file.write_text(file.read_text().replace("limit(2)", "limt(2)"))
     user.press("Open chain")
     assert "The comment on step 1 is not a step" in user.text and len(user.methods) == 2
+
+
+def test_a_later_version_is_refused_before_it_runs(open_builder, tmp_path):
+    user = open_builder(wb.from_records(ROWS).limit(2))
+    user.press("Code")
+    user.press("Save chain")
+    file = tmp_path / "chain.py"
+    mark, code = file.read_text().split("\n", 1)
+    assert mark == "# Workbench chain, version 1"
+    file.write_text(f"# Workbench chain, version 2\nopen('ran', 'w')\n{code}")
+    user.press("Open chain")
+    assert "saved in version 2" in user.text and not (tmp_path / "ran").exists()
+    file.write_text(code.replace("limit(2)", "limit(1)"))
+    user.press("Open chain")
+    assert user.collect() == ROWS[:1]
+
+
+def test_no_password_is_shown_or_saved(tmp_path):
+    (tmp_path / "a.txt").write_text("x\n")
+    pipe = wb.read_text(tmp_path / "a.txt")
+    secret = {"args": ("ftp://ann:hunter2@host/a.txt",), "kwargs": {}}
+    call = dataclasses.replace(pipe.call, **secret)
+    assert "ftp://host/a.txt" in to_code(call) and "hunter2" not in to_code(call)
+    assert "Fill them in" in to_code(call) and "Fill them in" not in pipe.to_code()
+    step = make("wb.read_text", *call.args)
+    assert "hunter2" not in gist(step) + saved((step,), Built({}), {}).text

@@ -1,21 +1,38 @@
-"""The builder's static form, which is what a notebook shows when it is opened with no kernel."""
+"""The builder's static form, which is what a notebook shows when it is opened with no kernel.
+
+nbval compares its text with what the cell gives when it runs again. So until the chain is edited,
+that text depends on the cell alone, and whatever Run adds is stored as pictures.
+"""
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
+
+from IPython.core.getipython import get_ipython
 
 from workbench.builder.model.building import Built
 from workbench.builder.model.runner import Outcome
 from workbench.builder.model.saving import saved
 from workbench.builder.model.steps import Steps
 from workbench.builder.session import Session
+from workbench.core.errors import WorkbenchError
+from workbench.diagnose.compare.steps import calls_python
 from workbench.display import html
+from workbench.display.run import answer
+from workbench.engine.driver.job import evaluate
+from workbench.engine.options import Options
+from workbench.plan import nodes
 
 SETTLE_SECONDS = 0.7
 """It waits for a pause, so that its pictures never delay what is on screen."""
 MAX_CODE = 10_000
 """Longer code is mostly data, which does not belong in a notebook's outputs."""
+UNASKED_BYTES, UNASKED_BYTES_WITH_PYTHON = 64 << 20, 64 << 10
+"""The most input whose answer is computed before Run is pressed. A function may be slow."""
 
 _KEPT = "The builder needs a running kernel. Running this cell starts it afresh. Its chain was:"
 # In place of the widget above, a notebook with no kernel would say "model not found".
@@ -26,13 +43,14 @@ _STYLE = html.Html(
 
 
 class Snapshot:
-    """An ordinary output under the widget. The live builder's styles hide it."""
+    """Ordinary outputs under the widget. The live builder's styles hide them."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._lane = session, session.lane()
-        self._handles: list[Any] = []
+        self._opened = session.state.steps
+        self._outputs: list[list[Any]] = []
+        """Each time that it was displayed: the handles of its text and of two pictures."""
         self._drawn: object = None
-        self._pictures: tuple[Outcome, html.Html] | None = None
 
     def _now(self) -> tuple[Steps, Built, Outcome | None]:
         state = self._session.state
@@ -41,39 +59,75 @@ class Snapshot:
     def display(self) -> None:
         from IPython.display import display
 
-        steps, built, _ = self._now()
-        # nbval compares this first form, so it has the chain's repr, which holds no paths.
-        outline = repr(built.longest.result) if built.longest else ""
-        bundle = self._bundle(outline, None)
-        if handle := display(bundle, raw=True, display_id=True):  # type: ignore[no-untyped-call]
-            self._handles.append(handle)
-        self._drawn = steps, built, None
+        _, built, _ = now = self._now()
+        # nbval and nbconvert see no later update, so for them the answer is computed at once.
+        headless = _is_headless()
+        shown = _answer(built, None, threading.Event()) if headless else None
+        bundles = [_bundle(_outline(built), shown), {}, {}]
+        handles = [display(one, raw=True, display_id=True) for one in bundles]  # type: ignore[no-untyped-call]
+        if all(handles):
+            self._outputs.append(handles)
+        self._drawn = now if headless else None
         self.draw()
 
     def draw(self) -> None:
-        now = self._now()
-        if not self._handles or now == self._drawn:
+        if self._outputs and (now := self._now()) != self._drawn:
+            self._drawn = now
+            self._lane.start(partial(self._update, *now))
+
+    def _update(
+        self, steps: Steps, built: Built, outcome: Outcome | None, cancel: threading.Event
+    ) -> None:
+        if cancel.wait(SETTLE_SECONDS):
             return
-        steps, built, outcome = self._drawn = now
+        figures: list[Callable[[], Any]] = []
+        if steps == self._opened:
+            code, shown = _outline(built), _answer(built, outcome, cancel)
+            if outcome:
+                run = outcome.run
+                figures += [run.plot_answer] * (shown is None)
+                figures += [*(s.plot for s in run.skewed or run.shuffles), run.plot_timeline]
+        else:
+            code = saved(steps, built, self._session.state.variables).text if steps else ""
+            code = _outline(built) if len(code) > MAX_CODE else code
+            shown = outcome.run.html() if outcome else None
+        # Without its text/plain, nothing of a picture is compared.
+        pictures = [html.figure_output(draw()) for draw in figures[:2]]
+        outputs = [({"image/png": data["image/png"]}, size) for data, size in pictures]
+        outputs = [(_bundle(code, shown), {}), *outputs, ({}, {}), ({}, {})]
+        for handles in () if cancel.is_set() else self._outputs:
+            for handle, (data, metadata) in zip(handles, outputs, strict=False):
+                handle.update(data, metadata=metadata, raw=True)
 
-        def update(cancel: threading.Event) -> None:
-            if not cancel.wait(SETTLE_SECONDS):
-                code = saved(steps, built, self._session.state.variables).text if steps else ""
-                if len(code) > MAX_CODE and built.longest:
-                    code = repr(built.longest.result)
-                bundle = self._bundle(code, outcome)
-                for handle in self._handles:
-                    handle.update(bundle, raw=True)
 
-        self._lane.start(update)
+def _is_headless() -> bool:
+    """Whether a program runs the notebook. Unlike JupyterLab, it can answer no `input()`."""
+    kernel = getattr(get_ipython(), "kernel", None)  # type: ignore[no-untyped-call]
+    return bool(kernel) and not kernel.get_parent().get("content", {}).get("allow_stdin")
 
-    def _bundle(self, code: str, outcome: Outcome | None) -> dict[str, str]:
-        parts = [_STYLE, html.note(_KEPT if code else "Run this cell to use the builder.")]
-        if code:
-            parts.append(html.code_block(code))
-        if outcome:
-            if not self._pictures or self._pictures[0] is not outcome:
-                self._pictures = outcome, outcome.run.html()
-            parts.append(self._pictures[1])
-        markup = html.tag("div", html.block(*parts), css="wb-snapshot")
-        return {"text/html": str(markup), "text/plain": code or "An empty chain."}
+
+def _outline(built: Built) -> str:
+    """The chain's repr, which holds no paths."""
+    return repr(built.longest.result) if built.longest else ""
+
+
+def _answer(built: Built, outcome: Outcome | None, cancel: threading.Event) -> html.Html | None:
+    """The first records and the fingerprint of them all, for a chain that is quick to run."""
+    if built.problem or built.longest is None:
+        return None
+    end = built.longest.result.node
+    plan = nodes.upstream(end)
+    limit = UNASKED_BYTES_WITH_PYTHON if any(map(calls_python, plan)) else UNASKED_BYTES
+    with suppress(WorkbenchError):  # the preview or a run reports it
+        if sum(node.source.size() for node in plan if isinstance(node, nodes.Read)) <= limit:
+            options = Options(measure=True, cancel=cancel)
+            result = outcome.run.result if outcome else evaluate(end, options=options)[0][0]
+            return answer(result, end)
+    return None
+
+
+def _bundle(code: str, shown: html.Html | None) -> dict[str, str]:
+    parts = [_STYLE, html.note(_KEPT if code else "Run this cell to use the builder.")]
+    parts += [html.code_block(code)] * bool(code)
+    markup = html.tag("div", html.block(*parts, shown or ""), css="wb-snapshot")
+    return {"text/html": str(markup), "text/plain": code or "An empty chain."}

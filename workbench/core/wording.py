@@ -33,6 +33,11 @@ def show(value: Any, width: int = 80) -> str:
     return clip(_spell(value, width, _MAX_DEPTH), width)
 
 
+def steady_repr(value: Any) -> str:
+    """A repr without memory addresses."""
+    return _ADDRESS.sub("", repr(value))
+
+
 def _spell(value: Any, width: int, depth: int) -> str:
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
@@ -45,7 +50,7 @@ def _spell(value: Any, width: int, depth: int) -> str:
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return str(value)
     if not isinstance(value, Mapping | list | tuple | set | frozenset) or not value:
-        return _BREAK.sub(" ", _ADDRESS.sub("", repr(value)))
+        return _BREAK.sub(" ", steady_repr(value))
     if depth == 0:
         return "…"
 

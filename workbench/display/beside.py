@@ -66,7 +66,8 @@ class SideBySide(Displayed):
             max(self.pairs, key=_change, default=(None, None)) if pair is None else self.pairs[pair]
         )
         before, after = (shuffle.log if shuffle else None for shuffle in chosen)
-        return beside_figure(before, after, self.names)
+        colours = next((shuffle.colours for shuffle in chosen if shuffle), {})
+        return beside_figure(before, after, self.names, colours)
 
     def _table(self, pair: Pair) -> tuple[list[str], list[list[str]]]:
         rows = [

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Final
 
+from workbench.batch import Values
 from workbench.core.wording import counted, percent, show
+from workbench.diagnose.fingerprint import fingerprint
 from workbench.display import html
 from workbench.display.laws import Laws, check_laws, evidence, evidence_lines
 from workbench.engine.options import Options
@@ -64,6 +66,8 @@ class Comparison:
     seconds: float = field(default=0.0, compare=False)
     single_seconds: float | None = field(default=None, compare=False)
     sides: tuple[str, str] = ("On the workers", "On one machine")
+    fingerprint: str = ""
+    """A short hash of the workers' whole answer, the same on any machine."""
 
     @property
     def ok(self) -> bool:
@@ -89,7 +93,11 @@ class Comparison:
             lines += [f"{title}, {counted(total, 'differing record')}:"] * bool(total)
             lines += [f"  {show(record, 160)}" for record in records]
             lines += ["  …"] * (total > len(records))
-        return "\n".join([*lines, *self.notes])
+        return "\n".join([*lines, *self._notes()])
+
+    def _notes(self) -> list[str]:
+        # An answer that is wrong may be wrong in another way each time.
+        return self.notes + [html.FINGERPRINT + self.fingerprint] * self.ok
 
     def _parts(self) -> list[html.Html]:
         tone = "warn" if self.ok and self.cause else _TONES.get(self.verdict, "bad")
@@ -100,7 +108,7 @@ class Comparison:
                 for title, records, total in sides
             ]
             parts += [html.columns(*tables), html.note("Only what differs is shown.")]
-        return [*parts, *map(html.note, self.notes)]
+        return [*parts, *map(html.note, self._notes())]
 
     def _repr_html_(self) -> str:
         return html.block(*self._parts())
@@ -176,7 +184,8 @@ def compare(
             run = trial.Trial(end, options)
             verdict = against.judge_against(run, expected)
     times = run.seconds, run.single.seconds if expected is NOT_GIVEN else None
-    return _described(verdict, len(run.answer), expected is not NOT_GIVEN, share, times)
+    found = _described(verdict, len(run.answer), expected is not NOT_GIVEN, share, times)
+    return replace(found, fingerprint=fingerprint([Values(run.answer)], ordered=end.ordered))
 
 
 def _described(

@@ -6,16 +6,17 @@ import base64
 import html
 import numbers
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from workbench.core.records import as_dict
+from workbench.batch.table import cells, shared_names
 from workbench.core.wording import bare, counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_COLUMNS = 40
+FINGERPRINT = "Fingerprint of the answer: "
 _RIGHT_TO_LEFT = re.compile("{0}(?:[^&]*{0})?".format("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"))
 
 # Text takes the page's colour and the rest is translucent, so that any theme suits it.
@@ -155,26 +156,18 @@ def tabulate(records: Sequence[Any]) -> tuple[list[str], list[list[Any]]]:
     >>> tabulate([("a", 1), ("b", 2)])
     (['key', 'value'], [['a', 1], ['b', 2]])
     """
-    if records and all(map(_has_fields, records)):
-        dicts = list(map(as_dict, records))
-        names = list(dict.fromkeys(name for record in dicts for name in record))
-        if names:
-            rows = [[record.get(name) for name in names] for record in dicts]
-            return [bare(name) for name in names], rows
-    widths = {len(record) if type(record) is tuple else 0 for record in records}
-    if len(widths) == 1 and (width := widths.pop()) > 1:
-        header = ["key", "value"] if width == 2 else list(map(str, range(width)))
-        return header, list(map(list, records))
+    if names := shared_names(records):
+        return list(map(bare, names)), [list(map(row.get, names)) for row in map(cells, records)]
     return ["record"], [[record] for record in records]
 
 
-def _has_fields(record: Any) -> bool:
-    return isinstance(record, Mapping) or bool(
-        getattr(type(record), "_fields", None) or getattr(type(record), "__dataclass_fields__", 0)
-    )
-
-
-def table(records: Sequence[Any], *, limit: int | None = 10, total: int | None = None) -> Html:
+def table(
+    records: Sequence[Any],
+    *,
+    limit: int | None = 10,
+    total: int | None = None,
+    fingerprint: str = "",
+) -> Html:
     """The first `limit` records, with a note where there are more. `total` counts them all."""
     shown = records[:limit]
     if not shown:
@@ -182,11 +175,12 @@ def table(records: Sequence[Any], *, limit: int | None = 10, total: int | None =
     header, rows = tabulate(shown)
     parts = [grid(header[:MAX_COLUMNS], [row[:MAX_COLUMNS] for row in rows])]
     total = len(records) if total is None else total
-    if total > len(shown):
-        parts.append(note(f"The first {len(shown):,} of {counted(total, 'record')}."))
+    notes = [f"The first {len(shown):,} of {counted(total, 'record')}."] * (total > len(shown))
     if len(header) > MAX_COLUMNS:
-        parts.append(note(f"The first {MAX_COLUMNS} of {counted(len(header), 'field')}."))
-    return join(parts)
+        notes.append(f"The first {MAX_COLUMNS} of {counted(len(header), 'field')}.")
+    if fingerprint:
+        notes.append(FINGERPRINT + fingerprint)
+    return join([*parts, note(" ".join(notes)) if notes else ""])
 
 
 def text_grid(header: Sequence[object], rows: Iterable[Sequence[Any]]) -> str:
@@ -235,11 +229,16 @@ def show_html(markup: str, plain: str) -> None:
     display({"text/html": str(markup), "text/plain": plain}, raw=True)  # type: ignore[no-untyped-call]
 
 
+def figure_output(figure: Figure) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The data and the metadata of a PNG output, which nbval does not compare."""
+    label = figure.get_label() or "Figure"
+    data = {"image/png": base64.b64encode(png(figure)).decode(), "text/plain": f"<{label}>"}
+    return data, {"image/png": {"width": page_width(figure)}}
+
+
 def show_figure(figure: Figure) -> None:
-    """Add `figure` to the running cell as a PNG output, which nbval does not compare."""
+    """Add `figure` to the running cell."""
     from IPython.display import display
 
-    label = figure.get_label() or "Figure"
-    bundle = {"image/png": base64.b64encode(png(figure)).decode(), "text/plain": f"<{label}>"}
-    metadata = {"image/png": {"width": page_width(figure)}}
-    display(bundle, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
+    data, metadata = figure_output(figure)
+    display(data, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]

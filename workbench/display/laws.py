@@ -78,7 +78,7 @@ def check_laws(
     A function of one record is checked for purity. Holds the first 10,000 samples.
     """
     from workbench.diagnose.compare import findings, isolation, standalone
-    from workbench.io.memory import frame_batch
+    from workbench.io.snapshots import frame_batch
 
     if isinstance(samples, str | bytes) or not isinstance(samples, Iterable):
         raise UsageError(f"samples must be a list of values, not {brief(samples)}.")

@@ -19,14 +19,22 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from workbench.display.load_bars import KeyColours
+    from workbench.display.run import Run
+
 HOT_KEYS = 10
 
 
 class Shuffle(Displayed):
     """What crossed from the mappers to the reducers."""
 
-    def __init__(self, log: ShuffleLog, measurements: Measurements, number: int) -> None:
-        self.log, self._measurements, self.number = log, measurements, number
+    def __init__(self, log: ShuffleLog, run: Run[Any], number: int) -> None:
+        self.log, self._measurements, self.number = log, run.measurements, number
+        self._run = run
+
+    @property
+    def colours(self) -> KeyColours:
+        return self._run.key_colours[self.number - 1]
 
     @property
     def title(self) -> str:
@@ -125,25 +133,25 @@ class Shuffle(Displayed):
         """All of this shuffle's pictures as one."""
         from workbench.display.plots.shuffle import overview
 
-        return overview(self.log, self.skew.keys)
+        return overview(self.log, self.colours)
 
     def plot_load(self, selected: int | None = None) -> Figure:
         """Each reducer's load, split by its largest keys. `selected` marks one reducer."""
         from workbench.display.plots.shuffle import load_figure
 
-        return load_figure(self.log, self.skew.keys, selected)
+        return load_figure(self.log, self.colours, selected)
 
     def plot_matrix(self) -> Figure:
         """Records sent from each mapper to each reducer, and the combiner's effect."""
         from workbench.display.plots.shuffle import matrix_figure
 
-        return matrix_figure(self.log)
+        return matrix_figure(self.log, self.colours)
 
     def plot_keys(self) -> Figure:
         """Key frequency by rank."""
         from workbench.display.plots.shuffle import keys_figure
 
-        return keys_figure(self.log, self.skew.keys)
+        return keys_figure(self.log, self.colours)
 
     def plot_chunks(self) -> Figure:
         """The records that each mapper handled."""

@@ -49,8 +49,8 @@ def to_code(call: Call) -> str:
     return whole_text(*written(call))
 
 
-def whole_text(script: Script, ending: str) -> str:
-    text = _joined([*script.preamble(), ending])
+def whole_text(script: Script, ending: str, heading: str = "") -> str:
+    text = heading + _joined([*script.preamble(), ending])
     if text not in sources.generated:
         sources.generated.append(text)
     return text

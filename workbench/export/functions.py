@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import copy
 import inspect
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
+from workbench.core.user_code import global_names, outer_variables
 from workbench.export import sources
 from workbench.export.layout import INDENT, called, laid_out, prefixed
 from workbench.export.scope import Scope, Unwritable
@@ -42,14 +44,10 @@ class Needs:
 
 def _variables(function: FunctionType) -> dict[str, Any]:
     """The globals and enclosing variables that it uses, as they are now."""
-    known = {**vars(sys.modules["builtins"]), **function.__globals__}
-    names = sources.global_names(function.__code__, "LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")
-    found = {name: known[name] for name in names if name in known}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            found[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
+    used = global_names(function.__code__)
+    found = {name: getattr(builtins, name) for name in used if hasattr(builtins, name)}
+    found |= outer_variables(function)
+    found = {name: found[name] for name in (*used, *found) if name in found}
     found.pop("__class__", None)
     return found
 

@@ -39,6 +39,8 @@ def atom(value: Any) -> str | None:
         raise Unwritable
     if kind is str:
         return string(value)
+    if value is ...:
+        return "..."
     if kind is int and value.bit_length() > 2000:  # decimal digits are limited
         return hex(value)
     plain = kind in (type(None), bool, int, bytes) or (kind is float and math.isfinite(value))

@@ -30,6 +30,7 @@ class Scope(ABC):
         self.values: dict[str, Any] = {"pipe": object()}
         self.imports: set[str] = set()
         self.definitions: dict[str, str] = {}
+        self.has_secrets = False
         self.unwritable: dict[str, Any] = {}
         self.own_files: set[str] = set()
         """Where the chain was built. Functions from there are written out, not imported."""
@@ -122,6 +123,10 @@ class Scope(ABC):
         if self.unwritable:
             lines = [f"#   {name}: {_described(value)}" for name, value in self.unwritable.items()]
             blocks.append("\n".join(["# Cannot be written out, so define first:", *lines]))
+        if self.has_secrets:
+            blocks.append(
+                "# Logins, the queries of URLs and storage options are left out. Fill them in."
+            )
         return blocks + [self.definitions[name] for name in self._in_order()]
 
     def _in_order(self) -> list[str]:

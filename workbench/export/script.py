@@ -5,14 +5,15 @@ from __future__ import annotations
 import builtins
 import enum
 import inspect
-import operator
 import sys
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
 from workbench.core.calls import Call
+from workbench.core.redaction import redacted
 from workbench.export import literals
 from workbench.export.classes import class_code
 from workbench.export.functions import decorated_function, function_code, lambda_code
@@ -51,7 +52,8 @@ def _same(held: Any, value: Any) -> bool:
     if held is value or type(held) is not type(value):
         return held is value
     if type(value) is list:
-        return len(held) == len(value) and all(map(operator.is_, held, value))
+        with suppress(Exception):  # a record's own == may fail
+            return held == value
     return type(value).__name__ == "DataFrame" and bool(held.equals(value))
 
 
@@ -106,12 +108,24 @@ class Script(Scope):
         else:
             owner = self.module(sys.modules["workbench"]) + call.owner.removeprefix("wb")
         names = [*inspect.signature(call.function).parameters][call.receiver is not None :]
+        given, options = self._without_secrets(call)
         args = [
             self.input(_renaming(value, renamed), names[min(index, len(names) - 1)])
-            for index, value in enumerate(call.args)
+            for index, value in enumerate(given)
         ]
-        kwargs = {key: self.input(_renaming(v, renamed), key) for key, v in call.kwargs.items()}
+        kwargs = {key: self.input(_renaming(v, renamed), key) for key, v in options.items()}
         return called(f"{owner}.{call.name}", args, kwargs)
+
+    def _without_secrets(self, call: Call) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        if call.owner != "wb" or not call.name.startswith("read"):
+            return call.args, call.kwargs
+        args = (*map(redacted, call.args[:1]), *call.args[1:])
+        secret = call.kwargs.keys() & {"path", "storage_options"}
+        kwargs = {k: redacted(v) if k in secret else v for k, v in call.kwargs.items()}
+        self.has_secrets |= args[:1] != call.args[:1] or any(
+            kwargs[name] != call.kwargs[name] for name in secret
+        )
+        return args, kwargs
 
     def input(self, value: Any, hint: str) -> Code:
         try:

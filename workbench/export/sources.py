@@ -4,7 +4,6 @@ from __future__ import annotations
 import __future__
 
 import ast
-import dis
 import linecache
 import sys
 import warnings
@@ -14,22 +13,12 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import TypeAlias
 
+from workbench.core.user_code import nested_code
+
 Definition: TypeAlias = ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef
 
 generated: deque[str] = deque(maxlen=32)
 """The latest code written out. A plain `exec` of it leaves no trace of its text."""
-
-
-def nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested(constant)
-
-
-def global_names(code: CodeType, *operations: str) -> list[str]:
-    steps = (step for part in nested(code) for step in dis.get_instructions(part))
-    return list(dict.fromkeys(step.argval for step in steps if step.opname in operations))
 
 
 @lru_cache(maxsize=32)
@@ -44,7 +33,7 @@ def _compiled(text: str, flags: int) -> tuple[list[Definition], set[CodeType]]:
     except (SyntaxError, ValueError, RecursionError):
         return [], set()
     functions = [node for node in ast.walk(tree) if isinstance(node, Definition)]
-    return functions, {part for code in codes for part in nested(code)}
+    return functions, {part for code in codes for part in nested_code(code)}
 
 
 def _texts(function: FunctionType) -> Iterator[str]:
@@ -81,7 +70,7 @@ def find(function: FunctionType) -> tuple[Definition, str] | None:
     """The syntax of `function`, which must not be changed, and the text that it is part of."""
     code = function.__code__
     # pytest compiles a function's asserts its own way, so the code cannot be equal.
-    rewritten = any(name.startswith("@py") for part in nested(code) for name in part.co_names)
+    rewritten = any(name.startswith("@py") for part in nested_code(code) for name in part.co_names)
     for text in _texts(function):
         nodes, codes = _compiled(text, code.co_flags & __future__.annotations.compiler_flag)
         if code in codes or rewritten:

@@ -192,6 +192,17 @@ class Lab:
         assert not failures, "\n".join(failures[0]["traceback"])
         return outputs
 
+    def saved_and_checked(self):
+        """The last cell as it would be saved now, once nbval has run it again and passed it."""
+        cell = self.page.evaluate(f"{NOTEBOOK}.model.sharedModel.cells.at(-1).toJSON()")
+        cells = [nbformat.v4.new_code_cell("import workbench as wb"), cell]
+        saved = self.folder / "saved.ipynb"
+        saved.write_text(json.dumps({**nbformat.v4.new_notebook(), "cells": cells}))
+        command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", saved.name]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout
+        return json.dumps(cell)
+
     def value(self, expression):
         """What an expression gives in the kernel, by way of JSON."""
         outputs = self.cell(f"import json; print(json.dumps({expression}))")

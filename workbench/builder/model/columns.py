@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -15,27 +15,29 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from workbench.batch import Batch, Columns, Indices, Numbers, Tuples, concat
+from workbench.batch.table import has_fields, shared_names
 from workbench.core.missing import is_missing
-from workbench.core.records import ABSENT, as_dict, field_of
-from workbench.core.wording import show
-from workbench.display.html import tabulate
+from workbench.core.records import ABSENT, field_of
+from workbench.core.wording import bare, show
 
 BARS = 12
 _TYPE_NAMES = {str: "text", int: "integer", float: "number", bool: "true/false", dict: "record"}
 
 
 class Column(NamedTuple):
-    """A column of a table: a field, a position in tuples, or the whole record."""
+    """A column of a table: a field, a position in tuples, a part of a key, or the record."""
 
     name: str
-    kind: Literal["field", "position", "record"]
+    kind: Literal["field", "position", "key part", "record"]
     key: Any = None
 
     def of(self, record: Any) -> Any:
         if self.kind == "record":
             return record
-        if self.kind == "position":
-            fits = isinstance(record, tuple) and self.key < len(record)
+        if self.kind == "key part":
+            record = record[0]
+        if self.kind != "field":
+            fits = isinstance(record, tuple | list) and self.key < len(record)
             return record[self.key] if fits else None
         value = field_of(record, self.key)
         return None if value is ABSENT else value
@@ -52,7 +54,7 @@ class Column(NamedTuple):
         """How a step names this column."""
         if self.kind == "record":
             return "_"
-        if self.kind == "position":
+        if self.kind != "field":
             return f"_[{self.key}]" if self.name.isdigit() else self.name
         return quoted(self.key) if isinstance(self.key, str) else f"_[{self.key!r}]"
 
@@ -73,19 +75,27 @@ def columns_of(records: Sequence[Any]) -> list[Column]:
     if not records:
         return []
     shapes = list({_shape(record): record for record in records}.values())
-    header, rows = tabulate(shapes)
-    if header == ["record"] and all(row[0] is r for row, r in zip(rows, shapes, strict=True)):
+    names = shared_names(shapes)
+    if not names:
         return [Column("record", "record")]
-    if type(shapes[0]) is tuple:
-        return [Column(name, "position", index) for index, name in enumerate(header)]
-    keys = dict.fromkeys(key for record in shapes for key in as_dict(record))
-    return [Column(name, "field", key) for name, key in zip(header, keys, strict=True)]
+    if has_fields(shapes[0]):
+        return [Column(bare(name), "field", name) for name in names]
+    return [Column(str(name), "position", index) for index, name in enumerate(names)]
+
+
+def key_parts(columns: Sequence[Column], records: Sequence[Any]) -> list[Column]:
+    """A column for each part of the key, where the records are pairs with tuples as keys."""
+    if list(columns[:1]) != [Column("key", "position", 0)]:
+        return []
+    widths = {len(key) if isinstance(key, tuple) else 0 for key, _ in records}
+    width = widths.pop() if len(widths) == 1 else 0
+    return [Column(f"key[{index}]", "key part", index) for index in range(width)]
 
 
 def _shape(record: Any) -> object:
-    if isinstance(record, dict):
+    if isinstance(record, Mapping):
         return tuple(record)
-    return type(record), len(record) if isinstance(record, tuple) else 0
+    return type(record), len(record) if isinstance(record, tuple | list) else 0
 
 
 def is_number(value: object) -> bool:
@@ -150,6 +160,7 @@ class Sheet:
         spread = np.linspace(0, len(self) - 1, min(len(self), 500)).astype(np.intp)
         self._spread = self.batch.take(spread).rows()
         self.columns = columns_of(self._spread if _uniform(self.batch) else self.batch.rows())
+        self.key_parts = key_parts(self.columns, self._spread)
         self.sorted_by: tuple[Column, bool] | None = None
         self._order: Indices | None = None
 

@@ -110,6 +110,8 @@ def usable(variables: Mapping[str, Any]) -> dict[str, str]:
             _is(value, "pandas", kind) for kind in ("DataFrame", "Series")
         ):
             found[name] = f"{type(value).__name__} of {counted(len(value), 'record')}"
+        elif hasattr(type(value), "__arrow_c_stream__"):
+            found[name] = type(value).__name__
     return found
 
 

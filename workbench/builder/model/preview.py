@@ -6,22 +6,26 @@ import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 from workbench import agg
 from workbench.api.pipe import Pipe
 from workbench.batch import Batch, concat
+from workbench.batch.sizes import even_bounds
 from workbench.builder.model.background import Lane, deadline
 from workbench.builder.model.building import Built, Link, Problem, Unfinished
 from workbench.builder.model.columns import Column, Profile, columns_of, profile
 from workbench.builder.model.steps import Step
 from workbench.core.errors import Cancelled
-from workbench.diagnose.rewriting import with_nodes
-from workbench.engine import evaluate, partitions_of
+from workbench.diagnose import sampling
+from workbench.diagnose.sampling import SampledPlan, stand_in
+from workbench.engine.driver.job import evaluate
 from workbench.engine.options import Options
 from workbench.io.memory import Records
 from workbench.plan import nodes
-from workbench.plan.nodes import Node, upstream
+from workbench.plan.nodes import Node
+from workbench.plan.stages import partitions_of
 
 SAMPLE = 1_000
 """Records read from the source."""
@@ -91,10 +95,9 @@ class Previews:
         if any(sample is not None and sample.further for sample in samples):
             return None
         start, end = built.links[0].result.node, built.longest.result.node
-        head = nodes.Read(
-            Records([first.batch], chunked=False), min(partitions_of(start), 4), call=start.call
-        )
-        return Pipe(with_nodes(end, {start: lambda _node: head})[end])
+        spans = pairwise(even_bounds(len(first), min(partitions_of(start), 4)))
+        head = stand_in(start, [first.batch.slice(*span) for span in spans])
+        return Pipe(SampledPlan(end, {start: head}.get).end)
 
     def forget(self) -> None:
         self._built, self._stamp = None, object()
@@ -164,28 +167,23 @@ def _sampled(link: Link, given: Sample | None, cancel: threading.Event) -> Sampl
         raise Unfinished("Pick a field as the key.")
     end = _end(link)
     start = link.input.result.node if link.input else None
-    changes: dict[Node, Callable[[Any], Node]] = {}
-    heads: list[nodes.Limit] = []
+    most_read = OTHER_SAMPLE if start else SAMPLE
+    heads: list[Node] = []
 
-    def head(node: Node) -> Node:
-        heads.append(nodes.Limit(node, (OTHER_SAMPLE if start else SAMPLE) + 1, call=node.call))
-        return heads[-1]
-
-    for node in upstream(end, stop=lambda node: node is start):
+    def part_of(node: Node) -> Node | None:
         if node is start and given is not None:
-            changes[node] = lambda node: nodes.Read(Records([given.batch]), call=node.call)
-        elif isinstance(node, nodes.Read):
-            changes[node] = head
-        elif isinstance(node, nodes.Aggregate | nodes.Join):
-            changes[node] = partial(replace, partitions=1, partitioner=None)
-        elif isinstance(node, nodes.Sort | nodes.Repartition):
-            changes[node] = partial(replace, partitions=1)
+            return nodes.Read(Records([given.batch]), call=node.call)
+        if isinstance(node, nodes.Read):
+            heads.append(sampling.first(node, most_read + 1))
+            return heads[-1]
+        return None
+
     most = MAX_RECORDS if start else SAMPLE
-    batch, cut, measured = _first(with_nodes(end, changes)[end], most, cancel)
+    batch, cut, measured = _first(SampledPlan(end, part_of, max_partitions=1).end, most, cancel)
     basis = given.basis if given is not None else None
     if cut:
         basis = basis or f"the first {most:,} records" + " of a step" * bool(start)
-    more_to_read = any(sum(measured.records_out.get(h, ())) >= h.count for h in heads)
+    more_to_read = any(sum(measured.records_out.get(h, ())) > most_read for h in heads)
     if more_to_read and not start:
         basis = f"the first {SAMPLE:,} records"
     elif more_to_read:

@@ -13,6 +13,7 @@ from workbench.api.pipe import Pipe
 from workbench.builder.model.background import Lane
 from workbench.builder.model.building import Built, Link, Problem
 from workbench.builder.model.columns import Sheet
+from workbench.diagnose.counts import step_counts
 from workbench.display.run import Run, run
 from workbench.engine.options import Options, Progress
 from workbench.plan import nodes
@@ -29,17 +30,13 @@ class Outcome:
     @cached_property
     def counts(self) -> dict[Link, int]:
         """The records that each step gave, but for those that a limit stopped early."""
-        counts, stopped = {}, False
-        for link in reversed([*self.built.links.values()]):
-            if not link.gives_pipe:
-                continue
-            measured = self.run.measurements.records_out.get(link.result.node)
-            if measured is not None and not stopped:
-                counts[link] = sum(measured)
-            for node in reversed(own_nodes(link)):
-                if isinstance(node, nodes.Limit | nodes.Aggregate | nodes.Sort):
-                    stopped = isinstance(node, nodes.Limit)
-        return counts
+        counts = step_counts(self.run.measurements)
+        found = {link: counts.get(link.result.call) for link in self.built.links.values()}
+        return {
+            link: count.records_out
+            for link, count in found.items()
+            if count and count.records_out is not None
+        }
 
 
 def own_nodes(link: Link) -> list[nodes.Node]:

@@ -15,10 +15,15 @@ from workbench.builder.model.building import Built
 from workbench.builder.model.steps import Code, Step, Steps, make, parameters_of, steps_of
 from workbench.core.calls import STEPS
 from workbench.core.errors import UsageError
+from workbench.core.wording import clip
 from workbench.export.code import chain_in, run_code, whole_text, written
 from workbench.export.layout import is_name
 from workbench.export.script import Script
 
+VERSION = 1
+"""Of the saved form. A file with no mark is of version 1."""
+
+_MARK = "# Workbench chain, version "
 _HEADING = "# Left out here, and put back when the builder opens this code:"
 _LEFT_OUT = re.compile(r"^# step (\d+), (off|not reached): (.*)", re.MULTILINE)
 _VARIABLE = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![.\w])(@?)([^\W\d]\w*)""")
@@ -42,12 +47,12 @@ def saved(steps: Steps, built: Built, variables: Mapping[str, Any]) -> Saved:
         if index > reached or not step.enabled
     ]
     left_out = "\n".join([_HEADING, *comments]) if comments else ""
-    return Saved(
-        whole_text(script, "\n\n".join(filter(None, (assignment, left_out)))), [*script.unwritable]
-    )
+    ending = "\n\n".join(filter(None, (assignment, left_out)))
+    return Saved(whole_text(script, ending, f"{_MARK}{VERSION}\n"), [*script.unwritable])
 
 
 def _step_code(step: Step, script: Script, variables: Mapping[str, Any]) -> str:
+    step = step.without_secrets()
     scope = ChainMap[str, Any](step.captured, variables)  # type: ignore[arg-type]
 
     def defined(text: str, mark: str, names: Container[str]) -> str:
@@ -104,6 +109,12 @@ def _is_one_argument(text: str) -> bool:
 
 def opened(text: str, variables: Mapping[str, Any]) -> Steps:
     """Run a saved chain, and give its steps with those that were left out in their places."""
+    mark = re.search(rf"^\ufeff?{_MARK}(.*)", text, re.MULTILINE)
+    if mark and mark[1].strip() not in map(str, range(1, VERSION + 1)):
+        raise UsageError(
+            f"This chain was saved in version {clip(mark[1].strip(), 20)} of the format, and this "
+            f"workbench reads up to version {VERSION}, so it was not run. Upgrade the workbench."
+        )
     has_chain = re.search(r"^pipe\s*[=:]", text, re.MULTILINE)
     left_out = _LEFT_OUT.findall(text.rpartition(_HEADING)[2]) if _HEADING in text else []
     if not has_chain and not (left_out and left_out[0][0] == "0"):

@@ -30,7 +30,7 @@ def spelled(value: Any) -> str:
 
 def arguments_code(step: Step) -> str:
     try:
-        args, kwargs = step.spread()
+        args, kwargs = step.without_secrets().spread()
     except UsageError:
         return "…"
     return ", ".join([*map(spelled, args), *(f"{k}={spelled(v)}" for k, v in kwargs.items())])
@@ -45,7 +45,7 @@ def gist(step: Step) -> str:
         return value if isinstance(value, str) else spelled(value).removeprefix("wb.datasets.")
 
     try:
-        args, kwargs = step.spread()
+        args, kwargs = step.without_secrets().spread()
     except UsageError:
         return "…"
     return clip(", ".join([*map(short, args), *(f"{k}={short(v)}" for k, v in kwargs.items())]), 90)

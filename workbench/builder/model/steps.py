@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from workbench.core.calls import STEPS, Call
 from workbench.core.errors import UsageError
+from workbench.core.redaction import redacted
 from workbench.export.script import call_of
 
 FLOWS = ("wb.iterate", "wb.map_reduce")
@@ -68,6 +69,17 @@ class Step:
         if value is None:
             del arguments[name]
         return replace(self, arguments=arguments, made=None)
+
+    def without_secrets(self) -> Step:
+        """A reader's step as it may be shown or saved: with no password or token."""
+        if not self.name.startswith("wb.read"):
+            return self
+        arguments = dict(self.arguments)
+        if "path" in arguments:
+            arguments["path"] = redacted(arguments["path"])
+        if "storage_options" in arguments:
+            arguments["storage_options"] = Code("...")
+        return replace(self, arguments=arguments)
 
     def spread(self) -> tuple[list[Any], dict[str, Any]]:
         """The positional and the keyword arguments, as a person would pass them."""

@@ -21,8 +21,8 @@ from workbench.builder.widgets import stack
 from workbench.core.wording import counted
 from workbench.display import html
 from workbench.display.html import Html
-from workbench.engine import partitions_of
 from workbench.plan import nodes
+from workbench.plan.stages import partitions_of
 
 ROWS = 8
 ROWS_BEFORE = 4

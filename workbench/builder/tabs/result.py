@@ -113,6 +113,7 @@ class ResultTab:
             yield div("wb-line", html.badge(f"skewed: {cause}", "warn"), see)
         for join in run.joins[:6]:
             yield div("wb-soft", "Join: ", join.sentence)
+        yield from run.remarks()
         if trapped := run.measurements.trapped_count:
             rows = [
                 (show(t.record, 100), str(t.location or ""), worded(t.error), t.step)
@@ -133,7 +134,7 @@ class ResultTab:
         texts = [column for column in held.columns if column not in numbers]
         self._filling = True
         for axis, offered, usual in (
-            (self._across, held.columns, (texts or held.columns)[:1]),
+            (self._across, held.columns + held.key_parts, (texts or held.columns)[:1]),
             (self._up, numbers or held.columns, (numbers or held.columns)[-1:]),
         ):
             chosen = axis.value

@@ -14,20 +14,17 @@ from workbench.builder.panel import button, div, span
 from workbench.builder.session import Session
 from workbench.builder.tabs.slow import Slow
 from workbench.builder.widgets import stack
-from workbench.core.keys import canonical
 from workbench.core.wording import bare, counted, percent
 from workbench.diagnose.skew.remedies import Remedy
 from workbench.display import html
 from workbench.display.html import Html
+from workbench.display.load_bars import KeyColours, segments
 from workbench.display.shuffle import Shuffle
 from workbench.engine.measurements import ReducerLoad
 
 LISTED_KEYS = 100
 MAX_BARS = 500
 _BAR_PIXELS = 128
-_SHADES = ("#56b4e9", "#9ad0f0", "#56b4e9", "#9ad0f0")
-_HOT = "#e69f00"
-_REST = "#9aa3ad"
 _NO_SHUFFLE = "This chain has no shuffle: every record stays in its own partition."
 
 
@@ -150,11 +147,12 @@ class SkewTab(_OneShuffle):
         loads = shuffle.log.reducers
         busiest = sorted(range(len(loads)), key=lambda i: -loads[i].records)[:MAX_BARS]
         tallest = max(shuffle.largest_load, 1)
-        hot = set(map(canonical, shuffle.skew.keys if shuffle.skew.cause else ()))
         which = f"the busiest {MAX_BARS}" if len(loads) > MAX_BARS else "each"
         yield div("wb-caps", f"Records received by {which} reducer")
         bars = (
-            _bar(i, loads[i], hot, tallest, i == self._reducer, labelled=len(loads) <= 16)
+            _bar(
+                i, loads[i], shuffle.colours, tallest, i == self._reducer, labelled=len(loads) <= 16
+            )
             for i in sorted(busiest)
         )
         yield div("wb-loads", *bars, role="group", aria_label="Load of each reducer")
@@ -192,18 +190,13 @@ def _key_name(key: Any) -> str:
 
 
 def _bar(
-    index: int, load: ReducerLoad, hot: set[Any], tallest: int, picked: bool, labelled: bool
+    index: int, load: ReducerLoad, colours: KeyColours, tallest: int, picked: bool, labelled: bool
 ) -> Html:
-    """A reducer's load, split by its largest keys. The `hot` ones stand out."""
+    """A reducer's load as a button, split by its largest keys."""
     scale = _BAR_PIXELS / tallest
-    largest = sorted(load.top_keys, key=lambda key: -key.records_sent)[: len(_SHADES)]
-    shown = [key for key in largest if key.records_sent * scale >= 3]
-    parts = [
-        (_key_name(key.key), key.records_sent, _HOT if canonical(key.key) in hot else shade)
-        for key, shade in zip(shown, _SHADES, strict=False)
-    ]
-    others = counted(load.keys - len(shown), "other") if load.keys else ""
-    parts.append((others, load.records - sum(key.records_sent for key in shown), _REST))
+    whole = segments(load, colours, thinnest=14 / scale)
+    others = counted(load.keys - len(whole) + 1, "other") if load.keys else ""
+    parts = [(_key_name(key.key) if key else others, count, shade) for key, count, shade in whole]
     stacked = (
         span(
             "wb-piece",

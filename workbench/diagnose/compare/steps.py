@@ -59,6 +59,18 @@ def runs_users_code(node: Node) -> bool:
     return any(users_functions(node)) or any(is_users(fold) for fold, _ in folds)
 
 
+def calls_python(node: Node) -> bool:
+    """Whether the step may call a function of the user's, and not only evaluate expressions."""
+    parts = (part for _, function in users_functions(node) for part in walk(function))
+    folds = strands(node.aggregator) if isinstance(node, nodes.Aggregate) else ()
+    return (
+        isinstance(node, nodes.Iterate)
+        or any(is_users(fold) for fold, _ in folds)
+        or any(callable(getattr(part, "function", None)) for part in parts)
+        or any(callable(value) for value in node.call.captured.values())
+    )
+
+
 def _order_comes_from(node: Node) -> Node | None:
     """The input whose order `node` keeps."""
     if isinstance(node, nodes.Join):

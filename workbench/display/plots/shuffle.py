@@ -12,53 +12,52 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from workbench.core.keys import canonical, canonical_all
+from workbench.core.keys import canonical
 from workbench.core.wording import counted, percent
 from workbench.diagnose.skew import loads
+from workbench.display.load_bars import KeyColours, segments
 from workbench.display.plots import style
 from workbench.display.plots.lettering import key_name
 from workbench.display.plots.style import COLOURS, FAINT, GREY, INK, label, short
-from workbench.engine.measurements import KeyLoad, ShuffleLog
+from workbench.engine.measurements import ShuffleLog
 
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#d3e7f5", "#56b4e9", "#0b5c99"]).with_extremes(
     bad="#f1f2f4"
 )
-_SPLIT_KEYS = 12
-"""How many of a reducer's keys get a segment of their own."""
 
 
-def overview(log: ShuffleLog, named: Sequence[Any] = ()) -> Figure:
+def overview(log: ShuffleLog, colours: KeyColours) -> Figure:
     """The load of each reducer, who sent what to whom, key frequency, and the work done."""
     picture = style.figure("Load by reducer and key, records by mapper and reducer", 860, 500)
-    draw_load(style.panel(picture, 62, 28, 330, 185), log, named)
+    draw_load(style.panel(picture, 62, 28, 330, 185), log, colours)
     if log.combined or log.sent.sum() != loads.records_in(log):
-        draw_before_after(style.panel(picture, 640, 28, 210, 185), log, _colours(log, named))
+        draw_before_after(style.panel(picture, 640, 28, 210, 185), log, colours)
     else:
         _draw_work(style.panel(picture, 660, 28, 190, 185), log)
     draw_matrix(style.panel(picture, 62, 290, 330, 165), log)
-    draw_keys(style.panel(picture, 540, 290, 310, 165), log, named)
+    draw_keys(style.panel(picture, 540, 290, 310, 165), log, colours)
     return picture
 
 
-def load_figure(log: ShuffleLog, named: Sequence[Any] = (), selected: int | None = None) -> Figure:
+def load_figure(log: ShuffleLog, colours: KeyColours, selected: int | None = None) -> Figure:
     """Each reducer's load, split by its largest keys. `selected` marks one reducer."""
     picture = style.figure("Load by reducer and key")
-    draw_load(style.panel(picture, 62, 28, 500, 205), log, named, selected)
+    draw_load(style.panel(picture, 62, 28, 500, 205), log, colours, selected)
     return picture
 
 
-def matrix_figure(log: ShuffleLog) -> Figure:
+def matrix_figure(log: ShuffleLog, colours: KeyColours) -> Figure:
     """Records sent from each mapper to each reducer, and their total before and after."""
     picture = style.figure("Records sent by mapper and reducer")
     draw_matrix(style.panel(picture, 62, 28, 390, 205), log)
-    draw_before_after(style.panel(picture, 540, 28, 210, 205), log, {})
+    draw_before_after(style.panel(picture, 540, 28, 210, 205), log, colours)
     return picture
 
 
-def keys_figure(log: ShuffleLog, named: Sequence[Any] = ()) -> Figure:
+def keys_figure(log: ShuffleLog, colours: KeyColours) -> Figure:
     """How many records the largest keys have, by rank."""
     picture = style.figure("Key frequency by rank")
-    draw_keys(style.panel(picture, 62, 28, 680, 205), log, named)
+    draw_keys(style.panel(picture, 62, 28, 680, 205), log, colours)
     return picture
 
 
@@ -96,13 +95,12 @@ def _draw_work(axes: Axes, log: ShuffleLog) -> None:
 
 
 def beside_figure(
-    before: ShuffleLog | None, after: ShuffleLog | None, names: Sequence[str]
+    before: ShuffleLog | None, after: ShuffleLog | None, names: Sequence[str], colours: KeyColours
 ) -> Figure:
     """Two shuffles' loads on one scale, with the same colours for the same keys."""
     picture = style.figure("Load by reducer in two runs", 860)
     logs = [log for log in (before, after) if log]
     top = max((size for log in logs for size in loads.reducer_loads(log)), default=0)
-    colours = _colours(logs[0], ()) if logs else {}
     for left, log, name in zip((62, 410), (before, after), names, strict=True):
         axes = style.panel(picture, left, 28, 275, 205)
         if log:
@@ -116,15 +114,7 @@ def beside_figure(
     return picture
 
 
-def _colours(log: ShuffleLog, named: Sequence[Any]) -> dict[Any, str]:
-    """A colour for the keys that a diagnosis names, then for the largest that have any weight."""
-    least = loads.records_in(log) / 500
-    largest = [k for k in loads.measured_keys(log)[: len(COLOURS)] if k.records_in >= least]
-    keys = dict.fromkeys(map(canonical, [*named, *(load.key for load in largest)]))
-    return dict(zip(keys, COLOURS, strict=False))
-
-
-def _legend_entries(log: ShuffleLog, colours: dict[Any, str]) -> list[tuple[str, Any]]:
+def _legend_entries(log: ShuffleLog, colours: KeyColours) -> list[tuple[str, Any]]:
     entries: list[tuple[str, Any]] = [(key_name(key), colour) for key, colour in colours.items()]
     if colours and (others := loads.key_count(log) - len(colours)) > 0:
         entries.append((counted(others, "other key"), GREY))
@@ -132,12 +122,11 @@ def _legend_entries(log: ShuffleLog, colours: dict[Any, str]) -> list[tuple[str,
 
 
 def draw_load(
-    axes: Axes, log: ShuffleLog, named: Sequence[Any] = (), selected: int | None = None
+    axes: Axes, log: ShuffleLog, colours: KeyColours, selected: int | None = None
 ) -> None:
     style.caption(axes, "Load of each reducer, by key", "reducer", "records received")
     if not any(loads.reducer_loads(log)):
         return style.say_empty(axes, "No records")
-    colours = _colours(log, named)
     _draw_bars(axes, log, colours)
     if selected is not None:
         half = max(0.5, len(log.reducers) / 150)
@@ -145,28 +134,27 @@ def draw_load(
     style.legend(axes, _legend_entries(log, colours))
 
 
-def _draw_bars(axes: Axes, log: ShuffleLog, colours: dict[Any, str]) -> None:
+def _draw_bars(axes: Axes, log: ShuffleLog, colours: KeyColours) -> None:
     sizes = loads.reducer_loads(log)
     count, largest = len(sizes), max(max(sizes), 1)
     few = count <= 64
-    segments: list[tuple[int, float, float, str]] = []
+    boxes: list[tuple[int, float, float, str]] = []
     dots: list[tuple[int, float, str]] = []
     for index, reducer in enumerate(log.reducers):
         low = 0.0
-        for load, colour in _stacked(reducer.top_keys, colours, largest if few else None):
-            gap = largest * 0.006 * (few and load.records_sent > largest * 0.02)
-            segments.append((index, low, low + load.records_sent - gap, colour))
-            low += load.records_sent
-            if few and colour != GREY and load.records_sent < largest * 0.01:
+        for _, records, colour in segments(reducer, colours, largest * (0.02 if few else 1)):
+            gap = largest * 0.006 * (few and records > largest * 0.02)
+            gap *= low + records < reducer.records
+            boxes.append((index, low, low + records - gap, colour))
+            low += records
+            if few and colour != GREY and records < largest * 0.01:
                 # Too thin to see, as after a combiner: a dot shows where the key went.
                 below = sum(dot[0] == index for dot in dots)
                 dots.append((index, largest * (0.04 + 0.065 * below), colour))
-        if low < reducer.records:
-            segments.append((index, low, reducer.records, GREY))
-    if segments:
+    if boxes:
         # Coloured segments go last and keep a width, so that one spike among 500 bars shows.
-        segments.sort(key=lambda segment: segment[3] != GREY)
-        middles, lows, highs, fills = map(np.array, zip(*segments, strict=True))
+        boxes.sort(key=lambda box: box[3] != GREY)
+        middles, lows, highs, fills = map(np.array, zip(*boxes, strict=True))
         half = np.where(fills == GREY, 0.4 if few else 0.5, max(0.4, count / 250))
         style.boxes(axes, middles - half, middles + half, lows, highs, facecolors=fills.tolist())
     if dots:
@@ -189,19 +177,6 @@ def _frame_bars(axes: Axes, sizes: Sequence[int]) -> None:
     axes.set_xticks(style.index_ticks(count, int(axes.bbox.width) // (22 if count <= 20 else 40)))
     style.count_axis(axes.yaxis)
     axes.grid(axis="y", color=FAINT)
-
-
-def _stacked(
-    keys: Sequence[KeyLoad], colours: dict[Any, str], largest: int | None
-) -> list[tuple[KeyLoad, str]]:
-    """A reducer's coloured keys, then the others that are thick enough to see."""
-    names = canonical_all([load.key for load in keys])
-    looks = [(load, colours.get(name, GREY)) for load, name in zip(keys, names, strict=True)]
-    coloured = [look for look in looks if look[1] != GREY]
-    if largest is None:
-        return coloured
-    thick = [look for look in looks if look[1] == GREY and look[0].records_sent > largest * 0.02]
-    return coloured + thick[:_SPLIT_KEYS]
 
 
 def draw_matrix(axes: Axes, log: ShuffleLog) -> None:
@@ -247,7 +222,7 @@ def _pooled(cells: Any, most: int) -> Any:
     return np.maximum.reduceat(cells, starts)
 
 
-def draw_before_after(axes: Axes, log: ShuffleLog, colours: dict[Any, str]) -> None:
+def draw_before_after(axes: Axes, log: ShuffleLog, colours: KeyColours) -> None:
     before, after = loads.records_in(log), int(log.sent.sum())
     names = ["before", "after"] if log.combined else ["from mappers", "sent"]
     title = "Effect of the limit" if after < before else "No combiner"
@@ -269,7 +244,7 @@ def draw_before_after(axes: Axes, log: ShuffleLog, colours: dict[Any, str]) -> N
     axes.spines["left"].set_visible(False)
 
 
-def draw_keys(axes: Axes, log: ShuffleLog, named: Sequence[Any] = ()) -> None:
+def draw_keys(axes: Axes, log: ShuffleLog, colours: KeyColours) -> None:
     keys, total = loads.ranked_keys(log), loads.key_count(log)
     which = f"the largest {len(keys):,} of {total:,} keys" if len(keys) < total else ""
     if not log.combined and log.sent.sum() < loads.records_in(log):
@@ -278,7 +253,6 @@ def draw_keys(axes: Axes, log: ShuffleLog, named: Sequence[Any] = ()) -> None:
     if not keys:
         return style.say_empty(axes, "No keys")
     axes.set_ylabel("records")
-    colours = _colours(log, named)
     counts = np.array([load.records_in for load in keys])
     ranks = np.arange(1, len(keys) + 1)
     fills = [colours.get(canonical(load.key), GREY) for load in keys[:40]]

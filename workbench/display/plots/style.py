@@ -16,21 +16,14 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 
+from workbench.display.load_bars import COLOURS as COLOURS
+from workbench.display.load_bars import GREY as GREY
 from workbench.display.plots.lettering import lettering
 
 INK: Final = "#7a7a7a"
 """Text and axes. The background is clear, and this grey is as far from white as from black."""
 FAINT: Final = "#8888882e"
-GREY: Final = "#9aa3ad"
-BLUE, ORANGE, GREEN, PINK, SKY, RED = COLOURS = (
-    "#1b7fc0",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#d55e00",
-)
-"""After Okabe and Ito's palette."""
+BLUE, ORANGE, GREEN, PINK, SKY, RED = COLOURS
 FONT_SIZE: Final = 9
 DPI: Final = 100
 PIXEL_RATIO: Final = 1.5
@@ -149,6 +142,16 @@ def legend(axes: Axes, entries: Sequence[tuple[str, Any]], **place: Any) -> None
     for drawn, (text, _) in zip(box.get_texts(), entries, strict=True):
         look = label(text)
         drawn.set(text=look.pop("s"), **look)
+
+
+def text_figure(description: str, text: str) -> Picture:
+    """Lines of text in a fixed width, as a picture."""
+    lines = [line[:120] for line in text.splitlines()]
+    picture = figure(description, 900, 18 * len(lines) + 8)
+    for number, line in enumerate(lines):
+        look = label(line, va="top", **({"fontfamily": "monospace"} if line.isascii() else {}))
+        picture.text(0.005, 1 - (number + 0.2) / (len(lines) + 0.4), **look)
+    return picture
 
 
 def say_empty(axes: Axes, message: str) -> None:
