@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NOTEBOOKS = $(wildcard notebooks/*.ipynb notebooks/*/*.ipynb)
+PLATFORMS = linux aarch64-unknown-linux-gnu macos x86_64-apple-darwin windows
 
-.PHONY: lab test lint notebooks
+.PHONY: lab test lint wheels notebooks
 
 lab: $(VENV)/.installed
 	$(BIN)/workbench lab notebooks $(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
@@ -15,6 +16,16 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict workbench
+	$(BIN)/lint-imports --no-cache
+
+# Checks that no user needs a compiler.
+wheels: $(VENV)/.installed-test
+	@for python in 3.11 3.12 3.13 3.14; do for platform in $(PLATFORMS); do \
+		echo "Wheels for Python $$python on $$platform"; \
+		$(BIN)/uv pip compile --quiet --only-binary :all: --extra delta pyproject.toml \
+			--python $(BIN)/python --python-version $$python --python-platform $$platform \
+			>/dev/null || exit 1; \
+	done; done
 
 # Refreshes the stored outputs that `make test` compares against.
 notebooks: $(VENV)/.installed

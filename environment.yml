@@ -4,7 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.14  # datasketches has no wheel for 3.14
+  - python>=3.11
   - dask-core>=2025.9
   - distributed>=2025.9
   - ipywidgets>=8.1.5
