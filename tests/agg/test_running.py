@@ -81,6 +81,26 @@ def test_totals_can_be_saved_and_taken_up_again(tmp_path):
         totals.update(wb.from_records([{"shop": "b", "price": "two"}]))
 
 
+def test_a_field_that_is_text_in_only_some_files_is_refused(tmp_path):
+    files = {"numbers": "7,1\n8,1", "text": "7,1\nA1,1", "other": "7,x", "blank": ",1"}
+    for name, rows in files.items():
+        (tmp_path / name).write_text(f"code,unused\n{rows}\n")
+
+    def read(name, **options):
+        return wb.read_csv(tmp_path / name, header=True, **options)
+
+    numbers, text = (wb.Running(read(name).group_by("code").count()) for name in list(files)[:2])
+    with pytest.raises(wb.WorkbenchError, match="'code' is text, which it was not"):
+        pickle.loads(pickle.dumps(numbers)).update(read("text"))
+    with pytest.raises(wb.WorkbenchError, match="'code' is not text"):
+        text.update(read("numbers"))
+    mended = text.update(read("numbers", types={"code": str}))
+    assert dict(mended.pipe.collect()) == {"7": 2, "8": 1, "A1": 1}
+    harmless = numbers.update(read("other")).update(read("blank"))
+    assert dict(harmless.pipe.collect()) == {7: 2, 8: 1, None: 1}
+    assert text.update(read("blank")).pipe.count() == 3
+
+
 def test_new_facts_that_lack_a_field_are_refused(tmp_path):
     (tmp_path / "old.csv").write_text("shop,price\na,1\n")
     (tmp_path / "new.csv").write_text("shop,prices\na,1\n")

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from workbench import agg
+from workbench.agg import sketches
 from workbench.agg.hashing import fingerprint
 from workbench.agg.structural import Together
 from workbench.batch import Groups, Values
@@ -114,6 +115,14 @@ def test_bloom(apply):
     assert None not in seen
     assert fold.agrees(seen, values)
     assert not fold.agrees(seen, values[100:])
+
+
+def test_a_bloom_filter_is_overfilled_only_by_choice(monkeypatch):
+    monkeypatch.setattr(sketches, "BLOOM_CAPACITY", 5000)
+    assert 0 in one_by_one(agg.bloom(capacity=5000), range(5000))
+    assert 0 in one_by_one(agg.bloom(capacity=100), range(6000))
+    with pytest.raises(UsageError, match="larger capacity="):
+        one_by_one(agg.bloom(capacity=5000), range(6000))
 
 
 def test_a_state_stays_small():

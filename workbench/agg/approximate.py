@@ -8,6 +8,7 @@ from typing import Any
 from workbench.agg.base import Given
 from workbench.agg.quantiles import levels
 from workbench.agg.sketches import (
+    BLOOM_CAPACITY,
     ApproxDistinct,
     ApproxQuantile,
     BloomFilter,
@@ -83,13 +84,14 @@ def count_min(of: Given = None, *, error: float = 0.001, confidence: float = 0.9
 
 
 @step("agg")
-def bloom(of: Given = None, *, capacity: int = 1_000_000, error: float = 0.01) -> Fold:
+def bloom(of: Given = None, *, capacity: int = BLOOM_CAPACITY, error: float = 0.01) -> Fold:
     """A Bloom filter: every value is `in` it, and any other with probability `error`.
 
     >>> "b" in wb.from_records(["a", "b"]).aggregate(agg.bloom()).item()
     True
 
-    The bound holds for up to `capacity` distinct values. By default a key holds 1.2 MB.
+    The bound holds for up to `capacity` distinct values. By default a key holds 1.2 MB, and more
+    values than that capacity are an error.
     """
     capacity = _between("capacity", whole_number("capacity", capacity, 1), 1, 1_000_000_000)
     return BloomFilter(as_function(of), capacity, _between("error", error, 1e-9, 0.5))

@@ -29,6 +29,8 @@ from workbench.expr.functions import Function
 HELD = 1000
 """How many values a state holds before it hands them to its sketch."""
 
+BLOOM_CAPACITY = 1_000_000
+
 
 def _summaries() -> ModuleType:
     from workbench.agg import summaries  # only jobs with a sketch load rbloom
@@ -169,14 +171,25 @@ class CountMinCounts(_Tallying):
 
 
 class BloomFilter(_Tallying):
+    refuses_excess = False
+    """Whether too many values are an error. One who chose the capacity may overfill it."""
+
     def __init__(self, input: Function, capacity: int, error: float) -> None:
         self.input, self.capacity, self.error = input, capacity, error
+        self.refuses_excess = capacity == BLOOM_CAPACITY
 
     def _new_summary(self) -> Any:
         return _summaries().Bloom(self.capacity, self.error)
 
     def present(self, state: Tally) -> Any:
-        return self._summary(state)
+        seen = self._summary(state)
+        may_be_full = self.refuses_excess and state.summary is not None
+        if may_be_full and seen.sketch.approx_items > 1.02 * self.capacity:
+            raise UsageError(
+                f"agg.bloom got more than {self.capacity:,} distinct values, so too many others "
+                "would pass. Give a larger capacity=, such as agg.approx_distinct finds."
+            )
+        return seen
 
     def agrees(self, result: Any, values: list[Any]) -> bool:
         return bool(result == self.present(self.fold(values)))  # the bits depend on the set alone

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from workbench.agg.structural import NOTHING
 from workbench.api.pipe import Pipe
 from workbench.api.running import file, released
+from workbench.api.running.field_types import text_fields
 from workbench.api.running.packing import Parts, looped_chains, packed, reopened, unpacked
 from workbench.api.sources import from_records
 from workbench.batch import Batch, Groups
@@ -41,6 +42,7 @@ class Running(Generic[T]):
         kept = _kept_aggregates(self._source, self._end)
         self._states = {node: Pipe[Any](_unfinished(node)).collect() for node in kept}
         self._batches = 1
+        self._is_text = text_fields(self._source, kept, {})
 
     def update(self, facts: Pipe[Any]) -> Running[T]:
         """A new `Running`, as if `facts` had followed the source's records. This one is kept."""
@@ -52,6 +54,8 @@ class Running(Generic[T]):
             added = reopened(transform(_unfinished(node), _refitted_step, new))
             both = nodes.Union(_read(states, node), added, call=node.call)
             updated._states[node] = Pipe[Any](_merging(node, both, _Merged)).collect()
+        # After the run, which may have widened a type that the head of a file suggested.
+        updated._is_text = text_fields(facts.node, self._states, self._is_text)
         return updated
 
     @cached_property
@@ -83,12 +87,12 @@ class Running(Generic[T]):
         return running
 
     def __getstate__(self) -> dict[str, Any]:
-        return packed(Parts(self._end, self._source, self._states, self._batches))
+        return packed(Parts(self._end, self._source, self._states, self._batches, self._is_text))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_end" in state:
             state = packed(released.upgraded(state))
-        self._end, self._source, self._states, self._batches = unpacked(state)
+        self._end, self._source, self._states, self._batches, self._is_text = unpacked(state)
 
     def __copy__(self) -> Running[T]:
         twin = object.__new__(type(self))

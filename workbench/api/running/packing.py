@@ -26,6 +26,7 @@ class Parts(NamedTuple):
     source: Node
     states: dict[Aggregate, list[Any]]
     batches: int
+    is_text: dict[str, bool]
 
 
 Opening = tuple[str, tuple[Any, ...], dict[str, Any]]
@@ -137,6 +138,7 @@ def packed(parts: Parts) -> dict[str, Any]:
         "source": number[parts.source],
         "states": {number[node]: states for node, states in parts.states.items()},
         "batches": parts.batches,
+        "is_text": parts.is_text,
     }
 
 
@@ -149,4 +151,4 @@ def unpacked(state: dict[str, Any]) -> Parts:
         built.append(getattr(nodes, step["kind"])(**arguments, call=recalled(*step["call"])))
         name_looped_steps(built[-1])
     states = {built[at]: states for at, states in state["states"].items()}
-    return Parts(built[-1], built[state["source"]], states, state["batches"])
+    return Parts(built[-1], built[state["source"]], states, state["batches"], state["is_text"])

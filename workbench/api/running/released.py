@@ -77,7 +77,7 @@ def upgraded(state: dict[str, Any]) -> Parts:
             vars(node)["source"] = Unopened(vars(node)["fields"], _opening(node))
     for node in looped:  # a loop's functions hold these, so they are mended where they are
         _mend(node)
-    return Parts(state["_end"], state["_source"], state["_states"], state["_batches"])
+    return Parts(state["_end"], state["_source"], state["_states"], state["_batches"], {})
 
 
 def _mend(node: Node) -> None:
