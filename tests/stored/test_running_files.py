@@ -40,6 +40,16 @@ print(sorted(wb.Running.load("towns.running").update(new).pipe.collect()))
     assert output == "[('Ely', 2), ('Rye', 1)]\n"
 
 
+@pytest.mark.parametrize("ending", ["csv", "json", "parquet"])
+def test_a_fixed_table_keeps_the_fields_of_its_folders(ending, tmp_path):
+    part = tmp_path / "towns" / "town=Ely" / f"shops.{ending}"
+    getattr(wb.from_records([{"shop": "a", "size": 1}]), f"write_{ending}")(part)
+    facts = wb.from_records([{"shop": "a"}])
+    chain = facts.join(wb.read(tmp_path / "towns", origin=True), "shop").group_by("town").count()
+    wb.Running(chain).save(tmp_path / "saved")
+    assert wb.Running.load(tmp_path / "saved").update(facts).pipe.item() == ("Ely", 2)
+
+
 def test_a_damaged_file_is_refused(path):
     whole = path.read_bytes()
     cut = [whole[:length] for length in range(0, len(whole), 7)]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import pkgutil
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from workbench.api.pipe import Pipe
 from workbench.core.calls import Call
@@ -19,6 +19,9 @@ from workbench.io.memory import Records
 from workbench.plan import nodes
 from workbench.plan.nodes import Aggregate, Node, Read, upstream
 from workbench.plan.transform import transform
+
+if TYPE_CHECKING:
+    from workbench.io.source import FileSource
 
 
 class Parts(NamedTuple):
@@ -67,7 +70,8 @@ def _opening(node: Read) -> Opening | None:
         return source.opening
     if call.owner == "wb" and call.name.startswith("read"):
         # Absolute paths, since the file may be loaded from another folder.
-        paths = [place.path for place in vars(source)["places"]]
+        files = cast("FileSource", getattr(source, "stored", source))  # inside `AddedFields`
+        paths = [place.path for place in files.places]
         options = {name: value for name, value in call.kwargs.items() if name != "path"}
         return f"wb.{call.name}", (paths,), options
     if call.owner == "wb.datasets" or call.name == "from_bag":
