@@ -64,6 +64,7 @@ def test_a_lesson_imports_what_its_solutions_need(path):
 
 
 @pytest.mark.parametrize("number", EXERCISES)
+@pytest.mark.skipif("WORKBENCH_SEEDS" not in os.environ, reason="nbval checks the first seed")
 def test_a_solution_is_correct_on_other_seeds(number):
     solution, name = checks(SOLUTIONS)[number]
     variables = {}
@@ -73,7 +74,7 @@ def test_a_solution_is_correct_on_other_seeds(number):
                 exec(ast.unparse(statement), variables)
         if cell.id == solution.id:
             break
-    for seed in range(int(os.environ.get("WORKBENCH_SEEDS", "1"))):
+    for seed in range(int(os.environ["WORKBENCH_SEEDS"])):
         feedback = course.check(number, variables[name], seed=seed + 1)
         assert feedback.verdict == "correct", feedback
 
