@@ -16,7 +16,7 @@ from workbench.api.sources import from_source
 from workbench.api.table_readers import optional_flag, read_csv, read_excel
 from workbench.core.arguments import OnError, one_of
 from workbench.core.calls import step
-from workbench.core.errors import ReadError, UsageError
+from workbench.core.errors import ReadError, UsageError, brief
 from workbench.io.files import Paths
 from workbench.io.listing import StorageOptions, places
 
@@ -54,13 +54,14 @@ def read_json(
     path: Paths,
     *,
     lines: bool | None = None,
+    at: str | None = None,
     origin: bool = False,
     encoding: str | None = None,
     storage_options: StorageOptions = None,
     partitions: int | None = None,
     on_error: OnError = "raise",
 ) -> Pipe[Any]:
-    """The values of JSON Lines files, or the elements of JSON arrays.
+    """The values of JSON Lines files, or the elements of JSON arrays, which may be `at` a key.
 
     >>> from pathlib import Path
     >>> _ = Path("users.json").write_text('[{"id": 1}, {"id": 2}]')
@@ -72,7 +73,9 @@ def read_json(
     from workbench.io.added import with_added_fields
     from workbench.io.json import JsonFiles
 
-    source = JsonFiles(places(path, storage_options), optional_flag("lines", lines), encoding)
+    if not isinstance(at, str | None):
+        raise UsageError(f"at must be a key, or a path like 'data.items', not {brief(at)}.")
+    source = JsonFiles(places(path, storage_options), optional_flag("lines", lines), at, encoding)
     return from_source(with_added_fields(source, origin), partitions, on_error)
 
 

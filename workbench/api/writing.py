@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
@@ -10,29 +11,50 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 from workbench.core.errors import UsageError, brief
 
 if TYPE_CHECKING:  # the writers are imported on first use, to keep `import workbench` quick
-    from workbench.io.output.destination import Destination
+    from workbench.io.listing import StorageOptions
+    from workbench.io.output.destination import Target
     from workbench.io.output.format import Format
     from workbench.plan.nodes import Node
 
 Where: TypeAlias = str | os.PathLike[str]
-
-
-def _destination(path: Where, overwrite: bool) -> Destination:
-    from workbench.io.output.destination import Destination
-
-    return Destination(path, overwrite)
+Keys: TypeAlias = str | Sequence[str] | None
 
 
 class Output:
     """A write that has not happened yet. Give it to `run_all`, or call `compute()`."""
 
-    def __init__(self, node: Node, destination: Destination, format: Format) -> None:
-        self.node, self.destination, self.format = node, destination, format
+    format: Format
+
+    def __init__(
+        self, node: Node, path: Where, partition_by: Keys, overwrite: bool, options: StorageOptions
+    ) -> None:
+        from workbench.io.output.destination import Destination, path_text
+        from workbench.io.output.partitioning import checked_keys
+        from workbench.io.output.upload import Upload
+        from workbench.io.remote import checked_options, is_url
+
+        text, options = path_text(path), checked_options(options)
+        self.destination: Target = (
+            Upload(text, overwrite, options) if is_url(text) else Destination(text, overwrite)
+        )
+        self.node, self.keys = node, checked_keys(partition_by, node.fields)
+        if self.keys and not self.destination.is_folder:
+            raise UsageError(
+                f"partition_by makes folders, but {self.destination} names one file. "
+                "Leave out its ending, or end it with a slash."
+            )
+        self.fields = node.fields and tuple(name for name in node.fields if name not in self.keys)
+        """Those that the files hold, if they are known."""
+
+    def _in_format(self, format: Format, compute: bool) -> Path | Output:
+        format.check_ending(self.destination)
+        self.format = format
+        return self.compute() if compute else self
 
     def compute(self) -> Path:
-        """Write it now, and give the path."""
-        run_all(self)
-        return self.destination.given
+        """Write it now, and give the path, which for a URL is its text."""
+        path: Path = run_all(self)[0]
+        return path
 
     def __repr__(self) -> str:
         return f"<Output {self.destination}, not yet written>"
@@ -42,26 +64,44 @@ class Writing:
     """The `write_` actions of a `Pipe`.
 
     A path with a file ending gives one file, and any other a folder with a file for each partition.
-    The output appears whole or not at all. With `compute=False` they give an `Output`.
+    `partition_by` sorts the records into folders like `year=2024`. The path may be a URL, which
+    `storage_options` helps to reach. The output appears whole or not at all.
+    With `compute=False` they give an `Output`.
     """
 
     node: Node
 
-    def _write(self, destination: Destination, format: Format, compute: bool) -> Path | Output:
-        format.check_ending(destination)
-        output = Output(self.node, destination, format)
-        return output.compute() if compute else output
-
     @overload
     def write_text(
-        self, path: Where, *, sep: str = ..., overwrite: bool = ..., compute: Literal[True] = ...
+        self,
+        path: Where,
+        *,
+        sep: str = ...,
+        partition_by: Keys = ...,
+        overwrite: bool = ...,
+        storage_options: StorageOptions = ...,
+        compute: Literal[True] = ...,
     ) -> Path: ...
     @overload
     def write_text(
-        self, path: Where, *, sep: str = ..., overwrite: bool = ..., compute: Literal[False]
+        self,
+        path: Where,
+        *,
+        sep: str = ...,
+        partition_by: Keys = ...,
+        overwrite: bool = ...,
+        storage_options: StorageOptions = ...,
+        compute: Literal[False],
     ) -> Output: ...
     def write_text(
-        self, path: Where, *, sep: str = "\t", overwrite: bool = False, compute: bool = True
+        self,
+        path: Where,
+        *,
+        sep: str = "\t",
+        partition_by: Keys = None,
+        overwrite: bool = False,
+        storage_options: StorageOptions = None,
+        compute: bool = True,
     ) -> Path | Output:
         r"""Write a line for each record, with a tuple's parts joined by `sep`.
 
@@ -72,8 +112,8 @@ class Writing:
         """
         from workbench.io.output.text import Text
 
-        destination = _destination(path, overwrite)
-        return self._write(destination, Text(destination.compression, sep), compute)
+        output = Output(self.node, path, partition_by, overwrite, storage_options)
+        return output._in_format(Text(output.destination.compression, sep), compute)
 
     @overload
     def write_csv(
@@ -81,7 +121,9 @@ class Writing:
         path: Where,
         *,
         delimiter: str | None = ...,
+        partition_by: Keys = ...,
         overwrite: bool = ...,
+        storage_options: StorageOptions = ...,
         compute: Literal[True] = ...,
     ) -> Path: ...
     @overload
@@ -90,7 +132,9 @@ class Writing:
         path: Where,
         *,
         delimiter: str | None = ...,
+        partition_by: Keys = ...,
         overwrite: bool = ...,
+        storage_options: StorageOptions = ...,
         compute: Literal[False],
     ) -> Output: ...
     def write_csv(
@@ -98,7 +142,9 @@ class Writing:
         path: Where,
         *,
         delimiter: str | None = None,
+        partition_by: Keys = None,
         overwrite: bool = False,
+        storage_options: StorageOptions = None,
         compute: bool = True,
     ) -> Path | Output:
         r"""Write CSV with a column for every field of any record; tab-separated for `.tsv`.
@@ -110,22 +156,40 @@ class Writing:
         """
         from workbench.io.output.csv import Csv
 
-        destination = _destination(path, overwrite)
+        output = Output(self.node, path, partition_by, overwrite, storage_options)
         if delimiter is None:
-            delimiter = "\t" if destination.ending == ".tsv" else ","
-        format = Csv(destination.compression, delimiter, self.node.fields)
-        return self._write(destination, format, compute)
+            delimiter = "\t" if output.destination.ending == ".tsv" else ","
+        format = Csv(output.destination.compression, delimiter, output.fields)
+        return output._in_format(format, compute)
 
     @overload
     def write_json(
-        self, path: Where, *, overwrite: bool = ..., compute: Literal[True] = ...
+        self,
+        path: Where,
+        *,
+        partition_by: Keys = ...,
+        overwrite: bool = ...,
+        storage_options: StorageOptions = ...,
+        compute: Literal[True] = ...,
     ) -> Path: ...
     @overload
     def write_json(
-        self, path: Where, *, overwrite: bool = ..., compute: Literal[False]
+        self,
+        path: Where,
+        *,
+        partition_by: Keys = ...,
+        overwrite: bool = ...,
+        storage_options: StorageOptions = ...,
+        compute: Literal[False],
     ) -> Output: ...
     def write_json(
-        self, path: Where, *, overwrite: bool = False, compute: bool = True
+        self,
+        path: Where,
+        *,
+        partition_by: Keys = None,
+        overwrite: bool = False,
+        storage_options: StorageOptions = None,
+        compute: bool = True,
     ) -> Path | Output:
         r"""Write JSON Lines, or one JSON array where the path ends in `.json`.
 
@@ -136,20 +200,38 @@ class Writing:
         """
         from workbench.io.output.json import Json
 
-        destination = _destination(path, overwrite)
-        format = Json(destination.compression, array=destination.ending == ".json")
-        return self._write(destination, format, compute)
+        output = Output(self.node, path, partition_by, overwrite, storage_options)
+        format = Json(output.destination.compression, array=output.destination.ending == ".json")
+        return output._in_format(format, compute)
 
     @overload
     def write_parquet(
-        self, path: Where, *, overwrite: bool = ..., compute: Literal[True] = ...
+        self,
+        path: Where,
+        *,
+        partition_by: Keys = ...,
+        overwrite: bool = ...,
+        storage_options: StorageOptions = ...,
+        compute: Literal[True] = ...,
     ) -> Path: ...
     @overload
     def write_parquet(
-        self, path: Where, *, overwrite: bool = ..., compute: Literal[False]
+        self,
+        path: Where,
+        *,
+        partition_by: Keys = ...,
+        overwrite: bool = ...,
+        storage_options: StorageOptions = ...,
+        compute: Literal[False],
     ) -> Output: ...
     def write_parquet(
-        self, path: Where, *, overwrite: bool = False, compute: bool = True
+        self,
+        path: Where,
+        *,
+        partition_by: Keys = None,
+        overwrite: bool = False,
+        storage_options: StorageOptions = None,
+        compute: bool = True,
     ) -> Path | Output:
         """Write Parquet, with one schema that fits every record.
 
@@ -161,20 +243,38 @@ class Writing:
         """
         from workbench.io.output.parquet import Parquet
 
-        destination = _destination(path, overwrite)
-        format = Parquet(self.node.fields, one_file=not destination.is_folder)
-        return self._write(destination, format, compute)
+        output = Output(self.node, path, partition_by, overwrite, storage_options)
+        format = Parquet(output.fields, one_file=not output.destination.is_folder)
+        return output._in_format(format, compute)
 
     @overload
     def write_excel(
-        self, path: Where, *, overwrite: bool = ..., compute: Literal[True] = ...
+        self,
+        path: Where,
+        *,
+        partition_by: Keys = ...,
+        overwrite: bool = ...,
+        storage_options: StorageOptions = ...,
+        compute: Literal[True] = ...,
     ) -> Path: ...
     @overload
     def write_excel(
-        self, path: Where, *, overwrite: bool = ..., compute: Literal[False]
+        self,
+        path: Where,
+        *,
+        partition_by: Keys = ...,
+        overwrite: bool = ...,
+        storage_options: StorageOptions = ...,
+        compute: Literal[False],
     ) -> Output: ...
     def write_excel(
-        self, path: Where, *, overwrite: bool = False, compute: bool = True
+        self,
+        path: Where,
+        *,
+        partition_by: Keys = None,
+        overwrite: bool = False,
+        storage_options: StorageOptions = None,
+        compute: bool = True,
     ) -> Path | Output:
         """Write an xlsx workbook, in which text is never a formula.
 
@@ -185,7 +285,8 @@ class Writing:
         """
         from workbench.io.output.excel import Excel
 
-        return self._write(_destination(path, overwrite), Excel(self.node.fields), compute)
+        output = Output(self.node, path, partition_by, overwrite, storage_options)
+        return output._in_format(Excel(output.fields), compute)
 
 
 def run_all(*wanted: Writing | Output) -> list[Any]:
@@ -201,8 +302,9 @@ def run_all(*wanted: Writing | Output) -> list[Any]:
     """
     from workbench.display.progress import watched
     from workbench.engine import execute
+    from workbench.engine.backends.janitor import JANITOR
     from workbench.io.output.destination import check_apart
-    from workbench.io.output.staging import Staging
+    from workbench.io.output.staging import staged
 
     for one in wanted:
         if not isinstance(one, Writing | Output):
@@ -219,14 +321,20 @@ def run_all(*wanted: Writing | Output) -> list[Any]:
         output.destination.check(nodes)
 
     with ExitStack() as cleanup:
-        staged = {o: cleanup.enter_context(Staging(o.destination, o.format)) for o in outputs}
+        stagings = {
+            one: cleanup.enter_context(staged(one.destination, one.format, one.keys))
+            for one in outputs
+        }
+        for staging in stagings.values():  # to be removed even if the kernel is killed
+            JANITOR.watch(str(staging.folder))
+            cleanup.callback(JANITOR.clear, str(staging.folder))
 
         def body(job: Any) -> list[Any]:
             for node in dict.fromkeys(nodes):
                 if nodes.count(node) > 1:
                     job.keep(node)
-            for output, staging in staged.items():
-                staging.drafts = job.consume(output.node, staging.drafter)
+            for output, staging in stagings.items():
+                staging.partitions = job.consume(output.node, staging.drafter)
             return [
                 one.destination.given if isinstance(one, Output) else job.result(one.node).rows()
                 for one in wanted
@@ -234,10 +342,10 @@ def run_all(*wanted: Writing | Output) -> list[Any]:
 
         with watched() as options:
             answers: list[Any] = execute(nodes, body, options)[0]
-        for staging in staged.values():
+        for staging in stagings.values():
             staging.assemble()
         for output in outputs:
             output.destination.check(nodes)  # something may have appeared there during the run
-        for staging in staged.values():
+        for staging in stagings.values():
             staging.commit()
     return answers

@@ -8,9 +8,9 @@ from typing import Any, overload
 
 # A password may hold any character, but `host:8080/a@b` has none. A web user may be a token.
 _LOGIN = re.compile(
-    r"(?<=://)[^/:@\s]*:(?!\d*/[^@]*@|/)(?:(?!://)[^@\n])*@(?:[^/\s]*@)?"
-    r"|(?:(?<=http://)|(?<=https://))[^/?\s]*@"
-    r"|(?<=://)[^/?:\s]*@[^/?:\s]*:[^/\s]*@",
+    r"(?<=://)[^/:@\s]*:(?!\d*/|\d+\?[\w.-]+=)(?:(?!://)[^@\n])*@(?:[^/\s]*@)?"
+    r"|(?<=://)[^/?:\s]*@[^/?:\s]*:(?!\d*[/?])[^/\s]*@"
+    r"|(?:(?<=http://)|(?<=https://))[^/?\s]*@",
     re.IGNORECASE,
 )
 # Off the web, a question mark that no `name=` follows is a wildcard.

@@ -45,7 +45,10 @@ def with_added_fields(source: FileSource, origin: object) -> Source:
 
 
 def _name_taken(name: str) -> ReadError:
-    return ReadError(f"The records have a field {name!r} already, so origin=True cannot add it.")
+    return ReadError(
+        f"The records have a field {name!r} already, so origin=True cannot add it. "
+        "Leave origin out, or rename that field in the data."
+    )
 
 
 @dataclass(eq=False)
@@ -93,6 +96,8 @@ class AddedFields(Source):
         types, values = self._from_folders()
         if not types and not self.origin:
             return splits
+        if self.origin and (taken := types.keys() & _ORIGIN_TYPES):
+            raise _name_taken(min(taken))
         names = (file.name for file in self._whole.listed)
         constants = dict(zip(names, values, strict=True)) if types else {}
         return [_Adding(split, constants, self.origin) for split in splits]

@@ -18,6 +18,7 @@ TYPES_FILE = "_folder_types"
 
 _DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _TIME = r"[ T][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,6}0*)?)?"
+_UNSAFE = re.compile(rf"[^\w .\x80-\U0010ffff-]|^\.|[ .]\Z|^(?=(?:{MISSING}|(?i:null))\Z).")
 _INTEGER = r"0|-?[1-9][0-9]{0,18}"
 
 
@@ -58,6 +59,15 @@ def named_by(folders: Iterable[str], declared: Mapping[str, str]) -> tuple[Folde
         for key, equals, text in pairs
         if equals and (name := unquote(key))
     )
+
+
+def name_for(key: str, text: str | None) -> str:
+    """The folder for a key's value, with all escaped that a platform or a reader could mistake."""
+
+    def escaped(text: str) -> str:
+        return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", text)
+
+    return f"{escaped(key)}={MISSING if text is None else escaped(text)}"
 
 
 def guessed(texts: Iterable[str]) -> tuple[type, dict[str, Any]]:

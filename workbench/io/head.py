@@ -51,6 +51,9 @@ class Head(Source):
     def read_whole(self, reject: Reject) -> Iterator[Chunk]:
         return _first(self.whole.read_whole(reject), self.count)
 
+    def decisions(self) -> Sequence[tuple[str, str]]:
+        return self.whole.decisions()
+
     def settled(self) -> bool:
         return self.whole.settled()
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
 import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,19 +14,13 @@ import numpy as np
 
 from workbench.batch import Batch, Columns, Indices, Numbers, Values
 from workbench.batch.lazy import Deferred
-from workbench.core.errors import ReadError
 from workbench.io import encodings, lines
 from workbench.io.files import Paths
-from workbench.io.lines import Block, Lines, Piece
+from workbench.io.json_document import BLOCK, MAX_DEPTH, NOT_BRACKETS, TOO_DEEP, Document, too_deep
+from workbench.io.lines import Block, Piece
 from workbench.io.source import Fields, Parts, TextSource, listing
 from workbench.plan.source import Chunk, Reject, Split
 
-MAX_DEPTH = 200
-
-_BLOCK = 1 << 20
-_TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
-_NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^][{}"]++')
-_SPACE = re.compile(r"[ \t\r\n]*")
 _DIGITS = bytes(code in b"0123456789" for code in range(256))
 _NO_FIRST, _NO_LAST = b" \t\r\n,:]}", b" \t\r\n,:[{"
 _OPENS, _CLOSES = (~np.isin(np.arange(256), list(marks)) for marks in (_NO_FIRST, _NO_LAST))
@@ -39,9 +31,11 @@ _FAILURES = (ValueError, msgspec.DecodeError, RecursionError)
 
 
 class JsonFiles(TextSource):
-    def __init__(self, path: Paths, by_line: bool | None, encoding: str | None) -> None:
+    def __init__(
+        self, path: Paths, by_line: bool | None, at: str | None, encoding: str | None
+    ) -> None:
         super().__init__(path, encoding)
-        self.reader = JsonReader(by_line)
+        self.reader = JsonReader(by_line if at is None else False, at=at)
 
     def fields(self) -> None:
         return None
@@ -68,6 +62,7 @@ class JsonFiles(TextSource):
 class JsonReader:
     by_line: bool | None
     defers: bool = False
+    at: str | None = None
 
     def reads_lines(self, piece: Piece) -> bool:
         if self.by_line is not None:
@@ -76,9 +71,9 @@ class JsonReader:
 
     def __call__(self, piece: Piece, fields: Fields, reject: Reject) -> Iterator[Chunk]:
         if not self.reads_lines(piece):
-            yield from _Document(piece).chunks()
+            yield from Document(piece, self.at).chunks()
             return
-        for block in lines.blocks(lines.aligned(piece), _BLOCK):
+        for block in lines.blocks(lines.aligned(piece), BLOCK):
             batch = _at_once(block, fields)
             if self.defers and isinstance(batch, Columns):
                 batch = Deferred(batch, partial(_chosen, block))
@@ -106,20 +101,13 @@ def _looks_like_lines(piece: Piece) -> bool:
     for_lines = piece.file.ending in (".jsonl", ".ndjson")
     if not more:
         return for_lines or first.startswith(b"{")
-    brackets = _NOT_BRACKETS.sub(b"", first)
+    brackets = NOT_BRACKETS.sub(b"", first)
     if 2 * (brackets.count(b"[") + brackets.count(b"{")) <= len(brackets):
         return True
     # The first line is left open: a document, unless it is only a broken record.
     if first.startswith(b"["):
         return for_lines and first.strip() != b"[" and not first.rstrip().endswith(b",")
     return more.startswith(b"{") and not first.rstrip().endswith(b"[")
-
-
-def _too_deep(text: bytes) -> bool:
-    if len(text) <= MAX_DEPTH or text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
-        return False
-    brackets = np.frombuffer(_NOT_BRACKETS.sub(b"", text), np.uint8)
-    return bool(np.cumsum(np.where(brackets & 2, 1, -1)).max(initial=0) > MAX_DEPTH)
 
 
 def _near_limits(block: Block) -> bool:
@@ -131,7 +119,7 @@ def _near_limits(block: Block) -> bool:
         return True
     openings = np.flatnonzero(np.frombuffer(data, np.uint8) | 0x20 == ord("{"))
     crowded = np.flatnonzero(np.diff(np.searchsorted(openings, ends), prepend=0) > MAX_DEPTH)
-    return any(_too_deep(data[ends[line - 1] if line else 0 : ends[line]]) for line in crowded)
+    return any(too_deep(data[ends[line - 1] if line else 0 : ends[line]]) for line in crowded)
 
 
 def _at_once(block: Block, fields: Fields) -> Batch | None:
@@ -250,8 +238,8 @@ def _line_by_line(piece: Piece, block: Block, reject: Reject) -> Iterator[Chunk]
 
 
 def _values(line: bytes) -> list[Any]:
-    if _too_deep(line):
-        raise ValueError(_TOO_DEEP)
+    if too_deep(line):
+        raise ValueError(TOO_DEEP)
     try:
         return _ANY.decode_lines(line)
     except _FAILURES:
@@ -260,99 +248,3 @@ def _values(line: bytes) -> list[Any]:
         return [json.loads(line.decode().removeprefix("\ufeff"))]
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not valid JSON: {error.msg} (column {error.colno})") from None
-
-
-class _Document:
-    """Reads a document value by value, so that an array may be larger than memory."""
-
-    def __init__(self, piece: Piece) -> None:
-        self.piece, self.parts = piece, lines.utf8_parts(piece, _BLOCK)
-        self.decoder = codecs.getincrementaldecoder("utf-8")()
-        self.text, self.position, self.ended = "", 0, False
-        self.line, self.counted = 0, 0  # `text[counted]` is on that line
-        self.parse = json.JSONDecoder().raw_decode
-
-    def chunks(self) -> Iterator[Chunk]:
-        records: list[Any] = []
-        offsets: list[int] = []
-        origin, text = Lines(self.piece.file, 0, 0), None
-        for record in self._records():
-            if records and self.text is not text:
-                yield Chunk(Values(records), origin.at(offsets))
-                records, offsets = [], []
-            text = self.text
-            records.append(record)
-            offsets.append(self.line)
-        if records:
-            yield Chunk(Values(records), origin.at(offsets))
-
-    def _records(self) -> Iterator[Any]:
-        while mark := self._peek():
-            if mark != "[":
-                yield self._value()
-                continue
-            self.position += 1
-            while self._peek() != "]":
-                yield self._value()
-                mark = self._peek()
-                if mark == ",":
-                    self.position += 1
-                elif mark != "]":
-                    problem = "Expecting ',' or ']'" if mark else "the array is never closed"
-                    raise self._error(f"it is not valid JSON: {problem}", self.position)
-            self.position += 1
-
-    def _peek(self) -> str:
-        """The next character that is not a space; nothing at the end."""
-        while True:
-            self.position = _SPACE.match(self.text, self.position).end()  # type: ignore[union-attr]
-            if self.position < len(self.text) or self.ended:
-                return self.text[self.position : self.position + 1]
-            self._refill()
-
-    def _value(self) -> Any:
-        while True:
-            start = self.position
-            try:
-                value, stop = self.parse(self.text, start)
-            except json.JSONDecodeError as error:
-                cut_short = error.pos > len(self.text) - 16 or error.msg.startswith("Unterminated")
-                if self.ended or not cut_short:
-                    raise self._error(f"it is not valid JSON: {error.msg}", error.pos) from None
-            except RecursionError:
-                raise self._error(_TOO_DEEP, start) from None
-            except ValueError as error:
-                raise self._error(str(error), start) from None
-            else:
-                if self.ended or stop < len(self.text) - 2:  # else a number may go on
-                    if stop - start > MAX_DEPTH and _too_deep(self.text[start:stop].encode()):
-                        raise self._error(_TOO_DEEP, start)
-                    self._count_to(start)
-                    self.position = stop
-                    return value
-            self._refill()
-
-    def _refill(self) -> None:
-        """At least double what is left, so that a long value is parsed only a few times."""
-        self._count_to(self.position)
-        held = [self.text[self.position :]]
-        if len(held[0]) > lines.MAX_LINE:
-            raise lines.too_long("record", Lines(self.piece.file, 0, self.line))
-        while not self.ended and sum(map(len, held)) <= min(2 * len(held[0]), lines.MAX_LINE):
-            part = next(self.parts, None)
-            self.ended = part is None
-            try:
-                held.append(self.decoder.decode(part or b"", self.ended))
-            except UnicodeDecodeError as error:
-                lines.doubt_encoding(self.piece)
-                self.line += "".join(held).count("\n") + error.object.count(b"\n", 0, error.start)
-                raise self._error(str(lines.undecodable(self.piece)), self.counted) from None
-        self.text, self.position, self.counted = "".join(held), 0, 0
-
-    def _count_to(self, position: int) -> None:
-        self.line += self.text.count("\n", self.counted, position)
-        self.counted = position
-
-    def _error(self, problem: str, position: int) -> ReadError:
-        self._count_to(position)
-        return ReadError(f"{Lines(self.piece.file, 0, self.line).locate(0)}: {problem}.")

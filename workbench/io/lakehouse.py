@@ -6,7 +6,7 @@ import posixpath
 import re
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,14 @@ from urllib.parse import unquote
 from workbench.core.errors import ReadError
 from workbench.io.files import File
 from workbench.io.folders import FolderField
-from workbench.io.stores import Store
+from workbench.io.stores import Store, above_wildcards
 
 _MARKS = re.compile(
     r"/(?:(?P<Delta>_delta_log)|(?P<Hudi>\.hoodie))(?:/|$)"
-    r"|/(?P<Iceberg>metadata)/[^/]*[0-9][^/]*\.metadata\.json(?:\.gz)?$"
+    r"|/(?P<Iceberg>metadata)/v?[0-9][^/]*\.metadata\.json(?:\.gz)?$"
 )
+_DATA_ENDINGS = (".parquet", ".orc", ".avro")
+_LEVELS_ABOVE = 4
 _LOG_FILE = re.compile(r"[0-9]{20}\.|_last_checkpoint$|_sidecars/")
 _KINDS = {"string": "str", "boolean": "bool", "date": "date", "decimal": "Decimal"}
 _KINDS |= dict.fromkeys(("byte", "short", "integer", "long"), "int")
@@ -35,16 +37,14 @@ def current_files(
     store: Store, seen: Collection[str], wanted: Collection[str]
 ) -> dict[str, tuple[FolderField, ...] | None]:
     """For each wanted file of a table, its partition's fields, or `None` if it is out of date."""
-    beside = (
-        f"{parent}/metadata/{name}"
-        for parent in {path.partition("/data/")[0] for path in wanted if "/data/" in path}
-        if store.kind(f"{parent}/metadata") == "directory"
-        for name in store.names(f"{parent}/metadata")
-    )
-    marks = filter(None, map(_MARKS.search, [*seen, *beside]))
+    data = next((path for path in wanted if path.endswith(_DATA_ENDINGS)), None)
+    if data is None:
+        return {}
+    marks = filter(None, map(_MARKS.search, [*seen, *_marks_above(store, data)]))
     found: dict[str, tuple[FolderField, ...] | None] = {}
     for root, format in {(mark.string[: mark.start()], mark.lastgroup) for mark in marks}:
-        if not (inside := [path for path in wanted if path.startswith(f"{root}/")]):
+        inside = [path for path in wanted if path.startswith(f"{root}/")]
+        if not inside or any("/_delta_log/" in path for path in inside):  # the log may be read
             continue
         name = posixpath.basename(root)
         if format != "Delta":
@@ -64,6 +64,16 @@ def current_files(
             )
         found |= {path: current.get(path) for path in inside}
     return found
+
+
+def _marks_above(store: Store, path: str) -> Iterator[str]:
+    """The files that would show that what the user named is only a part of a table."""
+    folders = [f"{path[: at.start()]}/metadata" for at in re.finditer("/data/", path)]
+    parent = posixpath.dirname(above_wildcards(f"{store.path}/"))
+    while parent.strip("/") and len(folders) < _LEVELS_ABOVE:
+        folders.append(f"{parent}/.hoodie")
+        parent = posixpath.dirname(parent)
+    return (f"{folder}/{name}" for folder in folders for name in store.names(folder))
 
 
 @lru_cache(maxsize=16)

@@ -148,6 +148,9 @@ def _files(store: Store) -> list[File]:
     wants_hidden = not kind and is_hidden(posixpath.basename(store.path))
     paths, seen = set[str](), set[str]()
     for match in matches:
+        if not wants_hidden and is_hidden(f"{match[len(root) :]}/"):
+            seen.add(match)
+            continue
         is_folder = store.kind(match) == "directory"
         inside = list(store.below(match, is_hidden)) if is_folder else [match]
         seen.update(inside)

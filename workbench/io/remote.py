@@ -44,12 +44,14 @@ class Server:
     """Tells apart two servers that only their options name."""
 
     @classmethod
-    def at(cls, url: str, options: Mapping[str, Any]) -> Server:
+    def at(
+        cls, url: str, options: Mapping[str, Any], failure: type[WorkbenchError] = ReadError
+    ) -> Server:
         import fsspec
 
         settings: dict[str, Any] = {}
         server = cls(url, options, settings, "")
-        with server.failures(ReadError, "cannot be opened"):
+        with server.failures(failure, "cannot be opened"):
             for protocol in re.findall(r"(?:^|::)([\w+.-]+)(?=://|::)", url):
                 known = fsspec.get_filesystem_class(protocol)
                 settings[protocol] = fsspec.config.apply_config(known, {})

@@ -128,18 +128,18 @@ class Remote(Store):
         except FileNotFoundError:
             return None
         # Some tools mark a folder in an object store by an empty object of its name.
-        marker = details.get("size") == 0 and path == self.path and self.names(path)
+        marker = details.get("size") == 0 and self.names(path)
         return "directory" if details["type"] == "directory" or marker else "file"
 
     def matches(self) -> tuple[str, list[str]]:
         found = self._system.glob(self.path, detail=True) if glob.has_magic(self.path) else {}
         self._details |= found
-        return above_wildcards(self.path), list(found)
+        return above_wildcards(self.path), [path for path in found if not path.endswith("/")]
 
     def names(self, folder: str) -> list[str]:
         with suppress(FileNotFoundError, PermissionError, NotADirectoryError):
-            paths = (path.rstrip("/") for path in self._system.ls(f"{folder}/", detail=False))
-            return [posixpath.basename(path) for path in paths if path != folder]
+            paths = (path.strip("/") for path in self._system.ls(f"{folder}/", detail=False))
+            return [posixpath.basename(path) for path in paths if path != folder.strip("/")]
         return []
 
     def below(self, folder: str, skipped: Callable[[str], bool]) -> Iterator[str]:

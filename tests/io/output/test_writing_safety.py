@@ -87,7 +87,7 @@ def test_a_private_file_stays_private():
     assert wb.from_records([1]).write_text("out.txt", overwrite=True).stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("path", ["", None, "s3://bucket/out.csv", "out.xlsx", "out.parquet"])
+@pytest.mark.parametrize("path", ["", None, "http://127.0.0.1/out.csv", "out.xlsx", "out.parquet"])
 def test_paths_that_cannot_be_right(path):
     with pytest.raises(UsageError):
         wb.from_records([1]).write_csv(path)

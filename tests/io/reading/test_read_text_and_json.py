@@ -175,3 +175,35 @@ def test_elements_of_an_array_know_their_lines(save, scan):
 def test_a_broken_array_is_refused(text, message, save, scan):
     with pytest.raises(ReadError, match=message):
         scan(read_json(save(text)))
+
+
+@pytest.mark.parametrize(
+    ("text", "at"),
+    [
+        (
+            '{"type": "]", "box": [[0], {}], "features": [1,\n2], "more": {"features": [3]}}',
+            "features",
+        ),
+        ('{"data": {"n": 2, "items": [1, 2]}}', "data.items"),
+        ('{"data.items": [1, 2]}', "data.items"),
+        ('{"page": [1]}\n{"page": null}\n{"page": []}\n{"page": [2]}\n', "page"),
+        ('[{"page": [1]}, {"page": [2]}]', "page"),
+    ],
+)
+def test_an_array_inside_a_document(text, at, save, scan, tiny_blocks):
+    assert scan(read_json(save(text, "t.json"), at=at), 2).records == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ('{"a": 1, "b": [], "c": {"a": []}}', "no array at 'a'; its arrays are 'b', 'c.a'"),
+        ("3", "no array at 'a'"),
+        ('{"a": [1], "a": [2]}', "two arrays"),
+        ('{"a": [1], "b": 2', "never closed"),
+        ('{"a" [1]}', "not valid JSON"),
+    ],
+)
+def test_a_document_without_that_one_array_is_refused(text, problem, save, scan):
+    with pytest.raises(ReadError, match=f"t.json, line 1: .*{problem}"):
+        scan(read_json(save(text, "t.json"), at="a"))

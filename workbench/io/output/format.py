@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from workbench.batch import Batch
 from workbench.core.errors import UsageError
-from workbench.io.output.destination import Destination
+from workbench.io.output.destination import Target
 
 _OWN_ENDINGS = dict.fromkeys((".parquet", ".parq", ".pq"), "write_parquet")
 _OWN_ENDINGS |= dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "write_excel")
@@ -33,7 +33,7 @@ class Format(ABC):
     """Its usual file endings. Part files get the first."""
     is_text: ClassVar[bool] = False
 
-    def check_ending(self, destination: Destination) -> None:
+    def check_ending(self, destination: Target) -> None:
         """Refuse a name under which no program would read the file."""
         if destination.is_folder:
             return
@@ -46,6 +46,10 @@ class Format(ABC):
     @abstractmethod
     def draft(self, batches: Iterator[Batch], folder: Path) -> list[Draft]:
         """Write one partition's batches, none of them empty, to files in `folder`."""
+
+    def partition_records(self, batch: Batch) -> Batch:
+        """What to write for dicts of the fields that `partition_by` leaves."""
+        return batch
 
     def layout(self, drafts: Sequence[Draft]) -> Any:
         """The columns or schema that fit all the drafts of an output."""

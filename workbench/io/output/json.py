@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
 from pathlib import Path, PurePath
 from typing import Any
+from uuid import UUID
 
 import msgspec
 import numpy as np
 
-from workbench.batch import Batch
+from workbench.batch import Batch, Columns, Numbers, Values
 from workbench.core.missing import is_missing
+from workbench.core.records import as_dict
 from workbench.io.output.format import Draft
 from workbench.io.output.lines import Lines, blocks, encoded
 
@@ -39,34 +45,67 @@ def _plain(value: Any) -> Any:
 
 
 _json = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
-_msgpack = msgspec.msgpack.Encoder(enc_hook=_plain)
+# Asked for an order, msgspec refuses every key that is not text.
+_msgpack = msgspec.msgpack.Encoder(enc_hook=_plain, order="deterministic")
 _INFINITIES = _msgpack.encode(math.inf), _msgpack.encode(-math.inf)
+_KEYS = (str, int, float, Decimal, date, time, timedelta, UUID, bytes, Enum, PurePath, np.number)
 
 
-def _is_infinite(value: Any) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return any(map(_is_infinite, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, float) and math.isinf(value)
-
-
-def _refuse_infinity(value: Any) -> None:
-    """msgspec writes infinity as null. A search of the binary form spares most values a walk."""
-    try:
+def _check(value: Any) -> None:
+    """Refuse what msgspec would change. A look at the binary form spares most values a walk."""
+    with suppress(TypeError, OverflowError):  # such a key, or an integer past 64 bits
         packed = _msgpack.encode(value)
         if not any(infinity in packed for infinity in _INFINITIES):
             return
-    except OverflowError:  # an integer past 64 bits
-        pass
-    if _is_infinite(msgspec.to_builtins(value, enc_hook=_plain)):
+    _check_parts(value)
+
+
+def _check_parts(value: Any) -> None:
+    if isinstance(value, float | np.floating) and math.isinf(value):
         raise ValueError("JSON has no infinity. Replace it, or write Parquet.")
+    if isinstance(value, str | int | float | None):
+        return
+    if isinstance(value, Mapping):
+        _check_keys(value)
+        value = list(value.values())
+    elif dataclasses.is_dataclass(value):
+        value = list(as_dict(value).values())
+    elif not isinstance(value, list | tuple | set | frozenset | deque):
+        value = [msgspec.to_builtins(value, enc_hook=_plain)]
+    for part in value:
+        _check_parts(part)
+
+
+def _check_keys(record: Mapping[Any, Any]) -> None:
+    for key in record:
+        if isinstance(key, bool) or not isinstance(key, _KEYS) or is_missing(key):
+            raise TypeError(f"a key in JSON is text, which {key!r} is not. Convert it with map.")
+    if len(kinds := set(map(type, record))) > 1 or not kinds <= {str, int}:
+        spelt: dict[bytes, Any] = {}
+        for key in record:
+            if (other := spelt.setdefault(_json.encode({key: 0}), key)) is not key:
+                raise ValueError(
+                    f"the keys {other!r} and {key!r} would be the same in JSON. Rename one."
+                )
+
+
+def _is_plain(batch: Batch) -> bool:
+    """Whether the layout shows that there is no key but the fields' names, and no infinity."""
+    if isinstance(batch, Columns):
+        names = set(map(type, batch.columns))
+        return names <= {str} and all(map(_is_plain, batch.columns.values()))
+    if isinstance(batch, Values):
+        return batch.kind in (str, int)
+    if isinstance(batch, Numbers):
+        return not np.isinf(batch.array).any()
+    kind = str(getattr(getattr(batch, "array", None), "type", ""))
+    return kind.startswith(("string", "int", "bool", "date", "time", "dec", "dictionary"))
 
 
 def to_json(value: Any) -> str:
     """A list or dict as the text of one cell."""
-    data = _json.encode(value)
-    if b"null" in data:
-        _refuse_infinity(value)
-    return data.decode()
+    _check(value)
+    return _json.encode(value).decode()
 
 
 class Json(Lines):
@@ -80,9 +119,9 @@ class Json(Lines):
         records = batch.rows()
         if any(hasattr(kind, "_asdict") for kind in set(map(type, records))):
             records = [r._asdict() if hasattr(r, "_asdict") else r for r in records]
+        if not _is_plain(batch):
+            _check(records)
         data = _json.encode_lines(records)
-        if b"null" in data:
-            _refuse_infinity(records)
         return b"\n" + data[:-1].replace(b"\n", b",\n") if self.array else data
 
     def draft(self, batches: Iterator[Batch], folder: Path) -> list[Draft]:

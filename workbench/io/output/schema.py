@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from itertools import chain
 from numbers import Real
@@ -17,7 +17,7 @@ import pyarrow as pa
 from workbench.batch import Batch, Numbers
 from workbench.batch.arrow import ArrowValues, masked, strings, to_arrow
 from workbench.batch.layouts import Mask
-from workbench.batch.table import columns_of, united
+from workbench.batch.table import columns_of, known_names, require_columns, united
 from workbench.core.errors import WorkbenchError, WriteError
 from workbench.core.missing import is_missing
 from workbench.core.records import as_dict
@@ -26,6 +26,7 @@ MAX_DEPTH = 48
 """Arrow reads a schema of 100 levels, and a list takes two."""
 
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
+_PORTABLE = pa.string(), pa.binary(), pa.int64(), pa.float64(), pa.bool_(), pa.date32()
 _FAMILIES: dict[str, Any] = {
     "true or false": bool | np.bool_,
     "numbers": Real,
@@ -48,7 +49,7 @@ def refusing(field: str | None) -> Iterator[None]:
         what = "these records" if field is None else f"the field {field!r}"
         why = "an integer needs more than 64 bits" if isinstance(error, OverflowError) else error
         raise WriteError(
-            f"Parquet cannot hold {what}: {why}. A column has one type. "
+            f"Arrow and Parquet cannot hold {what}: {why}. A column has one type. "
             "Convert the values with assign or map, or use write_json."
         ) from error
 
@@ -87,17 +88,36 @@ def _array(values: list[Any], depth: int = 0) -> Any:
         items = _array(list(chain.from_iterable(lists)), depth + 1)
         return pa.ListArray.from_arrays(offsets, items, mask=_flags(_gaps(values)))
     if families == {"times"}:
-        zoned = {value.tzinfo is not None for value in values if value is not None}
-        if len(zoned) > 1:
-            raise TypeError("it mixes times with and without a time zone")
-        zone = UTC if True in zoned else None
+        # By identity, since not every library's zones can be hashed.
+        zones = {id(value.tzinfo): value.tzinfo for value in values if value is not None}
+        zone = _common_zone({one and _zone_name(one) for one in zones.values()})
         if kinds == {datetime}:
-            epoch, step = datetime(1970, 1, 1, tzinfo=zone), timedelta(microseconds=1)
+            epoch, step = (
+                datetime(1970, 1, 1, tzinfo=UTC if zone else None),
+                timedelta(microseconds=1),
+            )
             steps = [value and (value - epoch) // step for value in values]
-            return _numbers(steps, np.int64).view(pa.timestamp("us", zone and "UTC"))
+            return _numbers(steps, np.int64).view(pa.timestamp("us", zone))
         unit = "ns" if any(getattr(value, "nanosecond", 0) for value in values) else "us"
-        return pa.array(values, pa.timestamp(unit, zone and "UTC"))
+        return pa.array(values, pa.timestamp(unit, zone))
     return _scalars(values, kinds)
+
+
+def _zone_name(zone: tzinfo) -> str:
+    """Arrow's name for a zone of `zoneinfo`, of pytz or with a fixed offset; else UTC."""
+    if isinstance(name := getattr(zone, "key", None) or getattr(zone, "zone", None), str):
+        return name
+    offset = zone.utcoffset(None)
+    if not offset or offset % timedelta(minutes=1):
+        return "UTC"
+    return datetime(2000, 1, 1, tzinfo=timezone(offset)).isoformat()[19:]
+
+
+def _common_zone(names: set[str | None]) -> str | None:
+    """A column has one zone, so times of several become the same instants in UTC."""
+    if len(names) > 1 and None in names:
+        raise TypeError("it mixes times with and without a time zone")
+    return names.pop() if len(names) == 1 else "UTC"
 
 
 def _scalars(values: list[Any], kinds: set[type]) -> Any:
@@ -132,14 +152,25 @@ def _numbers(values: list[Any], dtype: type) -> Any:
 def _column(column: Batch) -> Any:
     if isinstance(column, Numbers) and column.numbers() is not None:
         return to_arrow(column.array)
-    if isinstance(column, ArrowValues):
-        kind = column.array.type
-        if kind in (pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.date32()):
-            return column.array
-        if pa.types.is_timestamp(kind):
-            unit = "ns" if kind.unit == "ns" else "us"
-            return column.array.cast(pa.timestamp(unit, kind.tz and "UTC"))
+    if isinstance(column, ArrowValues) and (kind := _portable(column.array.type)) is not None:
+        return column.array.cast(kind)
     return _array(column.rows())
+
+
+def _portable(kind: Any, depth: int = 0) -> Any:
+    """The type in which other programs can read such an array; `None` to judge by its values."""
+    if pa.types.is_dictionary(kind):
+        return _portable(kind.value_type)
+    if pa.types.is_decimal(kind):
+        return pa.decimal128(kind.precision, kind.scale) if kind.bit_width < 128 else kind
+    if pa.types.is_list(kind) or pa.types.is_struct(kind):
+        fields = [kind.field(index) for index in range(kind.num_fields)]
+        parts = [_portable(field.type, depth + 1) for field in fields]
+        if not parts or depth >= MAX_DEPTH or any(part is None for part in parts):
+            return None
+        is_list = pa.types.is_list(kind)
+        return pa.list_(*parts) if is_list else pa.struct(zip(kind.names, parts, strict=True))
+    return kind if kind in _PORTABLE or pa.types.is_timestamp(kind) else None
 
 
 def table_of(batch: Batch) -> Any:
@@ -161,6 +192,9 @@ def _wider(one: Any, other: Any) -> Any:
         return pa.list_(_wider(one.value_type, other.value_type))
     if all(map(pa.types.is_struct, both)):
         return pa.struct(list(widest((), both)))
+    if all(map(pa.types.is_timestamp, both)):
+        unit = "ns" if "ns" in (one.unit, other.unit) else "us"
+        return pa.timestamp(unit, _common_zone({one.tz, other.tz}))
     numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in both)
     if one.id != other.id and not numbers:
         raise TypeError(f"it mixes {one} and {other}")
@@ -189,3 +223,13 @@ def conformed(table: Any, schema: Any) -> Any:
                 table[field.name].cast(field.type) if has else pa.nulls(len(table), field.type)
             )
     return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def arrow_table(batches: Iterable[Batch], fields: Iterable[Any] | None = None) -> Any:
+    """One `pyarrow.Table` of the records, typed as Parquet would be, with `fields` first."""
+    tables = [table_of(batch) for batch in batches if len(batch)]
+    schema = widest(known_names(fields), [table.schema for table in tables])
+    require_columns(tuple(schema.names), len(tables))
+    if not tables:
+        return pa.Table.from_batches([], schema)
+    return pa.concat_tables(conformed(table, schema) for table in tables)

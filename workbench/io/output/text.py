@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from workbench.batch import Batch
+from workbench.batch import Batch, Values
 from workbench.core.errors import UsageError, brief
 from workbench.io.output.lines import Lines
 
@@ -22,6 +22,9 @@ class Text(Lines):
         if isinstance(record, tuple):
             return self.sep.join(["" if part is None else str(part) for part in record])
         return "" if record is None else str(record)
+
+    def partition_records(self, batch: Batch) -> Batch:
+        return Values([tuple(record.values()) for record in batch.rows()])
 
     def encode(self, batch: Batch) -> bytes:
         records = batch.rows()

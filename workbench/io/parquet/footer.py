@@ -89,11 +89,12 @@ def _columns(schema: Any, rows: int) -> dict[str, Column]:
     columns = {field.name: Column(python_type(field), field.name) for field in schema}
     unnamed = [columns.pop(name) for name in schema.names if name.startswith(_UNNAMED_INDEX)]
     # One level of integers without a name is row numbers. Others are named as by `reset_index`.
-    if len(unnamed) > 1 or any(column.kind is not int for column in unnamed):
+    levels = len(_pandas(schema, "index_columns"))
+    if levels > 1 or any(column.kind is not int for column in unnamed):
         copies = _index_copies(schema)
         for column in unnamed:
             level = "".join(filter(str.isdigit, str(column.stored))) or "0"
-            is_only = len(_pandas(schema, "index_columns")) <= 1 and "index" not in columns
+            is_only = levels <= 1 and "index" not in columns
             if column.stored not in copies:
                 columns.setdefault("index" if is_only else f"level_{level}", column)
     for index in _pandas(schema, "index_columns"):
