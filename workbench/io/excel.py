@@ -238,7 +238,8 @@ def _notes(
         found = notes.Table(place, some(used[:ROWS_JUDGED], {}), skip).above(top)
     first = some(used[:ROWS_SAMPLED], found)
     last = some(range(max(used[0], used[-1] - notes.LONGEST_FOOTER), used[-1] + 1), found)
-    if any(totals.is_labelled(row.cells) for row in (*first, *last)):  # only sums need every row
+    sums = any(totals.is_labelled(row.cells) for row in (*first, *last))
+    if sums or any(totals.is_unlabelled(row.cells) for row in last):  # only sums need every row
         first = some(used, found)
     return found | notes.Table(place, first, skip).below(last)
 

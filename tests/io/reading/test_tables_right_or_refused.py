@@ -116,6 +116,8 @@ def test_plain_records_are_not_refused(text, count, table, scan):
     ("text", "rows"),
     [
         pytest.param(FIRMS + "Total,500000\n", [(5002, "a total")], id="long"),
+        pytest.param(FIRMS + ",500000\n", [(5002, "a total")], id="no label"),
+        pytest.param(FIRMS + ",400000\n", [], id="no name"),
         (
             "town,n\n,kg\nOslo,1.5\ntown,n\nBern,2\nTotal,3.5\n\nSource: Ann\n",
             [(2, "units"), (4, "a repeated header"), (6, "a total"), (8, "a footnote")],
@@ -151,6 +153,7 @@ def test_subtotals_in_a_long_file_are_refused(save, scan):
     "rows",
     [
         [("a", 1), ("b", 2), ("Subtotal", 3), ("c", 4)],
+        [("a", 1), ("b", 2), (None, 3)],
         [("a", "Absent"), ("b", 2), ("c", 3)],
         [("a", 1), ("b", 2), ("* see the other list", None)],
     ],
@@ -180,6 +183,11 @@ def test_escaped_quotes_in_a_cell_of_several_lines(cell, count, save, scan, tiny
     escaped = cell.replace('"', '\\"')
     outcome = scan(wb.read_csv(save("n,x,m\n" + f'1,"{escaped}",2\n' * 9)), count)
     assert (outcome.records, outcome.rejected) == ([{"n": 1, "x": cell, "m": 2}] * 9, [])
+
+
+def test_a_backslash_that_may_escape_a_quote_is_refused(save, scan):
+    outcome = scan(wb.read_csv(save('n,x,y\n1,a,b\n2,"x \\",","y"\n')))
+    assert [line for line, _, _ in outcome.rejected] == [3]
 
 
 @pytest.mark.parametrize("count", [1, 4])

@@ -137,9 +137,16 @@ class Dialect:
         """A record, without its line end, as exactly `width` cells of the `single` dialect."""
         single, written = self.single, self.simplified(record)
         delimiter, record, bare = single.delimiter.encode(), written, written
-        if self.has_quotes(written):
+        cells = list(single._cell.finditer(written)) if self.has_quotes(written) else []
+        if cells:
             record = single._cell.sub(single._requoted, written)
             bare = single._cell.sub(lambda cell: b"x" if cell["text"] != b"" else b"  ", record)
+        if (
+            cells
+            and any(map(_runs_on, cells))
+            and any((cell["text"] or b"").endswith(b"\\") for cell in cells)
+        ):
+            raise QuoteError('it has a \\" that may end its cell or stand for a quote inside it')
         count = bare.count(delimiter) + 1
         surplus = bare.split(delimiter)[width:]
         if any(cell.strip() for cell in surplus) or (
@@ -152,8 +159,7 @@ class Dialect:
         if count >= width:
             return record[: len(record) - sum(len(cell) + 1 for cell in surplus)]
         # Cells may be missing because a quote that was meant as text has swallowed a delimiter.
-        quoted = [cell for cell in single._cell.finditer(written) if delimiter in cell[0]]
-        if any((cell["rest"] or b"").strip() or delimiter not in b",;" for cell in quoted):
+        if any(delimiter in c[0] and (_runs_on(c) or delimiter not in b",;") for c in cells):
             raise QuoteError(
                 f"it has {count} cells of {width}, and quotes round a delimiter; "
                 "if quotes are only text here, pass quote=None"
@@ -165,11 +171,16 @@ class Dialect:
         if cell["escaped"]:
             parts = cell["escaped"].split(b"\\\\")
             return quote + b"\\".join(p.replace(b"\\" + quote, quote * 2) for p in parts) + quote
-        if not cell["rest"].strip():
+        if not _runs_on(cell):
             return quote + cell["text"] + quote
         if b"\n" in cell["text"] or b"\r" in cell["text"]:
             raise QuoteError(UNCLOSED)
         return quote + cell[0].replace(quote, quote * 2) + quote  # "Weird" Al: quotes are text
+
+
+def _runs_on(cell: re.Match[bytes]) -> bool:
+    """Whether a quoted cell has text after its closing quote."""
+    return bool((cell["rest"] or b"").strip())
 
 
 def copies(data: bytes, ends: Indices, rows: Iterable[bytes]) -> dict[int, bytes]:

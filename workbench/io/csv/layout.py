@@ -184,7 +184,7 @@ def cells(line: bytes, dialect: Dialect) -> list[str]:
 
 
 def _table(text: Sequence[str], dialect: Dialect, limit: int) -> _Table:
-    if dialect.single is not dialect or any('\\"' in line for line in text):
+    if dialect.single is not dialect or f"\\{dialect.quote}" in "".join(text):
         data = "".join(text).encode()
         with suppress(ValueError):  # whoever reads that record rejects it
             data = dialect.single.unescaped(dialect.simplified(data))

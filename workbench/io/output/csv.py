@@ -106,9 +106,9 @@ class Csv(Lines):
         first, *below = zip(*(map(str.strip, column[:21]) for column in texts), strict=True)
         if notes.under_header(names, first, below):
             yield 0
-        for index in range(min(len(lines), notes.ROWS_SAMPLED)):
-            if totals.is_labelled([column[index].strip() for column in texts[:3]]):
-                yield index
+        if totals.may_have_labels("".join(lines[: notes.ROWS_SAMPLED])):
+            rows = zip(*(column[: notes.ROWS_SAMPLED] for column in texts), strict=True)
+            yield from [index for index, row in enumerate(rows) if totals.is_labelled(row)]
         if notes.may_be_footer([column[-1].strip() for column in texts]):
             yield len(lines) - 1
 

@@ -96,6 +96,8 @@ class Table:
         ending = takewhile(lambda r: not r.is_record and may_be_footer(r.cells), reversed(last))
         last = list(ending)[::-1]
         found = self._subtotals()
+        if not last:
+            return self._settled(found, self.rows)
         apart = {*found, *(row.key for row in last)}
         records = [row.cells for row in self.rows if row.key not in apart]
         for place, row in enumerate(last if records else ()):
@@ -103,7 +105,7 @@ class Table:
                 continue
             rest = [other for other in last[place:] if any(other.cells)]
             gap = place > 0 and not any(last[place - 1].cells) and not self._is_spaced()
-            if totals.is_grand_total(row.cells):
+            if totals.is_grand_total(row.cells) or totals.is_unlabelled(row.cells):
                 note = self._total(row, found | {other.key: Note("") for other in rest})
             else:
                 note = _footnote(row.cells, records, gap)
@@ -121,12 +123,15 @@ class Table:
     def _total(self, row: Row, others: Notes) -> Note | None:
         records = [other.cells for other in self.rows if other.key not in others]
         index, label = totals.label(row.cells)
+        read = self.read
+        parts = (lambda indices: read(indices, others)) if read else None
+        if totals.is_unlabelled(row.cells):
+            alone = all(cells[0] for cells in records)
+            return Note("a total") if alone and totals.adds_up(row.cells, records, parts) else None
         if any(totals.label(cells)[1] == label for cells in records):
             return None  # one category among others
         if self.skip_notes:
             return Note("a total")
-        read = self.read
-        parts = (lambda indices: read(indices, others)) if read else None
         verdict = totals.adds_up(row.cells, records, parts)
         if verdict is False and not _is_typed(records, index):
             return None
@@ -134,6 +139,8 @@ class Table:
 
     def _subtotals(self) -> Notes:
         """If rows among the records are labelled as totals, and add up those just above them."""
+        if not totals.may_have_labels(" ".join(cell for row in self.rows for cell in row.cells)):
+            return {}
         found, group, any_proved = Notes(), list[Cells](), False
         for place, row in enumerate(self.rows):
             if row.is_record or not totals.is_labelled(row.cells):
@@ -201,6 +208,8 @@ def under_header(names: Cells, row: Cells, below: Sequence[Cells]) -> Note | Non
 def may_be_footer(row: Cells) -> bool:
     """Whether a last row needs a closer look."""
     label = totals.label(row)[1]
+    if totals.is_unlabelled(row):
+        return True
     if sum(map(bool, row)) < 2 and (not label or _REMARK.match(label) or " " in label):
         return kind_of(label) is str or not label
     return bool(_CREDIT.match(label) or _REMARK.match(label)) or totals.is_labelled(row)

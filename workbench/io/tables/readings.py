@@ -44,6 +44,7 @@ _DECLARED_BOOLEANS = _BOOLEANS | {"yes": True, "no": False, "y": True, "n": Fals
 _DECLARED_BOOLEANS |= {"t": True, "f": False, "1": True, "0": False}
 CODE = re.compile(r"0[0-9]+|\+[0-9]{8,}")  # postcodes and telephone numbers
 _PART_NUMBER = re.compile(r"(?![0-9]e[1-9][0-9]?$)[0-9]+(?:[eE][0-9]+)?")  # 1e6 is a number
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋", "0123456789.,-+")
 _DIGIT = re.compile(r"\d")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -162,6 +163,7 @@ def _number_parser(reading: Reading) -> Callable[[str], int | float]:
     plain = str.maketrans(f"−{mark}", "-.", f"{other} \u00a0\u202f'’")
 
     def parse(text: str) -> int | float:
+        text = text if text.isascii() else text.translate(_FULL_WIDTH)
         if not matches(text) or (not reading.declared and CODE.fullmatch(text)):
             raise ValueError(text)
         digits = text.translate(plain)

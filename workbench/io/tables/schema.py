@@ -230,7 +230,8 @@ class Schema:
             self.field_types.pop(name, None)
 
     def _rule_out(self, evidence: _Evidence, name: str, values: Collection[str]) -> bool:
-        texts = list(dict.fromkeys(map(str.strip, values)))
+        cells = list(map(str.strip, values))
+        texts = list(dict.fromkeys(cells))
         evidence.markers |= MARKERS.intersection(texts) - self.typing.missing.texts - {""}
         if len(evidence.fitting) == 1:
             return False
@@ -242,8 +243,7 @@ class Schema:
             evidence.fitting = [r for r, n in zip(before, counts, strict=True) if n == max(counts)]
         else:
             evidence.fitting = _fitting(before, texts)
-            filled = (text for text in map(str.strip, values) if not covers(text))
-            evidence.seen.update(islice(filled, _CELLS_KEPT))
+            evidence.seen.update(islice(filter(set(texts).__contains__, cells), _CELLS_KEPT))
             for lost in (r for r in before[:-1] if r not in evidence.fitting):
                 evidence.seen.setdefault(next(text for text in texts if not fits(lost, text)), 1)
         return evidence.fitting != before

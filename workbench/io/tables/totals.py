@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from workbench.batch.arrow import strings
 from workbench.io.tables.convert import convert
 from workbench.io.tables.header import Cells
-from workbench.io.tables.readings import Reading, fits
+from workbench.io.tables.readings import Reading, fits, kind_of
 from workbench.io.tables.schema import Missing, decimal_mark
 
-WORD = re.compile(
+_WORD = re.compile(
     r"\b(?:(?:sub-?)?totals?|totaal|totale|(?:zwischen)?summe|(?:ins)?gesamt(?:ergebnis)?)\b",
     re.IGNORECASE,
 )
@@ -39,7 +39,18 @@ def is_grand_total(row: Cells) -> bool:
 
 def is_labelled(row: Cells) -> bool:
     """Whether it has a label like Total, Subtotal or North total."""
-    return bool(WORD.search(" ".join(row[:3]))) or is_grand_total(row)
+    return bool(_WORD.search(" ".join(row[:3]))) or is_grand_total(row)
+
+
+def is_unlabelled(row: Cells) -> bool:
+    """Whether it has numbers alone, after an empty cell where a label would be."""
+    return not row[0] and any(row) and all(kind_of(cell) is float for cell in row if cell)
+
+
+def may_have_labels(text: str) -> bool:
+    """A quick test, for many rows at once."""
+    text = text.lower()
+    return "tota" in text or "sum" in text or "gesamt" in text
 
 
 @dataclass
