@@ -11,12 +11,14 @@ from itertools import chain
 from random import Random
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from workbench import engine
 from workbench.api.pipe import Pipe
 from workbench.api.sources import from_chunks
 from workbench.core.errors import RecordError, TrappedWarning, WorkbenchError, brief
 from workbench.course import hints
 from workbench.course.feedback import Feedback
 from workbench.diagnose.compare.shrinking import cut, shrink
+from workbench.engine.options import Options
 
 if TYPE_CHECKING:
     from workbench.display.run import Run
@@ -83,10 +85,10 @@ class Exercise:
         runs = []
         try:
             for given in inputs:
-                runs.append(_run(answer, given))
+                runs.append(_chain(answer, given).run())
                 if not self._same(runs[-1].collect(), self._wanted(given)):
                     given = self._smallest(given, lambda one: self._differs(answer, one))
-                    yours, wanted = _run(answer, given).collect(), self._wanted(given)
+                    yours, wanted = _chain(answer, given).collect(), self._wanted(given)
                     both = f"Yours:  {brief(yours)}", f"Wanted: {brief(wanted)}"
                     hint = self._hint_for(answer, inputs)
                     return not_yet("The records differ.", *_shown(given), *both, hint=hint)
@@ -198,16 +200,18 @@ def _listed(chunk: list[Any], most: int = 24) -> str:
     return ", ".join([*map(brief, chunk[:most]), *["..."] * (len(chunk) > most)])
 
 
-def _run(answer: Answer, given: Input) -> Run[Any]:
+def _chain(answer: Answer, given: Input) -> Pipe[Any]:
     result = answer(*map(from_chunks, deepcopy(given).values()))
     if not isinstance(result, Pipe):
         raise _NotAChain(result)
-    return result.run()
+    return result
 
 
 def _outcome(answer: Answer, given: Input) -> list[Any] | Exception:
+    """The records or the error. Inline, since cutting an input down takes many tiny runs."""
     try:
-        return _run(answer, given).collect()
+        (result,), _ = engine.evaluate(_chain(answer, given).node, options=Options(inline=True))
+        return result.rows()
     except Exception as error:
         return error
 
