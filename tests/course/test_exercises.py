@@ -19,6 +19,7 @@ MISTAKES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore::workbench.TrappedWarning")
 @pytest.mark.parametrize(("number", "hint", "answer"), MISTAKES)
 def test_a_typical_mistake_fails_with_its_own_hint(number, hint, answer):
     assert course.check(number, answer).hint == hints.in_full(hint)
