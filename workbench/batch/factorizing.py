@@ -12,6 +12,7 @@ Indices: TypeAlias = NDArray[np.intp]
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _ROUNDS = 12
+_HEAD = 4096
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
@@ -33,7 +34,29 @@ def encode_integers(
     span = int(array.max()) - low + 1
     if span > 4 * len(array):
         return encode_words([array.view(np.uint64)])
-    return _numbered(_first_in_slot(array - low, span))
+    return encode_slots(array - low, span)
+
+
+def encode_slots(slots: NDArray[Any], bound: int) -> tuple[Indices, Indices]:
+    """As `encode_integers`, for integers from 0 up to `bound`."""
+    if bound > 4 * len(slots):
+        return encode_integers(slots)
+    if 4 * bound > len(slots):
+        return _numbered(_first_in_slot(slots, bound))
+    # Few values, which are likely all to occur near the start.
+    slots = slots.astype(np.intp, copy=False)
+    first = np.full(bound, len(slots))
+    head = slots[: _HEAD + 16 * bound]
+    np.minimum.at(first, head, np.arange(len(head)))
+    if len(head) < len(slots) and (unseen := first == len(slots)).any():
+        later = np.flatnonzero(unseen.take(slots))
+        np.minimum.at(first, slots[later], later)
+    firsts = np.sort(first[first < len(slots)])
+    codes, in_order = np.empty(bound, np.intp), np.arange(len(firsts))
+    if np.array_equal(met := slots[firsts], in_order):
+        return firsts, slots
+    codes[met] = in_order
+    return firsts, codes.take(slots)
 
 
 def encode_words(words: Sequence[NDArray[np.uint64]]) -> tuple[Indices, Indices]:
@@ -58,10 +81,17 @@ def text_words(
     padded = np.zeros(int(offsets[-1]) + 40, np.uint8)
     padded[: offsets[-1]] = np.frombuffer(data, np.uint8, int(offsets[-1]))
     at_each_byte = np.ndarray((len(padded) - 7,), "<u8", padded, strides=(1,))
-    words = [
-        at_each_byte[starts + skip] & _LOW_BYTES[np.clip(lengths - skip, 0, 8)]
-        for skip in range(0, longest + 1, 8)
-    ]
+    skips, width = range(0, longest + 1, 8), int(offsets[-1]) // max(1, len(starts))
+    if width and (np.diff(offsets) == width).all():  # as codes and ids are: no need to gather
+        words = [
+            at_each_byte[skip::width][: len(starts)] & _LOW_BYTES[min(max(width - skip, 0), 8)]
+            for skip in skips
+        ]
+    else:
+        words = [
+            at_each_byte[starts + skip] & _LOW_BYTES.take(lengths - skip, mode="clip")
+            for skip in skips
+        ]
     words[-1] &= _LOW_BYTES[7]  # only a text that is too long reaches the last byte
     words[-1] |= lengths.astype(np.uint64) << np.uint64(56)
     return words

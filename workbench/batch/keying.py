@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.batch.compaction import compact, concat, is_worthwhile
-from workbench.batch.factorizing import encode_integers
+from workbench.batch.factorizing import encode_integers, encode_slots
 from workbench.batch.groups import Groups
 from workbench.batch.layouts import (
     Batch,
@@ -36,7 +36,7 @@ def group(keys: Batch) -> tuple[Batch, Groups]:
 
 def first_of_each(keys: Batch) -> tuple[Indices, Groups]:
     """As `group`, with the index of each distinct key in its place."""
-    firsts, codes = encode_integers(_slots(keys)[0])
+    firsts, codes = encode_slots(*_slots(keys))
     return firsts, Groups(codes, len(firsts))
 
 
@@ -47,7 +47,7 @@ def _slots(keys: Batch) -> tuple[NDArray[Any], int]:
         for part in keys.parts[1:]:
             more, width = _slots(part)
             if (bound * width) >> 62:
-                firsts, slots = encode_integers(slots)
+                firsts, slots = encode_slots(slots, bound)
                 bound = len(firsts)
             if width > 1:
                 slots, bound = np.multiply(slots, width, dtype=np.int64), bound * width

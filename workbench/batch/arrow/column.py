@@ -25,7 +25,7 @@ from workbench.batch.arrow.buffers import (
 )
 from workbench.batch.arrow.objects import from_objects, to_objects
 from workbench.batch.arrow.types import CODED_TEXT, concatenated, decoded, normalised
-from workbench.batch.factorizing import encode_integers, encode_words, text_words
+from workbench.batch.factorizing import encode_integers, encode_slots, encode_words, text_words
 from workbench.batch.hashing import (
     crc32_each,
     day_hashes,
@@ -218,9 +218,10 @@ class ArrowValues(Batch):
         array = self.array
         if array.type != pa.string() or array.null_count or len(array) < _SAMPLE:
             return None
-        # Our table grows with the records and Arrow's with the distinct ones, so a long array
-        # must repeat less.
-        if len(array[:_SAMPLE].unique()) < _SAMPLE * (0.4 if len(array) < 1 << 20 else 0.8):
+        # Arrow's table is the faster while it fits the CPU's cache, and for longer texts until
+        # nearly all differ.
+        is_short = array.nbytes < 12 * len(array) and len(array) < 1 << 20
+        if len(array[:_SAMPLE].unique()) < _SAMPLE * (0.4 if is_short else 0.96):
             return None
         return text_words(*string_parts(array))
 
@@ -238,7 +239,7 @@ class ArrowValues(Batch):
         # Only where Arrow's equality is Python's: not for floats, with their NaNs and -0.0.
         array = self.array
         if slots := self.slots():
-            firsts, codes = encode_integers(slots[0])
+            firsts, codes = encode_slots(*slots)
         elif self.unit() is not None:
             firsts, codes = encode_integers(np.asarray(self.ordinals()), nulls(array))
         elif array.type in (pa.string(), pa.binary(), CODED_TEXT) or types.is_decimal128(
