@@ -48,7 +48,8 @@ class Hash(Partitioner):
 def spread(hashes: Any, reducers: int, salt: int = 0) -> Indices:
     """The reducer for each of an array of `key_hash` values."""
     mixed = scramble(hashes.view(np.uint64) + np.uint64(salt << 40))
-    return (mixed % np.uint64(reducers)).astype(np.intp)
+    count = np.uint64(reducers)
+    return (mixed - mixed // count * count).view(np.intp)  # numpy's % is several times slower
 
 
 def _rank(key: Any) -> tuple[Any, ...]:

@@ -121,16 +121,15 @@ def _totals_of_units(values: Batch, groups: Groups) -> Batch | None:
     if unit is None or array is None or unit.kind not in ("decimal", "duration"):
         return None
     totals, used = _whole_totals(array, groups), groups.sizes > 0
-    units = totals.keep(used).numbers()
+    totals = totals if used.all() else totals.keep(used)
+    units = totals.numbers()
     if unit.kind == "decimal" and magnitude(array) * len(array) >= 10 ** getcontext().prec:
         return None  # Python might round a partial sum
     if units is not None and magnitude(units) < 10**18:
         return spread(values.like(units), used, 0)
     if unit.kind == "duration":
         return None
-    return spread(
-        Values([Decimal(n).scaleb(-unit.scale) for n in totals.keep(used).rows()]), used, 0
-    )
+    return spread(Values([Decimal(n).scaleb(-unit.scale) for n in totals.rows()]), used, 0)
 
 
 def _tuple_like(model: Any, parts: list[Any]) -> Any:

@@ -30,11 +30,24 @@ def encode_integers(
         codes = np.full(len(array), -1)
         codes[~missing] = encode_integers(array[~missing])[1]
         array = codes
+    if _is_sorted(array[:64]) and _is_sorted(array):
+        return _runs(array)
     low = int(array.min())
     span = int(array.max()) - low + 1
     if span > 4 * len(array):
         return encode_words([array.view(np.uint64)])
     return encode_slots(array - low, span)
+
+
+def _is_sorted(array: NDArray[Any]) -> bool:
+    return bool((array[1:] >= array[:-1]).all())
+
+
+def _runs(array: NDArray[Any]) -> tuple[Indices, Indices]:
+    starts = np.concatenate(([False], array[1:] != array[:-1]))
+    codes = np.cumsum(starts, dtype=np.intp)
+    starts[0] = True
+    return np.flatnonzero(starts), codes
 
 
 def encode_slots(slots: NDArray[Any], bound: int) -> tuple[Indices, Indices]:

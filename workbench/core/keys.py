@@ -296,6 +296,7 @@ def _hashes(keys: list[Any]) -> Any:
 def scramble(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64's finaliser, so that 0, 8, 16 do not all land on one of 8 reducers."""
     values = values + np.uint64(0x9E3779B97F4A7C15)
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values ^= values >> np.uint64(shift)
+        values *= np.uint64(factor)
     return values ^ (values >> np.uint64(31))

@@ -121,6 +121,8 @@ class ArrowValues(Batch):
         return to_objects(self.array)
 
     def take(self, indices: Indices) -> Batch:
+        if not self.array.null_count and self.unit() not in (None, INTEGER):
+            return self.like(view(self.array).take(indices))  # twice Arrow's speed
         return _batch(self.array.take(to_arrow(indices)))
 
     def keep(self, mask: Mask) -> Batch:

@@ -149,4 +149,4 @@ def _as_type(array: Any, kind: Any) -> Any:
 def _barely_repeat(arrays: Sequence[Any]) -> bool:
     """Whether uniting the arrays' dictionaries would cost more than it saves."""
     entries = sum(len(array.dictionary) for array in arrays if array.type == CODED_TEXT)
-    return 2 * entries > sum(map(len, arrays))
+    return 2 * entries + 256 * len(arrays) > sum(map(len, arrays))
