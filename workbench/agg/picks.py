@@ -14,6 +14,7 @@ from workbench.agg.base import (
     filled,
     leading,
     pick,
+    spread,
     without_missing,
 )
 from workbench.batch import Batch, Groups, Indices, Tuples, Values
@@ -36,13 +37,17 @@ def _beats(new: Any, old: Any, largest: bool) -> bool:
     return bool(new > old if largest else new < old)
 
 
+def _best(array: NDArray[Any], groups: Groups, largest: bool) -> NDArray[Any]:
+    best = np.full(groups.count, array.min() if largest else array.max())
+    (np.maximum if largest else np.minimum).at(best, groups.codes, array)
+    return best
+
+
 def extremes(array: NDArray[Any], groups: Groups, largest: bool) -> Indices:
     """The index of each group's first extreme value; `len(array)` for an empty group."""
     if not len(array):
         return groups.firsts
-    best = np.full(groups.count, array.min() if largest else array.max())
-    (np.maximum if largest else np.minimum).at(best, groups.codes, array)
-    ties = np.flatnonzero(array == best[groups.codes])
+    ties = np.flatnonzero(array == _best(array, groups, largest).take(groups.codes))
     firsts = np.full(groups.count, len(array), np.intp)
     np.minimum.at(firsts, groups.codes[ties], ties)
     return firsts
@@ -83,6 +88,9 @@ class Extreme(_Pick):
         array = values.ranks()
         if array is None:
             return super().fold_groups(values, groups)
+        if len(array) and values.unit() and array.itemsize > 1:  # equal ones are the same
+            used = groups.sizes > 0
+            return spread(values.like(_best(array, groups, self.largest)[used]), used)
         return pick(values, extremes(array, groups, self.largest))
 
 
