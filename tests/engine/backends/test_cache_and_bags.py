@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import tracemalloc
 from dataclasses import dataclass
 
 import dask.bag
@@ -9,7 +10,6 @@ from dask.callbacks import Callback
 from fault_tools import dying_once
 
 import workbench as wb
-from workbench.core.errors import ResourceError
 
 
 @pytest.fixture
@@ -92,11 +92,20 @@ def test_to_bag_reports_a_failing_record():
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
 
 
-def test_to_bag_keeps_to_the_memory_limit():
-    wb.configure(memory_limit="200MB")
-    blobs = wb.from_records(range(300_000), partitions=30).map(lambda n: b"%1000d" % n)
-    with pytest.raises(ResourceError, match="memory_limit"):
-        blobs.repartition(30).to_bag()
+@pytest.mark.parametrize("scheduler", ["sync", "processes"])
+def test_a_large_bag_stays_on_disk_for_as_long_as_it_is_used(scheduler, spill):
+    blobs = wb.from_records(range(20), partitions=10).map(lambda n: bytes([n]) * 1_000_000)
+    tracemalloc.start()
+    try:
+        firsts = blobs.repartition(5).to_bag().pluck(0)
+        assert tracemalloc.get_traced_memory()[1] < 4_000_000
+    finally:
+        tracemalloc.stop()
+    gc.collect()
+    assert firsts.compute(scheduler=scheduler, num_workers=1) == list(range(20))
+    del firsts
+    gc.collect()
+    assert os.listdir(spill) == []
 
 
 def test_from_bag_keeps_partitions_and_runs_on_the_workers(logged, tmp_path):

@@ -199,7 +199,7 @@ def test_cancel_frees_the_workers(client, tmp_path):
 
 def test_a_task_that_starts_after_its_stage_was_stopped_does_nothing():
     remote.stop([("stopped stage", 0)])
-    assert remote.run(("stopped stage", 0), None, []) is None
+    assert remote.run(remote.Order(("stopped stage", 0), None, {}, []), b"", []) is None
 
 
 def test_a_worker_that_lacks_the_file_says_what_to_do(client, tmp_path):

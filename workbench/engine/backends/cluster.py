@@ -1,81 +1,57 @@
-"""Running stages on the active `dask.distributed.Client`. Shuffle data stays on its workers."""
+"""Running stages on the active `dask.distributed.Client`. Stored records stay on its workers."""
 
 from __future__ import annotations
 
+import asyncio
+import concurrent.futures
 import importlib.util
 import math
 import pickle
 import queue
 import threading
 import time
-import uuid
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, TypeAlias
 
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import DataNode
 from distributed import Client, Future, KilledWorker
 
 from workbench.core.errors import UsageError, WorkerError
 from workbench.engine.backends import remote
-from workbench.engine.backends.bags import BagPartition
-from workbench.engine.backends.local import (
+from workbench.engine.backends.backend import (
     ATTEMPTS,
     GRACE,
     PATIENCE,
     Backend,
     Finished,
     Launch,
+    Restart,
     cancelled,
     died,
-    task_keys,
 )
-from workbench.engine.driver.stage_runner import Restart
+from workbench.engine.backends.bundling import Held, HeldBlock
+from workbench.engine.backends.submission import Submission, run_beside_files
 from workbench.engine.options import Options
-from workbench.engine.tasks.frames import Frame
+from workbench.engine.tasks.frames import FileSlice, Frame
 
 _POLL = 0.05
-_SMALL_OUTPUT = 256 << 10
-"""Copying this many bytes to every worker costs less than a task for each reducer's block."""
+_ROLL_CALL = 0.5
+"""Seconds between checks that the workers are still there."""
 WAIT_FOR_WORKERS = 20.0
 """How long a run waits for a new worker once it has lost them all."""
+_USABLE_MEMORY = 0.7
+"""Of a worker's limit. Dask pauses it at 0.8."""
+_BUNDLES_MEMORY = 0.2
+_UNLIMITED = 4 << 30
 
 _restarts: weakref.WeakKeyDictionary[threading.Event, int] = weakref.WeakKeyDictionary()
 """For each run, known by its cancel event."""
 
-
-@dataclass
-class _Output:
-    future: Future[Any]
-    digest: bytes
-    size: int
-    spoilt: bool = False
-
-
-class _Block(NamedTuple):
-    output: _Output
-    indices: Sequence[int]
-
-
-def _node(block: Any, graph: dict[Any, Any]) -> Any:
-    """A block as a task's argument. What it depends on is added to `graph`."""
-    if isinstance(block, BagPartition):
-        if block.key not in graph:
-            graph.update(block.graph)
-        return TaskRef(block.key)
-    if not isinstance(block, _Block):
-        return DataNode(None, block)
-    output, indices = block
-    pick, source = remote.Pick(output.digest, list(indices)), TaskRef(output.future.key)
-    if output.size <= _SMALL_OUTPUT:
-        return Task(None, pick, source)
-    # A task of its own runs beside the mapper's output, so only this block crosses the network.
-    key = f"workbench-block-{uuid.uuid4().hex}"
-    graph[key] = Task(key, pick, source)
-    return TaskRef(key)
+_Outcome: TypeAlias = tuple[Future[Any], concurrent.futures.Future[Any]]
 
 
 def _lacking(where: str) -> WorkerError:
@@ -85,130 +61,251 @@ def _lacking(where: str) -> WorkerError:
     )
 
 
+def _outputs_in(blocks: Iterable[Any]) -> list[Held]:
+    return list(dict.fromkeys(block.output for block in blocks if type(block) is HeldBlock))
+
+
+def _is_in_file(output: Held) -> bool:
+    return bool(output.frames) and isinstance(output.frames[-1], FileSlice)
+
+
 class Cluster(Backend):
+    is_remote = True
+
     def __init__(self, client: Client, options: Options) -> None:
         if options.lose_worker is not None:
             raise UsageError("lose_worker works on the local pool only. Close the Client first.")
         if client.asynchronous:
             raise UsageError("Runs need a Client made with asynchronous=False.")
-        self.client, self.options, self.identity = client, options, client.id
-        self._threads = client.nthreads()
-        self.workers = max(1, sum(self._threads.values()))
+        super().__init__(options)
+        self.client, self.identity = client, client.id
         found = client.run(importlib.util.find_spec, "workbench", on_error="ignore")
         found["the scheduler"] = client.run_on_scheduler(importlib.util.find_spec, "workbench")
         if lacking := [where for where, spec in found.items() if spec is None]:
             raise _lacking(", ".join(lacking))
+        sizes = client.run(remote.prepare, on_error="ignore")
+        self._threads = {worker: threads for worker, (threads, _) in sizes.items()}
+        self._was_staffed = bool(sizes)
+        """A cluster that had no workers to begin with may be scaling up from none."""
+        self._checked = self._staffed = time.monotonic()
+        self.workers = max(1, sum(self._threads.values()))
+        shares = [limit * _USABLE_MEMORY / threads for threads, limit in sizes.values() if limit]
+        self.memory_limit = int(min(shares)) if shares else None
+        self._room = int(_BUNDLES_MEMORY * sum(limit or _UNLIMITED for _, limit in sizes.values()))
 
-    def block(self, frames: _Output, indices: Sequence[int]) -> Any:
-        return _Block(frames, indices) if len(indices) else []
+    def block(self, frames: Held, indices: Sequence[int]) -> Any:
+        return HeldBlock(frames, indices) if len(indices) else []
 
-    def holds(self, frames: _Output) -> bool:
-        return not frames.spoilt and frames.future.status in ("finished", "pending", "lost")
+    def holds(self, frames: Held) -> bool:
+        return not _is_in_file(frames) or (
+            frames.future is not None and frames.future.status == "finished"
+        )
+
+    def release(self, frames: Held) -> None:
+        frames.future = frames.launch = None
 
     def fetch(self, blocks: Sequence[Any]) -> Sequence[Sequence[Frame]]:
-        graph: dict[Any, Any] = {}
-        name = f"workbench-fetch-{uuid.uuid4().hex}"
-        keys = [(name, index) for index in range(len(blocks))]
-        for key, block in zip(keys, blocks, strict=True):
-            graph[key] = Task(key, list, _node(block, graph))
-        with self._explaining(blocks):
-            return self.client.get(graph, keys) if keys else []
+        stored = [i for i, block in enumerate(blocks) if block and _is_in_file(block.output)]
+        _, values = self._read([blocks[i] for i in stored], _result)
+        fetched = dict(zip(stored, values, strict=True))
+        return [fetched.get(i) or (block and block.frames()) for i, block in enumerate(blocks)]
+
+    def for_graph(self, blocks: Sequence[Any]) -> Sequence[Any]:
+        """Futures, whose values Dask holds, moves and spills as it does those of its own bags."""
+        futures, _ = self._read([block for block in blocks if block], _completion)
+        # One that is lost later must fail, and not wait for ever for the worker that died.
+        anywhere = {future.key: None for future in futures}
+        self.client.run_on_scheduler(
+            lambda dask_scheduler: dask_scheduler.set_restrictions(anywhere)
+        )
+        remaining = iter(futures)
+        return [next(remaining) if block else DataNode(None, []) for block in blocks]
+
+    def _read(self, blocks: Sequence[HeldBlock], wait: Any) -> tuple[list[Future[Any]], list[Any]]:
+        """A future of each block's frames, and what `wait` gives for it."""
+        outputs, label = _outputs_in(blocks), "the reading of a result"
+        for _ in range(ATTEMPTS):
+            with self._explaining(), self._noting_losses(outputs):
+                self._restore(outputs, label)
+                parts = [(block.output.worker, block.frames()) for block in blocks]
+                futures = run_beside_files(self.client, remote.read, parts)
+                ready, values = queue.SimpleQueue[_Outcome](), dict[Future[Any], Any]()
+                self._watch(futures, ready, wait)
+                while len(values) < len(futures):
+                    if outcome := self._next(ready, outputs, label, list):
+                        values[outcome[0]] = outcome[1].result()
+                return futures, [values[future] for future in futures]
+        raise _keep_dying(label)
 
     def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
-        graph: dict[Any, Any] = {}
-        keys = task_keys(launches)
-        report_keys = [(f"report-{name}", index) for name, index in keys]
-        for key, report_key, (spec, blocks) in zip(keys, report_keys, launches, strict=True):
-            nodes = List(*(_node(block, graph) for block in blocks))
-            graph[key] = Task(key, remote.run, key, DataNode(None, spec), nodes)
-            graph[report_key] = Task(report_key, remote.summary, TaskRef(key))
-        futures = self.client.get(graph, keys + report_keys, sync=False)
-        partitions = [launch.spec.partition for launch in launches]
-        outputs = dict(zip(partitions, futures, strict=False))
-        pending = dict(zip(futures[len(keys) :], partitions, strict=True))
-        try:
-            with self._explaining([block for launch in launches for block in launch.blocks]):
-                self._gather(pending, outputs, label, done)
-        finally:
-            if pending and self.client.status == "running":
-                self.client.cancel(futures)
-                self.client.run(remote.stop, keys, on_error="ignore")
+        finished: dict[int, Finished] = {}
+        attempts: dict[int, int] = defaultdict(int)
 
-    def _gather(
+        def note(one: Finished) -> None:
+            attempts[one.partition] += 1
+            finished[one.partition] = one
+            done(one._replace(attempts=attempts[one.partition]))
+
+        todo, fewest, tries = list(launches), len(launches), 0
+        while todo and not any(one.report.error for one in finished.values()):
+            # Losses may go on for as long as the stage gains ground between them.
+            tries, fewest = 1 if len(todo) < fewest else tries + 1, min(fewest, len(todo))
+            if tries > ATTEMPTS:
+                raise died([launch.spec.partition for launch in todo], label)
+            inputs = _outputs_in(block for launch in todo for block in launch.all_blocks())
+            with self._explaining(), self._noting_losses(inputs):
+                self._restore(inputs, label)
+                self._attempt(todo, inputs, label, note)
+            kept = {index for index, one in finished.items() if not self._is_lost(one.frames)}
+            todo = [launch for launch in launches if launch.spec.partition not in kept]
+
+    def _attempt(
         self,
-        pending: dict[Future[Any], int],
-        outputs: dict[int, Future[Any]],
+        launches: Sequence[Launch],
+        inputs: Sequence[Held],
         label: str,
         done: Callable[[Finished], None],
     ) -> None:
+        """Run the tasks once. Raises `Lost` if a worker that holds some of their `inputs` dies."""
+        submission = Submission(self.client, launches, self._threads, self._room)
+        ready = queue.SimpleQueue[_Outcome]()
         first_failed = stop_at = math.inf
-        killers = []
-        for future in self._finishing(pending, label):
-            if future is not None:
+        killers: list[int] = []
+        try:
+            while submission and time.monotonic() < stop_at:
+                if stop_at == math.inf:
+                    self._watch(submission.submit_more(), ready, _result)
+                elif not killers and submission.unfinished()[0] > first_failed:
+                    break
+                if not (outcome := self._next(ready, inputs, label, submission.unfinished)):
+                    continue
+                future, result = outcome
+                launch = submission.finish(future)
                 try:
-                    pickled, digest, size = future.result()
+                    ran: remote.Ran = result.result()
                 except KilledWorker:
                     # Dask blames every task that the worker was given, so there may be several.
-                    killers.append(pending.pop(future))
+                    killers.append(launch.spec.partition)
                     stop_at = min(stop_at, time.monotonic() + GRACE)
                     continue
-                partition, report = pending.pop(future), pickle.loads(pickled)
-                done(Finished(partition, report, _Output(outputs[partition], digest, size)))
+                self._threads.setdefault(ran.worker, 1)  # it has joined since the last roll call
+                output = Held(ran.frames, ran.worker, ran.digest, future, launch)
+                if not _is_in_file(output):
+                    self.release(output)
+                done(Finished(launch.spec.partition, report := pickle.loads(ran.report), output))
                 if report.error:
-                    first_failed = min(first_failed, partition)
+                    first_failed = min(first_failed, launch.spec.partition)
                     stop_at = min(stop_at, time.monotonic() + PATIENCE)
-            if time.monotonic() > stop_at or min(pending.values(), default=0) > first_failed:
-                break
+        finally:
+            submission.cancel()
         if killers:
             raise died(sorted(killers), label)
 
-    def _finishing(
-        self, pending: dict[Future[Any], int], label: str
-    ) -> Iterator[Future[Any] | None]:
-        """Each future as it finishes, with a `None` now and then while none does."""
-        ready: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
-        for future in list(pending):
-            future.add_done_callback(ready.put)
-        checked = staffed = time.monotonic()
-        while pending:
-            if self.options.cancel.is_set():
-                raise cancelled()
-            try:
-                yield ready.get(timeout=_POLL)
-            except queue.Empty:
-                yield None
-            if self.client.status not in ("running", "connecting"):
-                raise CancelledError
-            # A cluster that had no workers to begin with may be scaling up from none.
-            if self._threads and (now := time.monotonic()) > checked + 1:
-                checked, staffed = now, now if self.client.nthreads() else staffed
-                if now > staffed + WAIT_FOR_WORKERS:
-                    unfinished = ", ".join(map(str, sorted(pending.values())[:20]))
-                    raise WorkerError(
-                        f"Every worker of the cluster died during {label}, with partitions "
-                        f"{unfinished} unfinished. Look at their logs, and start new ones."
-                    )
+    def _watch(
+        self, futures: Iterable[Future[Any]], ready: queue.SimpleQueue[_Outcome], wait: Any
+    ) -> None:
+        """Put each outcome in `ready`. Waiting on the client's loop lets it gather many at once."""
+
+        def put(future: Future[Any], outcome: concurrent.futures.Future[Any]) -> None:
+            ready.put((future, outcome))
+
+        loop: Any = self.client.loop
+        for future in futures:
+            waiting = asyncio.run_coroutine_threadsafe(wait(future), loop.asyncio_loop)
+            waiting.add_done_callback(partial(put, future))
+
+    def _next(
+        self,
+        ready: queue.SimpleQueue[_Outcome],
+        needed: Sequence[Held],
+        label: str,
+        unfinished: Callable[[], list[int]],
+    ) -> _Outcome | None:
+        """The next outcome, if one comes soon. Raises if waiting on has become pointless."""
+        if self.options.cancel.is_set():
+            raise cancelled()
+        if self.client.status not in ("running", "connecting"):
+            raise concurrent.futures.CancelledError
+        if time.monotonic() > self._checked + _ROLL_CALL:
+            self._call_roll()
+            if any(map(self._is_lost, needed)):
+                raise remote.Lost
+            if self._was_staffed and self._checked > self._staffed + WAIT_FOR_WORKERS:
+                which = ", ".join(map(str, unfinished()[:20]))
+                raise WorkerError(
+                    f"Every worker of the cluster died during {label}, with partitions {which} "
+                    "unfinished. Look at their logs, and start new ones."
+                )
+        try:
+            return ready.get(timeout=_POLL)
+        except queue.Empty:
+            return None
+
+    def _call_roll(self) -> None:
+        self._threads, self._checked = self.client.nthreads(), time.monotonic()
+        self._staffed = self._checked if self._threads else self._staffed
+
+    def _is_lost(self, output: Held) -> bool:
+        return _is_in_file(output) and (output.future is None or output.worker not in self._threads)
 
     @contextmanager
-    def _explaining(self, blocks: Sequence[Any]) -> Iterator[None]:
+    def _noting_losses(self, outputs: Sequence[Held]) -> Iterator[None]:
         try:
             yield
-        except remote.Changed as change:
-            for block in blocks:
-                if isinstance(block, _Block) and block.output.digest == change.args[0]:
-                    block.output.spoilt = True
-            run = self.options.cancel
-            _restarts[run] = _restarts.get(run, 0) + 1
-            if _restarts[run] < ATTEMPTS:
-                raise Restart from None
-            raise WorkerError(
-                "Workers keep dying, and their work comes out differently when it is redone. "
-                "Look at their logs, and for a function that is random or loops over a set."
-            ) from None
-        except (CancelledError, OSError) as error:
+        except remote.Lost as lost:
+            self._call_roll()
+            for output in filter(_is_in_file, outputs):
+                if output.frames[-1].path in lost.args:
+                    output.future = None
+
+    def _restore(self, outputs: Sequence[Held], label: str) -> None:
+        """Redo the tasks whose outputs are lost. The job starts again if that cannot be done."""
+        stages: dict[str, dict[int, tuple[Held, Launch]]] = defaultdict(dict)
+        for output in filter(self._is_lost, outputs):
+            output.future = None
+            if (launch := output.launch) is None:
+                raise self._restart(label)
+            stages[launch.spec.stage][launch.spec.partition] = output, launch
+        for lost in stages.values():
+            finished: list[Finished] = []
+            self.run([lost[index][1] for index in sorted(lost)], label, finished.append)
+            redone = {one.partition: one for one in finished}
+            for index, (output, _) in lost.items():
+                # The kernel has planned by the old frames: others could lose or double records.
+                again = redone.get(index)
+                if again is None or again.report.error or again.frames.digest != output.digest:
+                    raise self._restart(label)
+                vars(output).update(vars(again.frames))
+
+    def _restart(self, label: str) -> Exception:
+        run = self.options.cancel
+        _restarts[run] = _restarts.get(run, 0) + 1
+        return Restart() if _restarts[run] <= ATTEMPTS else _keep_dying(label)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (concurrent.futures.CancelledError, OSError) as error:
             raise WorkerError(
                 "The cluster was closed or restarted during the run. Connect a new Client, or "
                 "close this one to run on this machine."
             ) from error
         except ModuleNotFoundError as error:
             raise _lacking(f"a worker that joined during the run ({error})") from error
+
+
+def _keep_dying(label: str) -> WorkerError:
+    return WorkerError(
+        f"Workers keep dying during {label}, and what they held is lost each time. Look at their "
+        "logs, and for a record that crashes a library, ends the process or exhausts memory."
+    )
+
+
+async def _result(future: Future[Any]) -> Any:
+    return await future
+
+
+async def _completion(future: Future[Any]) -> None:
+    if error := await future.exception():
+        raise error

@@ -1,4 +1,4 @@
-"""Where a stage's Dask graph runs: the warm pool, this process, or a cluster."""
+"""Running a stage's Dask graph on the warm pool."""
 
 from __future__ import annotations
 
@@ -7,91 +7,25 @@ import os
 import pickle
 import sys
 import time
-import uuid
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from workbench.core.errors import Cancelled, ResourceError, WorkerError
+from workbench.core.errors import ResourceError, WorkerError
 from workbench.core.settings import Settings
+from workbench.engine.backends.backend import (
+    ATTEMPTS,
+    GRACE,
+    PATIENCE,
+    Backend,
+    Finished,
+    Launch,
+    cancelled,
+    died,
+    task_key,
+)
 from workbench.engine.backends.bags import BagPartition, run_bag_task
 from workbench.engine.options import Options
-from workbench.engine.tasks.frames import Frame, is_readable
-from workbench.engine.tasks.task import Report, Spec, run_task
-
-ATTEMPTS = 3
-GRACE = 0.3
-"""How long a task may go on once its run is over, which keeps short ones' workers warm."""
-PATIENCE = 1.0
-"""After a failure, how long earlier partitions have to fail too, so that errors are repeatable."""
-
-
-class Finished(NamedTuple):
-    partition: int
-    report: Report
-    frames: Any
-    """The frames, or on a cluster a handle on them."""
-    attempts: int = 1
-
-
-class Launch(NamedTuple):
-    spec: Spec
-    blocks: Sequence[Any]
-    """What `Backend.block` gave, or a `BagPartition`."""
-
-
-class Backend(ABC):
-    identity: Hashable = "this machine"
-    """Stored records can be read by any backend with the same identity."""
-    folder: str | None = None
-    workers: int = 1
-
-    @abstractmethod
-    def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
-        """Run the tasks, calling `done` for each. It may end early once a report has an error."""
-
-    def block(self, frames: Any, indices: Sequence[int]) -> Any:
-        return [frames[index] for index in indices]
-
-    def fetch(self, blocks: Sequence[Any]) -> Sequence[Sequence[Frame]]:
-        return blocks
-
-    def holds(self, frames: Any) -> bool:
-        """Whether a task's output, perhaps from an earlier run, can still be read."""
-        return all(map(is_readable, frames[-1:]))
-
-
-def died(partitions: Sequence[int], label: str) -> WorkerError:
-    which = " or ".join(map(str, partitions))
-    return WorkerError(
-        f"Partition {which} of {label} killed its worker each time it was tried. Look in it "
-        "for a record that crashes a library, ends the process or exhausts memory."
-    )
-
-
-def cancelled() -> Cancelled:
-    return Cancelled("The run was cancelled.")
-
-
-def task_keys(launches: Sequence[Launch]) -> list[tuple[str, int]]:
-    name = f"workbench-{uuid.uuid4().hex}"
-    # Dask starts independent tasks from the largest key down; we want them in order.
-    return [(name, 999_999 - launch.spec.partition) for launch in launches]
-
-
-class Inline(Backend):
-    def __init__(self, options: Options) -> None:
-        self.options = options
-
-    def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
-        for spec, blocks in launches:
-            if self.options.cancel.is_set():
-                raise cancelled()
-            inputs = [b.computed() if isinstance(b, BagPartition) else b for b in blocks]
-            pickled, frames = run_task(spec, inputs)
-            done(Finished(spec.partition, report := pickle.loads(pickled), frames))
-            if report.error:
-                return
+from workbench.engine.tasks.task import run_task
 
 
 class Local(Backend):
@@ -101,7 +35,8 @@ class Local(Backend):
         from workbench.engine.backends.pool import POOL
         from workbench.engine.backends.worker import Environment
 
-        self.options, self.settings, self.folder = options, settings, folder
+        super().__init__(options)
+        self.settings, self.folder = settings, folder
         self.workers = settings.workers
         try:
             directory = os.getcwd()
@@ -131,7 +66,8 @@ class _LocalStage:
         from dask.callbacks import Callback
         from dask.local import get_async
 
-        keys, workers = task_keys(launches), self.backend.workers
+        keys = [task_key(launch.spec.stage, launch) for launch in launches]
+        workers = self.backend.workers
         graph = self._graph(launches, keys)
         listeners = [(None, None, None, self._finished, None), *Callback.active]
         with ThreadPoolExecutor(workers, "workbench-task") as threads:
@@ -158,7 +94,7 @@ class _LocalStage:
         graph: dict[Any, Any] = {}
         for key, launch in zip(keys, launches, strict=True):
             needs: list[Any] = []
-            for part in (block for block in launch.blocks if isinstance(block, BagPartition)):
+            for part in (block for block in launch.all_blocks() if isinstance(block, BagPartition)):
                 needs += part.needs
                 for name, (task, uses) in part.earlier_tasks(graph).items():
                     graph[name] = Task(
@@ -173,7 +109,7 @@ class _LocalStage:
 
     def _task(self, launch: Launch, inputs: dict[Any, bytes]) -> Finished | None:
         spec = launch.spec
-        blocks = [b.given(inputs) if isinstance(b, BagPartition) else b for b in launch.blocks]
+        blocks = launch.mapped(lambda b: b.given(inputs) if isinstance(b, BagPartition) else b)
         result, attempts = self._on_worker(spec.partition, run_task, spec, blocks)
         if result is None:
             return None

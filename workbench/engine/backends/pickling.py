@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator, Mapping
 from enum import EnumType
 from operator import attrgetter
 from types import FunctionType, MethodType, ModuleType, NoneType
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, TypeAlias, cast
 
 import cloudpickle
 
@@ -27,6 +27,7 @@ from workbench.core.calls import Call
 from workbench.core.errors import UsageError
 from workbench.core.user_code import is_local_module, is_users, outer_variables
 
+_BufferCallback: TypeAlias = Callable[[pickle.PickleBuffer], bool]
 _Memoized: Any = type(functools.cache(len))
 _DISPATCHER = cast(FunctionType, functools.singledispatch(len)).__code__
 _SHARED_GENERATORS = {"random": "random", "numpy.random": "rand"}
@@ -84,11 +85,11 @@ def _load_exception(kind: type[BaseException], args: Any, attributes: Any) -> Ba
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(self, buffer_callback: _BufferCallback | None = None) -> None:
         # cloudpickle's own table is a ChainMap, which costs a microsecond for each object.
         self.dispatch_table = copyreg.dispatch_table | _CLOUDPICKLE_TABLE
         self._file = io.BytesIO()
-        super().__init__(self._file, protocol=5)
+        super().__init__(self._file, protocol=5, buffer_callback=buffer_callback)
 
     def dumps(self, value: object) -> bytes:
         self.dump(value)
@@ -272,9 +273,9 @@ def unship(data: bytes) -> Any:
     return _Unpickler(io.BytesIO(data)).load()
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, buffer_callback: _BufferCallback | None = None) -> bytes:
     """Pickle on a worker, for `pickle.loads` in any process."""
-    return _WorkerPickler().dumps(value)
+    return _WorkerPickler(buffer_callback).dumps(value)
 
 
 def _succeeds(pickled: Callable[[object], bytes], value: object) -> bool:

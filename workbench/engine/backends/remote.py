@@ -1,40 +1,128 @@
-"""The tasks that a cluster's workers run around each of ours."""
+"""What a cluster's workers run: each of our tasks, and the tasks that hand on their blocks.
+
+A task writes its frames to a file in its worker's own folder. Dask moves them to another worker
+as a `Bundle`, the result of a `gather` task on the worker that has the files.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import hashlib
+import os
+import pickle
+import shutil
+import tempfile
 import threading
+import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 import xxhash
+from distributed import Worker, WorkerPlugin, get_worker
+from distributed.utils import sync
 
-from workbench.engine.tasks.frames import Frame, raw
-from workbench.engine.tasks.task import Spec, run_task
+from workbench.engine.tasks.frames import FileSlice, Frame, cannot_spill, raw
+from workbench.engine.tasks.task import TaskSpec, run_task
 
-_Result: TypeAlias = tuple[bytes, bytes, list[Frame]]
-"""A pickled report, a digest of the frames, and the frames."""
+Key: TypeAlias = tuple[str, int]
+"""The name of one submission of a stage, and a task's number in it."""
 
-_Key: TypeAlias = tuple[str, int]
-"""The name of one run of a stage, and a task's number in it."""
+_KEPT_IN_MEMORY = 256 << 10
+"""A larger bundle goes to disk as it arrives, so that a task's input need not fit in memory."""
 
-_threads: dict[_Key, int] = {}
+_threads: dict[Key, int] = {}
 _stopped = deque[str](maxlen=100)
 """A stage's next task may start before Dask's word to cancel it arrives."""
 _lock = threading.Lock()
 
 
-class Changed(Exception):
-    """An output was lost with its worker, and came out differently when Dask redid it."""
+class Ran(NamedTuple):
+    report: bytes
+    frames: list[Frame]
+    digest: bytes
+    """Of the file, to tell whether a task that is redone writes the same."""
+    worker: str
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """One task for a worker."""
+
+    key: Key
+    spec: TaskSpec
+    blocks: Mapping[int, Sequence[Any]]
+    """Each is the number of an input, or for each frame that of a bundle and the index there."""
+    numbers: Sequence[int]
+    """Of the task's inputs, which are bundles and the partitions of a bag."""
+
+
+class Lost(Exception):
+    """Stored records are gone. The arguments are the paths of their files, where known."""
+
+    def __str__(self) -> str:
+        return "Records that a worker had stored are gone. Run the chain again."
 
 
 class _Stop(BaseException):
     pass
 
 
-def run(key: _Key, spec: Spec, blocks: Sequence[Any]) -> _Result | None:
+class _TaskFolders(WorkerPlugin):
+    """Removes a task's folder when Dask releases its key, as it does if the kernel dies."""
+
+    name = "workbench-task-folders"
+    local_directory: str | None = None
+    """That of a worker in this process. Dask does not tell a value where it is being unpickled."""
+
+    def __init__(self) -> None:
+        self.folders: dict[Any, str] = {}
+
+    def transition(self, key: Any, start: str, finish: str, **_: Any) -> None:
+        if finish in ("released", "forgotten") and (folder := self.folders.pop(key, None)):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+_installing = threading.Lock()
+
+
+def _new_folder(worker: Worker, key: Key) -> str:
+    with _installing:
+        if _TaskFolders.name not in worker.plugins:
+            sync(worker.loop, worker.plugin_add, _TaskFolders())
+    prepare(worker)
+    plugin = worker.plugins[_TaskFolders.name]
+    assert isinstance(plugin, _TaskFolders)
+    try:
+        plugin.folders[key] = tempfile.mkdtemp(prefix="workbench-", dir=worker.local_directory)
+    except OSError as error:
+        raise cannot_spill(error) from error
+    return plugin.folders[key]
+
+
+def prepare(dask_worker: Worker) -> tuple[int, int | None]:
+    """Make a worker ready to receive bundles. Returns its threads, and its memory limit."""
+    _TaskFolders.local_directory = dask_worker.local_directory
+    return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit
+
+
+def run(order: Order, work: bytes, inputs: Sequence[Any]) -> Ran | None:
+    """`None` if the stage was stopped."""
+    key, given = order.key, dict(zip(order.numbers, inputs, strict=True))
+
+    def found(block: Any) -> Any:
+        return given[block] if isinstance(block, int) else [given[b].frames[i] for b, i in block]
+
+    if key[0] in _stopped:
+        return None
+    if lost := [path for one in inputs if isinstance(one, Bundle) for path in one.lost]:
+        raise Lost(*lost)
+    worker = get_worker()
+    spec = order.spec._replace(work=work, folder=_new_folder(worker, key))
+    blocks = {step: list(map(found, own)) for step, own in order.blocks.items()}
     try:
         try:
             with _lock:
@@ -47,13 +135,17 @@ def run(key: _Key, spec: Spec, blocks: Sequence[Any]) -> _Result | None:
                 _threads.pop(key, None)
     except _Stop:
         return None
-    digest = xxhash.xxh3_128()
-    for frame in frames:
-        digest.update(raw(frame))
-    return report, digest.digest(), frames
+    return Ran(report, frames, _digest(frames), worker.address)
 
 
-def stop(keys: Sequence[_Key]) -> None:
+def _digest(frames: Sequence[Frame]) -> bytes:
+    if not frames or isinstance(frames[-1], bytes):
+        return b""
+    with open(frames[-1].path, "rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).digest()
+
+
+def stop(keys: Sequence[Key]) -> None:
     """Interrupt those of the tasks that are running here. Dask only cancels those that wait."""
     with _lock:
         _stopped.extend({name for name, _ in keys})
@@ -62,20 +154,69 @@ def stop(keys: Sequence[_Key]) -> None:
             raise_in(ctypes.c_ulong(thread), ctypes.py_object(_Stop))
 
 
-def summary(result: _Result) -> tuple[bytes, bytes, int]:
-    report, digest, frames = result
-    return report, digest, sum(len(raw(frame)) for frame in frames)
+class Bundle:
+    """Frames from any number of tasks. They are read from their files only if Dask moves it."""
+
+    def __init__(self, frames: Sequence[Frame], size: int, lost: Sequence[str] = ()) -> None:
+        self.frames, self.size, self.lost = frames, size, lost
+
+    def __sizeof__(self) -> int:
+        return self.size  # by this Dask limits the bytes in transit, and places tasks
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # An error here would be taken for a network fault, and the transfer tried for ever.
+        if self.lost or (frames := _read(self.frames)) is None:
+            return Bundle, ((), 0, self.lost or _missing(self.frames))
+        return _arrived, (pickle.PickleBuffer(b"".join(frames)), list(map(len, frames)))
 
 
-@dataclass
-class Pick:
-    """Takes some frames of an output. Mixing two versions of it could lose or double records."""
+def _read(frames: Sequence[Frame]) -> list[bytes] | None:
+    try:
+        return list(map(raw, frames))
+    except OSError:
+        return None
 
-    digest: bytes
-    indices: Sequence[int]
 
-    def __call__(self, result: _Result) -> list[Frame]:
-        _, digest, frames = result
-        if digest != self.digest:
-            raise Changed(self.digest)
-        return [frames[index] for index in self.indices]
+def _missing(frames: Sequence[Frame]) -> list[str]:
+    """The files that are gone or, if none is, all of them."""
+    paths = list({frame.path for frame in frames if isinstance(frame, FileSlice)})
+    return [path for path in paths if not os.path.exists(path)] or paths
+
+
+def _arrived(data: Any, sizes: list[int]) -> Bundle:
+    spans, view = list(pairwise([0, *accumulate(sizes)])), memoryview(data)
+    if len(view) > _KEPT_IN_MEMORY and _TaskFolders.local_directory:
+        with contextlib.suppress(OSError):  # with a full disk, Dask's own limits apply
+            descriptor, path = tempfile.mkstemp(None, "workbench-", _TaskFolders.local_directory)
+            bundle = Bundle([FileSlice(path, a, b - a) for a, b in spans], 100 * len(spans))
+            weakref.finalize(bundle, _remove, path)
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(view)
+            return bundle
+    return Bundle([bytes(view[start:stop]) for start, stop in spans], len(view))
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+@dataclass(frozen=True, eq=False)
+class Slices:
+    """Parts of one worker's files. Dask would search a bare list for keys, item by item."""
+
+    frames: list[FileSlice]
+
+
+def gather(slices: Slices) -> Bundle:
+    frames = slices.frames
+    if not all(map(os.path.exists, {frame.path for frame in frames})):
+        return Bundle((), 0, _missing(frames))
+    return Bundle(frames, sum(frame.size for frame in frames))
+
+
+def read(slices: Slices) -> list[bytes]:
+    """The frames themselves: for the kernel, or for a bag."""
+    if (frames := _read(slices.frames)) is None:
+        raise Lost(*_missing(slices.frames))
+    return frames

@@ -23,12 +23,13 @@ from workbench.core.errors import (
     WorkbenchError,
     WorkerError,
 )
-from workbench.engine.backends.local import Backend, Inline, Local
+from workbench.engine.backends.backend import Backend, Inline, Restart
+from workbench.engine.backends.local import Local
 from workbench.engine.backends.pickling import nested_run
 from workbench.engine.driver import caching
 from workbench.engine.driver.planner import Planner
 from workbench.engine.driver.result import Result
-from workbench.engine.driver.stage_runner import Restart, StageRunner
+from workbench.engine.driver.stage_runner import StageRunner
 from workbench.engine.measurements import Measurements
 from workbench.engine.options import Options
 from workbench.engine.tasks.endpoints import Count, names_in
@@ -91,7 +92,8 @@ def _attempt(
     chosen = settings.current()
     while True:
         with _backend(options, chosen) as backend, contextlib.suppress(Restart):
-            runner = StageRunner(backend, options, _budget(chosen.memory_limit), careful)
+            memory = min(chosen.memory_limit, backend.memory_limit or chosen.memory_limit)
+            runner = StageRunner(backend, options, _budget(memory), careful)
             jobs[:] = [Planner(ends, runner, chosen, unsplit)]
             try:
                 return body(jobs[0])
@@ -123,6 +125,9 @@ def _execute(
         raise better.with_traceback(None) from better.__cause__
     job = jobs[0]
     _check_names(job, job.runner.names, job.runner.other_names, options, job.runner.stopped_early)
+    for read, fields in job.fields_read.items():
+        if not job.runner.stopped_early and read in job.runner.read_whole:
+            getattr(read.source, "was_read", bool)(fields)
     caching.ENTRIES.update(job.new_entries)
     measured = job.runner.measurements
     measured.seconds = time.perf_counter() - started
@@ -144,8 +149,12 @@ def _warn(measured: Measurements) -> None:
 def _types_widen(job: Planner, options: Options) -> bool:
     """Read on to the end: a function may have failed on a type that a later value rules out."""
     widened = False
-    for node in list(job.flows):
-        if isinstance(node, n.Read) and not node.source.settled() and not job.previews(node):
+    for node in list(job.built):
+        if (
+            isinstance(node, n.Read)
+            and not node.source.settled()
+            and not job.stages.needs_only_head(node)
+        ):
             before, quiet = node.source.decisions(), replace(options, lose_worker=None)
             with contextlib.suppress(RecordError):
                 _attempt({node: job.needs.get(node)}, partial(Planner.count, node=node), quiet, [])
@@ -214,7 +223,7 @@ def _is_found_elsewhere(node: n.Node, name: str, options: Options, early: bool) 
             step = job.runner.step(node, counted=False)
             prober = Prober(step, functions, name)
             job.runner.run(
-                [part.then(prober) for one in makers for part in job.flow(one)], Count(step)
+                [part.then(prober) for one in makers for part in job.partitions(one)], Count(step)
             )
             if not job.runner.names.get((step.id, name), True):
                 return False

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import weakref
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
@@ -12,27 +10,22 @@ from itertools import accumulate, count, groupby, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
-from workbench.engine.backends.local import Backend, Finished
+from workbench.engine.backends.backend import Backend, Finished
 from workbench.engine.tasks.endpoints import Loader
 from workbench.engine.tasks.task import Head, Operator, Report, Step
 
 
 class Output:
-    """What one task wrote. Its file goes when nothing refers to it any more."""
+    """What one task wrote. Its file is removed once nothing refers to this object."""
+
+    runner: Any
 
     def __init__(self, finished: Finished, backend: Backend) -> None:
         self.report, self.frames, self.backend = finished.report, finished.frames, backend
-        if self.report.path:
-            weakref.finalize(self, _remove, self.report.path, os.getpid())
+        weakref.finalize(self, backend.release, self.frames).atexit = False
 
     def whole(self) -> Block:
         return Block(self, range(len(self.report.infos)))
-
-
-def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:  # and not a fork that is exiting
-        with contextlib.suppress(OSError):
-            os.unlink(path)
 
 
 class Block(NamedTuple):
@@ -42,9 +35,11 @@ class Block(NamedTuple):
     indices: Sequence[int]
 
     def handle(self) -> Any:
+        """What the backend needs to bring these frames to a task, or to the kernel."""
         return self.output.backend.block(self.output.frames, self.indices)
 
     def total(self, measure: str) -> int:
+        """The sum over its frames of a field of `FrameInfo`."""
         infos = self.output.report.infos
         return sum(getattr(infos[index], measure) for index in self.indices)
 
@@ -53,17 +48,19 @@ Listener: TypeAlias = Callable[[Report], None]
 
 
 @dataclass(frozen=True)
-class Part:
-    """One partition: a task that lacks only its sink."""
+class Partition:
+    """How to compute one partition of a node's records. With a sink, it becomes a task."""
 
     head: Head
     blocks: Mapping[int, Sequence[Any]] = field(default_factory=dict)
+    """The stored inputs of the head and the operators, by their steps' ids."""
     operators: tuple[Operator, ...] = ()
     listeners: tuple[Listener, ...] = ()
+    """Called in the kernel with the task's report."""
     serial: int = field(default_factory=count().__next__)
-    """The same for all the parts that continue one head."""
+    """The same for all the partitions that go on from one head."""
 
-    def then(self, operator: Operator, **changes: Any) -> Part:
+    def then(self, operator: Operator, **changes: Any) -> Partition:
         return replace(self, operators=(*self.operators, operator), **changes)
 
     @property
@@ -75,22 +72,31 @@ class Part:
         return self.blocks[self.head.step.id]
 
 
-Partitions: TypeAlias = list[Part]
+Part = Partition
+Partitions: TypeAlias = list[Partition]
 
 
-def loading(step: Step, blocks: Sequence[Block], skip: int = 0, count: int | None = None) -> Part:
+def stored_partition(
+    step: Step, blocks: Sequence[Block], skip: int = 0, count: int | None = None
+) -> Partition:
+    """The partition that loads `count` of the blocks' records, from `skip`."""
     total = sum(block.total("records") for block in blocks)
-    return Part(Loader(step, skip, total if count is None else count), {step.id: blocks})
+    return Partition(Loader(step, skip, total if count is None else count), {step.id: blocks})
 
 
 def recut(step: Step, outputs: Sequence[Output], bounds: Sequence[int]) -> Partitions:
     """The outputs' records, in order, cut at `bounds`."""
     frames = [(output, i) for output in outputs for i in range(len(output.report.infos))]
     starts = [0, *accumulate(output.report.infos[i].records for output, i in frames)]
-    flow = []
+    partitions = []
     for start, stop in pairwise(bounds):
         first, last = bisect_right(starts, start) - 1, bisect_left(starts, stop)
-        shares = groupby(frames[first:last] if stop > start else [], itemgetter(0))
-        blocks = [Block(output, [index for _, index in share]) for output, share in shares]
-        flow.append(loading(step, blocks, start - starts[first], stop - start))
-    return flow
+        blocks = as_blocks(frames[first:last] if stop > start else [])
+        partitions.append(stored_partition(step, blocks, start - starts[first], stop - start))
+    return partitions
+
+
+def as_blocks(frames: Sequence[tuple[Output, int]]) -> list[Block]:
+    """Frames, each given by its output and its index there, as blocks in the same order."""
+    shares = groupby(frames, itemgetter(0))
+    return [Block(output, [index for _, index in share]) for output, share in shares]

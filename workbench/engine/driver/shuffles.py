@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, groupby, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -18,45 +18,93 @@ from workbench.engine.driver.partitions import (
     Block,
     Listener,
     Output,
-    Part,
+    Partition,
     Partitions,
-    loading,
+    as_blocks,
     recut,
+    stored_partition,
 )
 from workbench.engine.driver.stage_runner import StageRunner
 from workbench.engine.measurements import MapperLoad, ReducerLoad, ShuffleLog
 from workbench.engine.tasks.aggregation import Combiner, KeySampler, Reducer
-from workbench.engine.tasks.endpoints import Store
+from workbench.engine.tasks.endpoints import Loader, Store
 from workbench.engine.tasks.frames import load
+from workbench.engine.tasks.merging import BlockMerger
 from workbench.engine.tasks.segments import Router
-from workbench.engine.tasks.sorting import Boundary, Piece, RangeReader, RunSorter, sorted_order
+from workbench.engine.tasks.sorting import Boundary as KeyBoundary
+from workbench.engine.tasks.sorting import Piece, RangeReader, RunSorter, sorted_order
 from workbench.engine.tasks.task import Report, Step
 from workbench.expr.functions import Function
 from workbench.partitioners import Partitioner, Range
 from workbench.plan import nodes as n
-from workbench.plan.stages import grouping_call
+from workbench.plan.stages import Boundary, grouping_call
 
 
 def stored(
-    runner: StageRunner, flow: Partitions, node: n.Node, folder: str | None = None
+    runner: StageRunner, partitions: Partitions, node: n.Node, folder: str | None = None
 ) -> Partitions:
     """The same partitions, computed now."""
-    if all(part.is_stored for part in flow) and folder is None:
-        return flow
+    if all(part.is_stored for part in partitions) and folder is None:
+        return partitions
     step = runner.step(node, counted=False)
-    return [loading(step, [out.whole()]) for out in runner.run(flow, Store(step), folder=folder)]
+    return [
+        stored_partition(step, [out.whole()])
+        for out in runner.run(partitions, Store(step), folder=folder)
+    ]
 
 
-def blocks_by_reducer(outputs: Sequence[Output], reducers: int) -> list[list[Block]]:
-    """For each reducer, a block from each mapper that sent it anything."""
+def reducer_blocks(
+    runner: StageRunner, step: Step, outputs: Sequence[Output], reducers: int
+) -> list[list[Block]]:
+    """For each reducer, the blocks that the mappers sent it, in the mappers' order."""
     blocks: list[list[Block]] = [[] for _ in range(reducers)]
-    for output in outputs:
+    for output in _merged(runner, step, outputs, reducers):
         frames = defaultdict(list)
         for index, reducer in enumerate(output.report.value.reducers):
             frames[reducer].append(index)
         for reducer, indices in frames.items():
             blocks[reducer].append(Block(output, indices))
     return blocks
+
+
+def blocks_by_reducer(outputs: Sequence[Output], reducers: int) -> list[list[Block]]:
+    runner = outputs[0].runner()
+    return reducer_blocks(runner, runner.steps[-1], outputs, reducers)
+
+
+def _merged(
+    runner: StageRunner, step: Step, outputs: Sequence[Output], reducers: int
+) -> list[Output]:
+    """The outputs, with each run of those written by spans replaced by its merge tasks'."""
+    order: list[Output | None] = []
+    tasks = []
+    written = (output for output in outputs if output.report.infos)
+    for by_span, run in groupby(written, lambda output: output.report.value.span > 1):
+        if by_span:
+            merging = [Partition(Loader(step, 0, 0), {step.id: b}) for b in _tiles(run, runner)]
+            tasks += merging
+            order += [None] * len(merging)
+        else:
+            order += run
+    merged = iter(runner.exchange(tasks, BlockMerger(step, reducers)) if tasks else ())
+    return [output or next(merged) for output in order]
+
+
+def _tiles(outputs: Iterable[Output], runner: StageRunner) -> Iterator[list[Block]]:
+    """The input of each merge task: consecutive frames for one span, as many as fit in memory."""
+    spans: dict[int, list[tuple[Output, int]]] = defaultdict(list)
+    for output in outputs:
+        for index, span in enumerate(output.report.value.reducers):
+            spans[span].append((output, index))
+    for _, frames in sorted(spans.items()):
+        start = held = 0
+        for stop, (output, index) in enumerate(frames):
+            weight = output.report.infos[index].weight
+            if held and held + weight > runner.budget // 2:
+                yield as_blocks(frames[start:stop])
+                start, held = stop, 0
+            held += weight
+        yield as_blocks(frames[start:])
 
 
 def log_shuffle(
@@ -85,19 +133,26 @@ def log_shuffle(
 
 
 def log_segments(runner: StageRunner, log: ShuffleLog, outputs: Sequence[Output]) -> None:
-    for mapper, output in enumerate(outputs):
-        for reducer, info in zip(output.report.value.reducers, output.report.infos, strict=True):
-            log.sent[mapper, reducer] += info.records
-            log.reducers[reducer].records += info.records
-            log.reducers[reducer].bytes += info.size
+    sizes = np.zeros(len(log.reducers))
+    for row, output in zip(log.sent, outputs, strict=True):
+        sent, infos = output.report.value, output.report.infos
+        if sent.span > 1:
+            row += sent.records_sent
+            sizes += row * (output.whole().total("size") / row.sum())
+        elif infos:
+            np.add.at(row, sent.reducers, [info.records for info in infos])
+            np.add.at(sizes, sent.reducers, [info.size for info in infos])
+    for reducer, records, size in zip(log.reducers, log.sent.sum(0), sizes, strict=True):
+        reducer.records, reducer.bytes = int(records), round(size)
     if runner.options.record_traffic:
         log.traffic = [[[] for _ in log.reducers] for _ in outputs]
         fetched = runner.backend.fetch([output.whole().handle() for output in outputs])
-        for row, output, frames in zip(log.traffic, outputs, fetched, strict=True):
-            for reducer, segment in zip(
-                output.report.value.reducers, map(load, frames), strict=True
-            ):
-                row[reducer] += Tuples(segment.keys.take(segment.owners()), segment.payload).rows()
+        for lists, output, frames in zip(log.traffic, outputs, fetched, strict=True):
+            for to, segment in zip(output.report.value.reducers, map(load, frames), strict=True):
+                owners = segment.owners()
+                pairs = Tuples(segment.keys.take(owners), segment.payload).rows()
+                for owner, pair in zip(owners, pairs, strict=True):
+                    lists[to if segment.targets is None else segment.targets[owner]].append(pair)
 
 
 def log_reducer(log: ShuffleLog, index: int, measured: ReducerLoad, report: Report) -> None:
@@ -115,12 +170,12 @@ def fitted(
     reducers: int,
     combine: bool = False,
 ) -> Partitioner:
-    """The partitioner, fitted to the keys of flows that are stored."""
+    """The partitioner, fitted to the keys of built that are stored."""
     loads: Counter[Any] = Counter()
     rest = 0
-    for flow, key in sides:
-        kept = max(50, 100_000 // len(flow))
-        for output in runner.run(flow, KeySampler(step, key, combine, kept)):
+    for partitions, key in sides:
+        kept = max(50, 100_000 // len(partitions))
+        for output in runner.run(partitions, KeySampler(step, key, combine, kept)):
             for sample in output.report.value:
                 for heavy, load_ in zip(sample.heavy, sample.loads, strict=True):
                     loads[canonical(heavy)] += load_
@@ -135,16 +190,19 @@ def fitted(
         raise step.blame(UsageError(f"the keys do not suit {partitioner!r}: {error}")) from error
 
 
-def aggregate(runner: StageRunner, node: n.Aggregate, flow: Partitions) -> Partitions:
+def aggregate(
+    runner: StageRunner, node: n.Aggregate, partitions: Partitions, boundary: Boundary
+) -> Partitions:
     step, key_step = runner.step(node), runner.step(node, grouping_call(node.call), counted=False)
-    reducers = node.partitions or len(flow) if node.key else 1
-    combine, partitioner = node.combine and node.aggregator.combines, node.partitioner
-    if node.key and partitioner and partitioner.needs_loads:
-        flow = stored(runner, flow, node.input)
-        partitioner = fitted(runner, key_step, partitioner, [(flow, node.key)], reducers, combine)
+    reducers, combine, partitioner = boundary.partitions, boundary.combine, node.partitioner
+    if node.key and partitioner and boundary.samples_keys:
+        partitions = stored(runner, partitions, node.input)
+        partitioner = fitted(
+            runner, key_step, partitioner, [(partitions, node.key)], reducers, combine
+        )
     router = Router(key_step, reducers, partitioner)
     sink = Combiner(step, key_step, node.key, node.value, node.aggregator, combine, router)
-    outputs = runner.run(flow, sink)
+    outputs = runner.run(partitions, sink)
     log = None
     if node.key:
         records_in = [output.report.value.records_in for output in outputs]
@@ -160,16 +218,16 @@ def aggregate(runner: StageRunner, node: n.Aggregate, flow: Partitions) -> Parti
         return listen
 
     parts = []
-    for index, blocks in enumerate(blocks_by_reducer(outputs, reducers)):
+    for index, blocks in enumerate(reducer_blocks(runner, step, outputs, reducers)):
         weight = sum(block.total("weight") for block in blocks)
         head = Reducer(step, node.aggregator, router, bool(node.key), node.sort_keys, index, weight)
-        parts.append(Part(head, {step.id: blocks}, listeners=(listener(index),)))
+        parts.append(Partition(head, {step.id: blocks}, listeners=(listener(index),)))
     return parts
 
 
-def repartition(runner: StageRunner, node: n.Repartition, flow: Partitions) -> Partitions:
+def repartition(runner: StageRunner, node: n.Repartition, partitions: Partitions) -> Partitions:
     step = runner.step(node)
-    outputs = runner.run(flow, Store(step))
+    outputs = runner.run(partitions, Store(step))
     counts = [output.whole().total("records") for output in outputs]
     bounds, starts = np.array(even_bounds(sum(counts), node.partitions)), np.cumsum([0, *counts])
     log = log_shuffle(runner, node, "repartition", outputs, node.partitions, counts)
@@ -182,10 +240,12 @@ def repartition(runner: StageRunner, node: n.Repartition, flow: Partitions) -> P
     return recut(step, outputs, bounds.tolist())
 
 
-def sort(runner: StageRunner, node: n.Sort, flow: Partitions, top: int | None) -> Partitions:
+def sort(
+    runner: StageRunner, node: n.Sort, partitions: Partitions, boundary: Boundary
+) -> Partitions:
     step = runner.step(node)
-    reducers = node.partitions or (len(flow) if top is None or top > 100_000 else 1)
-    outputs = runner.run(flow, RunSorter(step, node.keys, node.descending, reducers, top))
+    reducers, top = boundary.partitions, boundary.top
+    outputs = runner.run(partitions, RunSorter(step, node.keys, node.descending, reducers, top))
     log = log_shuffle(
         runner, node, "sort", outputs, reducers, [o.report.value.records_in for o in outputs]
     )
@@ -207,7 +267,7 @@ def sort(runner: StageRunner, node: n.Sort, flow: Partitions, top: int | None) -
     for index, (start, stop) in enumerate(pairwise(ranges.cuts(reducers))):
         pieces, blocks = ranges.pieces(start, stop, runner.budget)
         head = RangeReader(step, node.descending, pieces, reducers, len(outputs))
-        parts.append(Part(head, {step.id: blocks}, listeners=(listener(index),)))
+        parts.append(Partition(head, {step.id: blocks}, listeners=(listener(index),)))
     if runner.options.record_traffic:
         log.traffic = _sort_traffic(runner, parts, len(outputs))
     return parts
@@ -232,14 +292,14 @@ class _Ranges:
 
     def __init__(self, outputs: Sequence[Output], descending: Sequence[bool]) -> None:
         self.outputs = outputs
-        boundaries: list[Boundary] = []
+        boundaries: list[KeyBoundary] = []
         spans = []
         for mapper, output in enumerate(outputs):
             base = len(boundaries)
             for run in output.report.value.boundaries:
                 spans.append((len(boundaries), len(boundaries) + len(run)))
                 boundaries += [
-                    Boundary(keys, (mapper, i))
+                    KeyBoundary(keys, (mapper, i))
                     for i, keys in enumerate(run, len(boundaries) - base)
                 ]
         keys = Tuples.parts_of(Values([boundary.keys for boundary in boundaries]), len(descending))

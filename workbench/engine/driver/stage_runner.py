@@ -1,31 +1,32 @@
-"""Running one stage, and keeping the books of a job."""
+"""Running one stage, and adding up its tasks' reports for the job."""
 
 from __future__ import annotations
 
 import os
 import time
+import uuid
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from workbench.core.calls import Call
 from workbench.core.errors import UsageError, WorkbenchError
-from workbench.engine.backends.local import Backend, Finished, Launch
+from workbench.engine.backends.backend import Backend, Finished, Launch, Restart
 from workbench.engine.backends.pickling import can_ship, ship, unshippable_variable
-from workbench.engine.driver.partitions import Block, Output, Part, Partitions
+from workbench.engine.driver.partitions import Block, Output, Partition, Partitions
 from workbench.engine.measurements import Measurements, TaskLog, Trapped
 from workbench.engine.options import Options, Progress
 from workbench.engine.tasks.endpoints import Count
-from workbench.engine.tasks.frames import Frame, FrameWriter
+from workbench.engine.tasks.frames import INLINE_BYTES, Frame, FrameWriter
 from workbench.engine.tasks.operators import Throttle
-from workbench.engine.tasks.task import Relearn, Report, Sink, Spec, Step
+from workbench.engine.tasks.task import Report, Sink, Step, TaskSpec, WrongGuess
 from workbench.plan.nodes import Node, Read
 from workbench.plan.stages import describe
 
-
-class Restart(Exception):
-    """A source revised its decisions, so the job must start again."""
+_INLINE_PER_STAGE = 8 << 20
+"""The most of a stage's output that the kernel holds. The rest stays in files."""
 
 
 class StageRunner:
@@ -43,6 +44,8 @@ class StageRunner:
         self.trapped_counts: Counter[Node] = Counter()
         self.corrections = 0
         self.stopped_early = False
+        self.read_whole: set[Node] = set()
+        """The nodes whose heads have run. Unless a limit `stopped_early`, they read everything."""
         self.failed: Report | None = None
         self._accounted: set[tuple[int, int]] = set()
 
@@ -56,36 +59,63 @@ class StageRunner:
         return self.steps[-1]
 
     def run(
-        self, flow: Partitions, sink: Sink, *, folder: str | None = None, first: int = 0
+        self,
+        partitions: Partitions,
+        sink: Sink,
+        *,
+        folder: str | None = None,
+        first: int = 0,
+        collected: bool = False,
     ) -> list[Output]:
-        """Run a task for each part, numbered from `first`. Returns their outputs in order."""
+        """Run a stage: a task for each partition, numbered from `first`. Gives their outputs.
+
+        They are written to `folder`, if not to the job's. `collected` ones are for the kernel.
+        """
         while True:
-            finished = self._attempt(flow, sink, folder or self.backend.folder, first)
+            finished = self._attempt(partitions, sink, folder, first, collected)
             failures = [one.report for one in finished if one.report.error]
             if not failures:
                 outputs = [Output(one, self.backend) for one in finished]
-                self._account(flow, sink, finished)
+                for output in outputs:
+                    output.runner = weakref.ref(self)
+                self._account(partitions, sink, finished)
                 return outputs
-            if not self._learn(flow, finished) and not self._learn_ahead(flow, sink, first):
-                self.failed = report = failures[0]
-                assert report.error is not None
-                raise report.error from report.cause
+            if not self._correct(partitions, finished) and not self._check_guesses(
+                partitions, sink, first
+            ):
+                self._fail(failures[0])
 
-    def _learn_ahead(self, flow: Partitions, sink: Sink, first: int) -> bool:
+    def exchange(self, partitions: Partitions, sink: Sink) -> list[Output]:
+        """Run tasks that only rearrange blocks between two stages, and so count as neither."""
+        finished = self._attempt(partitions, sink, silent=True)
+        for one in finished:
+            if one.report.error:
+                self._fail(one.report)
+        return [Output(one, self.backend) for one in finished]
+
+    def _fail(self, report: Report) -> NoReturn:
+        self.failed = report
+        assert report.error is not None
+        raise report.error from report.cause
+
+    def _check_guesses(self, partitions: Partitions, sink: Sink, first: int) -> bool:
         """After a failure, let the steps that guess see every record: a guess may be its cause."""
         parts = []
-        for part in flow:
+        for part in partitions:
             guessing = [i for i, operator in enumerate(part.operators) if operator.guesses]
             if guessing and not isinstance(part.operators[0], Throttle):
                 parts.append(replace(part, operators=part.operators[: guessing[-1] + 1]))
-        finished = self._attempt(parts, Count(sink.step), None, first) if parts else []
-        return self._learn(flow, finished)
+        finished = self._attempt(parts, Count(sink.step), first=first) if parts else []
+        return self._correct(partitions, finished)
 
-    def _learn(self, flow: Partitions, finished: Sequence[Finished]) -> bool:
+    def _correct(self, partitions: Partitions, finished: Sequence[Finished]) -> bool:
+        """Correct the steps that guessed wrong, and tell whether there were any."""
         corrections = [
-            one.report.error for one in finished if isinstance(one.report.error, Relearn)
+            one.report.error for one in finished if isinstance(one.report.error, WrongGuess)
         ]
-        operators = {operator.step.id: operator for part in flow for operator in part.operators}
+        operators = {
+            operator.step.id: operator for part in partitions for operator in part.operators
+        }
         for correction in corrections:
             self.corrections += 1
             if isinstance(node := self.nodes[correction.step], Read):
@@ -94,68 +124,94 @@ class StageRunner:
             operators[correction.step].learn(correction.correction)
         return bool(corrections)
 
-    def _label(self, flow: Partitions, sink: Sink) -> str:
-        parts = {tuple(map(id, part.operators)): part for part in flow}.values()
+    def _label(self, partitions: Partitions, sink: Sink) -> str:
+        parts = {tuple(map(id, part.operators)): part for part in partitions}.values()
         steps = [one.step for part in parts for one in (part.head, *part.operators)]
         return " > ".join(dict.fromkeys(step.label for step in (*steps, sink.step)))
 
     def _attempt(
-        self, flow: Partitions, sink: Sink, folder: str | None, first: int
+        self,
+        partitions: Partitions,
+        sink: Sink,
+        folder: str | None = None,
+        first: int = 0,
+        collected: bool = False,
+        silent: bool = False,
     ) -> list[Finished]:
-        stage, label = len(self.measurements.stages), self._label(flow, sink)
-        work: dict[tuple[int, ...], Frame] = {}
-        lost = self.options.lose_worker if stage == 0 else None
-        if lost is not None and folder and lost >= len(flow):
-            raise UsageError(f"lose_worker={lost}, but the first stage has {len(flow)} partitions.")
-        launches = []
-        for index, part in enumerate(flow, first):
-            if (identity := tuple(map(id, part.operators))) not in work:
-                work[identity] = self._shared(
-                    shipped((part.operators, sink), [*part.operators, sink])
+        stage, label = len(self.measurements.stages), self._label(partitions, sink)
+        folder = folder or self.backend.folder
+        launches = self.launches(partitions, sink, folder, first, collected)
+        if stage == 0 and folder and (lost := self.options.lose_worker) is not None:
+            if lost >= len(partitions):
+                raise UsageError(
+                    f"lose_worker={lost}, but the first stage has {len(partitions)} partitions."
                 )
-            spec = self.spec(part, index, work[identity], folder)
-            if folder and index == lost:
-                spec = spec._replace(die_once=os.path.join(folder, "lost"))
-            blocks = [block for blocks in part.blocks.values() for block in blocks]
-            launches.append(
-                Launch(spec, [b.handle() if isinstance(b, Block) else b for b in blocks])
+            marker = os.path.join(folder, "lost")
+            launches[lost] = launches[lost]._replace(
+                spec=launches[lost].spec._replace(die_once=marker)
             )
-        finished: list[Finished] = []
+        finished: dict[int, Finished] = {}
 
         def show_progress() -> None:
-            if self.options.on_progress:
-                self.options.on_progress(Progress(stage, label, len(finished), len(flow)))
+            if self.options.on_progress and not silent:
+                self.options.on_progress(Progress(stage, label, len(finished), len(partitions)))
 
         def done(one: Finished) -> None:
-            finished.append(one)
+            finished[one.partition] = one
             show_progress()
 
         show_progress()
         if launches:
             self.backend.run(launches, label, done)
-        return sorted(finished, key=lambda one: one.partition)
+        return [finished[index] for index in sorted(finished)]
 
-    def spec(self, part: Part, index: int, work: Frame, folder: str | None) -> Spec:
-        slots = tuple((step, len(blocks)) for step, blocks in part.blocks.items())
-        head = shipped(part.head, [part.head])
-        return Spec(
-            head, work, slots, index, folder, self.budget, self.options.measure, self.careful
-        )
+    def launches(
+        self,
+        partitions: Partitions,
+        sink: Sink,
+        folder: str | None,
+        first: int = 0,
+        collected: bool = False,
+    ) -> list[Launch]:
+        """A task for each partition. What several have in common is pickled or listed once."""
+        stage, measure, careful = uuid.uuid4().hex, self.options.measure, self.careful
+        inline = min(INLINE_BYTES, _INLINE_PER_STAGE // max(1, len(partitions)))
+        if self.backend.is_remote and not collected:
+            inline = 0
+        readers = Counter(id(blocks) for part in partitions for blocks in part.blocks.values())
+        work: dict[tuple[int, ...], Frame] = {}
+        handles: dict[int, list[Any]] = {}
+        launches = []
+        for index, part in enumerate(partitions, first):
+            if (identity := tuple(map(id, part.operators))) not in work:
+                pickled = shipped((part.operators, sink), [*part.operators, sink])
+                work[identity] = self._in_file_if_large(pickled, folder)
+            for blocks in part.blocks.values():
+                if id(blocks) not in handles:
+                    handles[id(blocks)] = [b.handle() if type(b) is Block else b for b in blocks]
+            head = shipped(part.head, [part.head])
+            spec = TaskSpec(
+                head, work[identity], stage, index, folder, inline, self.budget, measure, careful
+            )
+            inputs = {step: handles[id(blocks)] for step, blocks in part.blocks.items()}
+            common = frozenset(s for s, blocks in part.blocks.items() if readers[id(blocks)] > 1)
+            launches.append(Launch(spec, inputs, common - {part.head.step.id}))
+        return launches
 
-    def _shared(self, data: bytes) -> Frame:
+    def _in_file_if_large(self, data: bytes, folder: str | None) -> Frame:
         """Functions that hold a lot of data go to a file, and not down the pipe with each task."""
-        if len(data) < 1 << 20 or self.backend.folder is None:
+        if len(data) < 1 << 20 or folder is None:
             return data
         writer = FrameWriter(self.backend.folder)
         writer.add(data, 0, 0)
         writer.close()
         return writer.frames[0]
 
-    def _account(self, flow: Partitions, sink: Sink, finished: Sequence[Finished]) -> None:
+    def _account(self, partitions: Partitions, sink: Sink, finished: Sequence[Finished]) -> None:
         measured = self.measurements
         stage = len(measured.stages)
-        measured.stages.append(self._label(flow, sink))
-        for part, (partition, report, _, attempts) in zip(flow, finished, strict=True):
+        measured.stages.append(self._label(partitions, sink))
+        for part, (partition, report, _, attempts) in zip(partitions, finished, strict=True):
             start = report.start - self.started
             measured.tasks.append(
                 TaskLog(stage, partition, str(report.worker), start, report.seconds, attempts)
@@ -167,8 +223,9 @@ class StageRunner:
             for listener in part.listeners:
                 listener(report)
 
-    def _account_records(self, part: Part, report: Report) -> None:
+    def _account_records(self, part: Partition, report: Report) -> None:
         steps = [one.step.id for one in (part.head, *part.operators)]
+        self.read_whole.add(self.nodes[steps[0]])
         # A source that several steps use is read for each, and must count only once.
         repeated = {step for step in steps if (step, part.serial) in self._accounted}
         self._accounted.update((step, part.serial) for step in steps)

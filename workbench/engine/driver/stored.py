@@ -6,17 +6,19 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from workbench.core.errors import UsageError
-from workbench.engine.backends.local import Backend
+from workbench.engine.backends.backend import Backend
 from workbench.engine.driver.partitions import Block, Partitions
 from workbench.engine.tasks.endpoints import Loader
 from workbench.engine.tasks.frames import load
 from workbench.plan.source import Chunk, Reject, Source, Split
 
 
-def fetch(flow: Partitions, backend: Backend) -> Iterator[Iterator[Chunk]]:
-    """The chunks of each partition of a stored flow."""
-    blocks = iter(backend.fetch([block.handle() for part in flow for block in part.stored_blocks]))
-    for part in flow:
+def fetch(partitions: Partitions, backend: Backend) -> Iterator[Iterator[Chunk]]:
+    """The chunks of each partition of a stored partitions."""
+    blocks = iter(
+        backend.fetch([block.handle() for part in partitions for block in part.stored_blocks])
+    )
+    for part in partitions:
         assert isinstance(part.head, Loader)
         frames = [frame for block in islice(blocks, len(part.stored_blocks)) for frame in block]
         yield part.head.window(map(load, frames))
@@ -25,10 +27,12 @@ def fetch(flow: Partitions, backend: Backend) -> Iterator[Iterator[Chunk]]:
 class Stored(Source):
     """One round's state in `iterate`."""
 
-    def __init__(self, flow: Partitions, backend: Backend, fields: tuple[str, ...] | None) -> None:
-        self._flow: Partitions | None = flow
-        self._backend, self._fields, self._partitions = backend, fields, len(flow)
-        self._size = sum(b.total("weight") for part in flow for b in part.stored_blocks) // 4
+    def __init__(
+        self, partitions: Partitions, backend: Backend, fields: tuple[str, ...] | None
+    ) -> None:
+        self._flow: Partitions | None = partitions
+        self._backend, self._fields, self._partitions = backend, fields, len(partitions)
+        self._size = sum(b.total("weight") for part in partitions for b in part.stored_blocks) // 4
 
     def _held(self) -> Partitions:
         if self._flow is None:

@@ -1,4 +1,4 @@
-"""A chain as a `dask.bag.Bag` that gives the same records on any scheduler."""
+"""A chain as a `dask.bag.Bag`, whose records stay on disk or with the cluster's workers."""
 
 from __future__ import annotations
 
@@ -10,25 +10,40 @@ from typing import Any
 import dask.bag
 from dask.task_spec import DataNode, Task
 
-from workbench.core.errors import ResourceError
+from workbench.engine.driver.caching import Folder
 from workbench.engine.driver.job import execute
-from workbench.engine.driver.partitions import Partitions
 from workbench.engine.driver.planner import Planner
-from workbench.engine.driver.stage_runner import shipped
 from workbench.engine.tasks.endpoints import Store
-from workbench.engine.tasks.frames import load, raw
-from workbench.engine.tasks.task import Spec, run_task
+from workbench.engine.tasks.frames import Frame, load, raw
+from workbench.engine.tasks.task import TaskSpec, run_task
 from workbench.expr.functions import Field, Function, Then, walk
 from workbench.io.bags import BagSource
 from workbench.plan import nodes as n
 
+_MOST_IN_GRAPH = 4 << 20
+"""A graph that holds its own records runs on any scheduler, even once the cluster has gone."""
 
-def _partition(spec: Spec, blocks: Sequence[Any]) -> list[Any]:
-    pickled, frames = run_task(spec, blocks)
+
+def _records(frames: Sequence[Frame], *_: object) -> list[Any]:
+    return [record for frame in frames for record in load(frame).batch.rows()]
+
+
+def _computed(spec: TaskSpec) -> list[Any]:
+    pickled, frames = run_task(spec, {})
     report = pickle.loads(pickled)
     if report.error:
         raise report.error from report.cause
-    return [record for frame in frames for record in load(frame).batch.rows()]
+    return _records(frames)
+
+
+class _KeptAlive:
+    """Keeps files for as long as a graph in the kernel holds it. A copy elsewhere does nothing."""
+
+    def __init__(self, *owners: object) -> None:
+        self.owners = owners
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _KeptAlive, ()
 
 
 def _can_wait(node: n.Node) -> bool:
@@ -46,36 +61,31 @@ def _is_checked(function: Function) -> bool:
     return not isinstance(function, Field) or (function.known and not function.path)
 
 
-def _check_size(flow: Partitions, limit: int) -> None:
-    """A graph that runs on any scheduler must hold its inputs itself."""
-    size = sum(b.total("size") for part in flow for blocks in part.blocks.values() for b in blocks)
-    if size > limit:
-        raise ResourceError(
-            f"The bag would hold {size / 1e6:,.0f} MB of the kernel's memory, past the "
-            f"memory_limit of {limit / 1e6:,.0f} MB. Write the records to files and read those, or "
-            "raise wb.configure(memory_limit=...)."
-        )
+def _tasks(job: Planner, node: n.Node) -> list[tuple[Any, ...]]:
+    """The function and the arguments for each partition."""
+    runner, backend, partitions = job.runner, job.runner.backend, job.partitions(node)
+    sink = Store(runner.step(node, counted=False), origins=False)
+    if all(map(_can_wait, n.upstream(node))) and not any(part.blocks for part in partitions):
+        launches = runner.launches(partitions, sink, None)
+        return [(_computed, DataNode(None, launch.spec)) for launch in launches]
+    folder = Folder(job.settings.temp_dir) if backend.folder else None
+    try:
+        outputs = runner.run(partitions, sink, folder=folder.path if folder else None)
+    except BaseException:
+        if folder:  # a traceback would keep it
+            folder.remove()
+        raise
+    blocks = [output.whole().handle() for output in outputs]
+    if sum(output.whole().total("size") for output in outputs) <= _MOST_IN_GRAPH:
+        return [(_records, DataNode(None, list(map(raw, own)))) for own in backend.fetch(blocks)]
+    files = DataNode(None, _KeptAlive(folder, outputs) if folder else None)
+    return [(_records, frames, files) for frames in backend.for_graph(blocks)]
 
 
 def to_bag(node: n.Node) -> dask.bag.Bag:
     name = f"workbench-{uuid.uuid4().hex}"
-
-    def graph(job: Planner) -> dict[Any, Any]:
-        if not all(map(_can_wait, n.upstream(node))):
-            job.keep(node)
-        tasks, runner = {}, job.runner
-        sink = Store(runner.step(node, counted=False), origins=False)
-        _check_size(flow := job.flow(node), job.settings.memory_limit)
-        for index, part in enumerate(flow):
-            handles = [block.handle() for blocks in part.blocks.values() for block in blocks]
-            frames = [list(map(raw, block)) for block in runner.backend.fetch(handles)]
-            spec = runner.spec(
-                part, index, shipped((part.operators, sink), [*part.operators, sink]), None
-            )
-            tasks[name, index] = Task(
-                (name, index), _partition, DataNode(None, spec), DataNode(None, frames)
-            )
-        return tasks
-
-    tasks, _ = execute([node], graph)
-    return dask.bag.Bag(tasks, name, len(tasks))
+    tasks, _ = execute([node], lambda job: _tasks(job, node))
+    graph: dict[Any, Task] = {
+        (name, index): Task((name, index), *task) for index, task in enumerate(tasks)
+    }
+    return dask.bag.Bag(graph, name, len(graph))

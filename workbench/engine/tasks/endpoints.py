@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from workbench.batch import Batch, Columns, Values
 from workbench.batch.compaction import compact
 from workbench.batch.sizes import slices, weight
@@ -16,9 +14,8 @@ from workbench.core.records import field_names
 from workbench.engine.measurements import LEFT_OUT, MAX_TRAPPED, LeftOutRow
 from workbench.engine.tasks.chunks import sliced
 from workbench.engine.tasks.frames import load
-from workbench.engine.tasks.task import Head, Relearn, Sink, Step, Task
+from workbench.engine.tasks.task import Head, Sink, Step, Task, WrongGuess
 from workbench.io.bags import batches_in
-from workbench.plan.sampling import fingerprint
 from workbench.plan.source import Chunk, LeftOut, Misfit, Split
 
 
@@ -45,7 +42,7 @@ class Reader(Head):
         try:
             yield from self.split.read(self.fields, reject)
         except Misfit as misfit:
-            raise Relearn(self.step.id, misfit.correction) from None
+            raise WrongGuess(self.step.id, misfit.correction) from None
 
 
 @dataclass
@@ -90,21 +87,17 @@ class Store(Sink):
     step: Step
     origins: bool = True
     limit: int | None = None
-    fingerprints: bool = False
 
-    def drain(self, chunks: Iterator[Chunk], task: Task) -> Any:
-        prints, stored = [np.empty(0, np.uint64)], 0
+    def drain(self, chunks: Iterator[Chunk], task: Task) -> None:
+        stored = 0
         for chunk in chunks:
             if self.limit is not None:
                 chunk = sliced(chunk, 0, self.limit - stored)
             batch, stored = compact(chunk.batch), stored + len(chunk.batch)
             origin = chunk.origin if self.origins else None
             task.writer.add(Chunk(batch, origin), len(batch), weight(batch))
-            if self.fingerprints:
-                prints.append(np.fromiter(map(fingerprint, batch.rows()), np.uint64, len(batch)))
             if stored == self.limit:
                 break
-        return np.concatenate(prints) if self.fingerprints else None
 
 
 @dataclass

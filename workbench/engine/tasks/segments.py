@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -24,6 +25,12 @@ from workbench.expr.functions import Function
 from workbench.partitioners import Custom, Hash, Partitioner, spread
 from workbench.plan.source import Chunk
 
+_WIDE = 64
+"""From this many reducers on, small blocks go through a merge round."""
+_SMALL_BLOCK = 128 << 10
+_MOST_BLOCKS = 512
+"""For one mapper. More would be too many for the kernel to keep track of, whatever their size."""
+
 
 class Segment(NamedTuple):
     keys: Batch
@@ -35,6 +42,10 @@ class Segment(NamedTuple):
     mapper: int = 0
     copies: Any = None
     """In a skew join, marks the keys whose home is another reducer."""
+    targets: Any = None
+    """Each key's reducer, while the segment is for a span of reducers."""
+    mappers: int = 1
+    """How many mappers' segments a merge task put end to end in it. Keys may then repeat."""
 
     def sizes(self) -> Indices:
         return np.ones(len(self.keys), np.intp) if self.combined else self.counts
@@ -42,6 +53,10 @@ class Segment(NamedTuple):
     def owners(self) -> Indices:
         """The index in `keys` of each item of the payload."""
         return np.arange(len(self.keys)).repeat(self.sizes())
+
+    def groups(self) -> Groups | None:
+        """What ties the payload to the keys, unless it is combined."""
+        return None if self.combined else Groups(self.owners(), len(self.keys))
 
 
 class Gathered:
@@ -151,39 +166,74 @@ class Sent:
 
     records_in: int = 0
     reducers: list[int] = field(default_factory=list)
-    """The reducer of each frame."""
+    """The reducer of each frame; with a `span`, the number of its span."""
+    span: int = 0
+    """How many reducers share each frame. It is chosen when the first is written."""
+    records_sent: Any = 0
+    """With a `span` above 1, an array of the records for each reducer."""
     names: dict[Any, None] = field(default_factory=dict)
     split_keys: list[Any] = field(default_factory=list)
 
 
-def deal(
-    segment: Segment, groups: Groups | None, targets: Indices, reducers: int
-) -> Iterator[tuple[int, Segment]]:
-    """Each reducer's share. `groups` ties the payload to the keys, unless it is combined."""
-    by_target = Groups(targets, reducers)
-    order, bounds = by_target.order, by_target.bounds
-    if groups is None:
-        item_order, item_bounds = order, bounds
-    else:
-        ranks = np.empty(len(order), np.intp)
-        ranks[order] = np.arange(len(order))
-        ranked = Groups(ranks[groups.codes], len(order))
-        item_order, item_bounds = ranked.order, ranked.bounds[bounds]
-    for reducer in np.flatnonzero(by_target.sizes).tolist():
-        chosen = order[bounds[reducer] : bounds[reducer + 1]]
-        items = item_order[item_bounds[reducer] : item_bounds[reducer + 1]]
-        share = segment._replace(
-            keys=segment.keys.take(chosen),
-            counts=segment.counts[chosen],
-            payload=segment.payload.take(items),
-            copies=None if segment.copies is None else segment.copies[chosen],
+class Dealt(NamedTuple):
+    """A segment whose keys are dealt to reducers."""
+
+    segment: Segment
+    groups: Groups | None
+    targets: Indices
+    reducers: int
+
+    def shares(self) -> Iterator[tuple[int, Segment]]:
+        """Each reducer's share, if it has any."""
+        segment, by_target = self.segment, Groups(self.targets, self.reducers)
+        order, bounds = by_target.order, by_target.bounds
+        if self.groups is None:
+            item_order, item_bounds = order, bounds
+        else:
+            ranks = np.empty(len(order), np.intp)
+            ranks[order] = np.arange(len(order))
+            ranked = Groups(ranks[self.groups.codes], len(order))
+            item_order, item_bounds = ranked.order, ranked.bounds[bounds]
+        for reducer in np.flatnonzero(by_target.sizes).tolist():
+            chosen = order[bounds[reducer] : bounds[reducer + 1]]
+            items = item_order[item_bounds[reducer] : item_bounds[reducer + 1]]
+            share = segment._replace(
+                keys=segment.keys.take(chosen),
+                counts=segment.counts[chosen],
+                payload=segment.payload.take(items),
+                copies=None if segment.copies is None else segment.copies[chosen],
+                targets=None if segment.targets is None else segment.targets[chosen],
+            )
+            yield reducer, share
+
+
+def deal(segment: Segment, groups: Groups | None, targets: Indices, reducers: int) -> Dealt:
+    """`groups` ties the payload to the keys, unless it is combined. `targets` has one a key."""
+    return Dealt(segment, groups, targets, reducers)
+
+
+def post(dealt: Dealt, writer: FrameWriter, sent: Sent) -> None:
+    """Write a mapper's frames: one for each reducer or, if those would be tiny, for each span.
+
+    A frame costs about as much as a thousand records do, so a million small blocks would take
+    minutes. Spans of the square root of the reducers leave the fewest frames over both rounds.
+    """
+    segment, groups, targets, reducers = dealt
+    if not sent.span:
+        is_wide = reducers > _MOST_BLOCKS or (
+            reducers >= _WIDE and weight(segment.payload) < reducers * _SMALL_BLOCK
         )
-        yield reducer, share
+        sent.span = math.isqrt(reducers) if is_wide else 1
+    if sent.span > 1:
+        sent.records_sent += np.bincount(targets, segment.sizes(), reducers).astype(np.int64)
+        segment = segment._replace(targets=targets.astype(np.int32))
+        dealt = Dealt(segment, groups, targets // sent.span, -(-reducers // sent.span))
+    write_shares(dealt, writer, sent)
 
 
-def post(shares: Iterable[tuple[int, Segment]], writer: FrameWriter, sent: Sent) -> None:
+def write_shares(dealt: Dealt, writer: FrameWriter, sent: Sent) -> None:
     per_item = per_key = 0
-    for reducer, segment in shares:
+    for reducer, segment in dealt.shares():
         items, keys = len(segment.payload), len(segment.keys)
         if items > 256 or not per_item:
             per_item, per_key = weight(segment.payload) // items, 80 + weight(segment.keys) // keys
@@ -209,11 +259,8 @@ def buckets(
         with contextlib.closing(writer):
             for blocks, sent in zip(sides, spilled, strict=True):
                 for segment in segments(blocks):
-                    groups = (
-                        None if segment.combined else Groups(segment.owners(), len(segment.keys))
-                    )
                     targets = spread(hashes(segment.keys), count, salt=1)
-                    post(deal(segment, groups, targets, count), writer, sent)
+                    write_shares(deal(segment, segment.groups(), targets, count), writer, sent)
         remaining = iter(writer.frames)
         tagged = [[(bucket, next(remaining)) for bucket in sent.reducers] for sent in spilled]
         for bucket in range(count):
@@ -241,9 +288,8 @@ class KeyTally:
         records_in = total(np.concatenate(own))
         sent = total(sizes)
         left = total(sizes * (np.arange(len(sizes)) < lefts)) if lefts else sent * 0
-        mappers = np.minimum(
-            groups.sizes, len({segment.mapper for segment in segments}) * (1 + bool(lefts))
-        )
+        senders = sum({segment.mapper: segment.mappers for segment in segments}.values())
+        mappers = np.minimum(groups.sizes, senders * (1 + bool(lefts)))
         self.load.keys += groups.count
         self.load.records_if_combined += int(mappers.sum())
         self.keep_top(keys, records_in, sent, mappers, left)

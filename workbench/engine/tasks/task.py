@@ -10,10 +10,10 @@ import time
 import traceback
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from workbench.core.errors import (
     RecordError,
@@ -25,8 +25,18 @@ from workbench.core.errors import (
 )
 from workbench.engine.backends.pickling import can_ship, dumps, unship
 from workbench.engine.measurements import MAX_TRAPPED, LeftOutRow, Trapped
-from workbench.engine.tasks.frames import Frame, FrameInfo, FrameWriter, Unpicklable, load
+from workbench.engine.tasks.frames import (
+    Frame,
+    FrameInfo,
+    FrameWriter,
+    Unpicklable,
+    cannot_spill,
+    load,
+)
+from workbench.engine.tasks.stage_cache import STAGE_CACHE
 from workbench.plan.source import Chunk
+
+T = TypeVar("T")
 
 
 class Step(NamedTuple):
@@ -44,22 +54,29 @@ class Step(NamedTuple):
         return error
 
 
-class Relearn(Exception):
-    """A step met data that its assumptions do not fit. The kernel revises them and tries again."""
+class WrongGuess(Exception):
+    """A step met data that its guess does not fit. The kernel corrects it and tries again."""
 
     def __init__(self, step: int, correction: Any) -> None:
         super().__init__(step, correction)
         self.step, self.correction = step, correction
 
 
-class Spec(NamedTuple):
+Relearn = WrongGuess
+
+
+class TaskSpec(NamedTuple):
+    """What the kernel sends a worker, besides the task's blocks."""
+
     head: bytes
     work: Frame
     """The operators and the sink, pickled together since their functions may share variables."""
-    slots: tuple[tuple[int, int], ...]
-    """For the blocks in order: a step's id, and how many are that step's."""
+    stage: str
+    """Unique to one run of one stage."""
     partition: int
     folder: str | None
+    """Where the task may write files. With none, it keeps everything in memory."""
+    inline_bytes: int
     budget: int
     """How many bytes of records a sink or a reducer may hold before it spills."""
     measure: bool
@@ -68,11 +85,16 @@ class Spec(NamedTuple):
     die_once: str | None = None
 
 
+Blocks: TypeAlias = Mapping[int, Sequence[Any]]
+"""A task's inputs, by the id of the step that reads them. A block is a list of frames."""
+
+
 @dataclass
 class Report:
+    """What a task tells the kernel. It holds no records but those that failed."""
+
     value: Any = None
     infos: list[FrameInfo] = field(default_factory=list)
-    path: str | None = None
     counts: dict[int, int] = field(default_factory=dict)
     notes: dict[int, Any] = field(default_factory=dict)
     names: dict[tuple[int, str], bool] = field(default_factory=dict)
@@ -93,12 +115,16 @@ class Report:
 
 
 class Task:
-    def __init__(self, spec: Spec, blocks: Sequence[Any]) -> None:
-        self.spec, self.report, self.writer = spec, Report(), FrameWriter(spec.folder)
+    def __init__(self, spec: TaskSpec, blocks: Blocks) -> None:
+        self.spec, self.blocks, self.report = spec, blocks, Report()
+        self.writer = FrameWriter(spec.folder, spec.inline_bytes)
         self.limited = False
         """Whether a limit may end the task early, so that no step should read ahead."""
-        remaining = iter(blocks)
-        self.blocks = {step: [next(remaining) for _ in range(n)] for step, n in spec.slots}
+
+    def shared(self, key: Hashable, build: Callable[[], T]) -> T:
+        """`build()`, called once in this process for the whole stage. It must not be changed."""
+        value: T = STAGE_CACHE.get(self.spec.stage, key, build)
+        return value
 
     def trap(self, step: Step, error: RecordError) -> None:
         report = self.report
@@ -117,23 +143,29 @@ class Member(ABC):
 
 
 class Head(Member):
+    """The start of a task: it reads a source's split, stored records or a shuffle's blocks."""
+
     @abstractmethod
     def read(self, task: Task) -> Iterator[Chunk]: ...
 
 
 class Operator(Member):
+    """A step that is fused into a task, between its head and its sink."""
+
     guesses = False
-    """Whether it may raise `Relearn`."""
+    """Whether it may raise `WrongGuess`."""
 
     @abstractmethod
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]: ...
 
     def learn(self, correction: Any) -> None:
-        """Called in the kernel after it raised `Relearn`."""
+        """Called in the kernel after it raised `WrongGuess`."""
         raise NotImplementedError
 
 
 class Sink(Member):
+    """The end of a task: it stores, counts or writes the records, or is a shuffle's mapper."""
+
     @abstractmethod
     def drain(self, chunks: Iterator[Chunk], task: Task) -> Any:
         """Consume the records, write any frames, and return a small value for the kernel."""
@@ -164,7 +196,7 @@ def _own_clock() -> float:
 IN_TASK = ContextVar("in_task", default=False)
 
 
-def run_task(spec: Spec, blocks: Sequence[Any]) -> tuple[bytes, list[Frame]]:
+def run_task(spec: TaskSpec, blocks: Blocks) -> tuple[bytes, list[Frame]]:
     """Returns the pickled `Report`, which holds any failure, and the frames written."""
     task = Task(spec, blocks)
     report, clock = task.report, _own_clock if spec.measure else time.perf_counter
@@ -172,7 +204,8 @@ def run_task(spec: Spec, blocks: Sequence[Any]) -> tuple[bytes, list[Frame]]:
     try:
         token = IN_TASK.set(True)
         try:
-            report.value = _run(task)
+            with STAGE_CACHE.in_use(spec.stage):
+                report.value = _run(task)
         finally:
             IN_TASK.reset(token)
             task.writer.close()
@@ -182,7 +215,7 @@ def run_task(spec: Spec, blocks: Sequence[Any]) -> tuple[bytes, list[Frame]]:
         if report.cause and report.cause.__traceback__:
             lines = traceback.format_tb(report.cause.__traceback__.tb_next)
             report.cause.add_note("On the worker:\n" + "".join(lines).rstrip())
-    report.infos, report.path = task.writer.infos, task.writer.path
+    report.infos = task.writer.infos
     report.seconds = time.perf_counter() - started
     report.cpu_seconds = time.thread_time() - cpu_started
     report.own_seconds = max(0.0, clock() - own_started)
@@ -214,14 +247,11 @@ def _run(task: Task) -> Any:
         raise sink.step.blame(problem) from error.__cause__
 
 
-def _explained(error: BaseException, spec: Spec) -> BaseException:
-    if isinstance(error, WorkbenchError | Relearn):
+def _explained(error: BaseException, spec: TaskSpec) -> BaseException:
+    if isinstance(error, WorkbenchError | WrongGuess):
         return error
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        explained: WorkbenchError = ResourceError(
-            "The disk is full. Free some space, or let shuffles spill elsewhere with "
-            "wb.configure(temp_dir=...)."
-        )
+        explained: WorkbenchError = cannot_spill(error)
     elif isinstance(error, MemoryError):
         explained = ResourceError(f"A worker ran out of memory on partition {spec.partition}.")
     else:
