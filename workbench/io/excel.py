@@ -29,7 +29,7 @@ from workbench.plan.source import Chunk, Reject, Split
 
 Sheets = str | int | tuple[str | int, ...] | None
 
-SHEET = "_sheet"
+SHEET = "sheet"
 
 _BATCH = 8192
 _BYTES_A_CELL = 8

@@ -13,6 +13,7 @@ import workbench as wb
 from workbench.batch.arrow import ArrowValues
 from workbench.core.errors import ReadError
 from workbench.io import stamp
+from workbench.io.added import FILE, LINE
 from workbench.plan.source import LeftOut
 
 
@@ -71,6 +72,9 @@ FIRMS = "firm,n\n" + "".join(f"f{n},100\n" for n in range(5000))
         ("word,lemma\ncats,cat\nword,lemma\ndogs,dog\n", [2, 3]),
         ("town,n\nOslo,1\nBern,2\nFigures are provisional,\n", [2, 3]),
         ("year,n\n2020,1\n2021,2\nFigures are provisional,\n", [2, 3]),
+        ("town,n\nOslo,1\nBern,2\nNotes,\nAll are rounded,\n", [2, 4]),
+        ("town,n\nOslo,1\nBern,2\nSource:,an atlas\n", [2, 3]),
+        ("name,a,b\ntext,integer,integer\nann,1,3\nbo,2,4\n", [2, 3]),
         ("name,,\nbob,NY,x\nal,LA,y\n", [1, 2]),
         ("origin,1,2,3\nEWR,10,20,30\nJFK,5,9,2\n", [2, 3]),
         (",4,6,8\nauto,3,4,12\nmanual,8,3,2\n", [2, 3]),
@@ -117,6 +121,7 @@ def test_plain_records_are_not_refused(text, count, table, scan):
     [
         pytest.param(FIRMS + "Total,500000\n", [(5002, "a total")], id="long"),
         pytest.param(FIRMS + ",500000\n", [(5002, "a total")], id="no label"),
+        pytest.param(FIRMS.replace("\n", "\nTotal,500000\n", 1), [(2, "a total")], id="first"),
         pytest.param(FIRMS + ",400000\n", [], id="no name"),
         (
             "town,n\n,kg\nOslo,1.5\ntown,n\nBern,2\nTotal,3.5\n\nSource: Ann\n",
@@ -163,8 +168,9 @@ def test_what_we_write_is_never_in_doubt(rows, save, scan):
     assert [record["x"] for record in scan(wb.read("out.csv")).records] == [x for x, _ in rows]
 
 
-def test_lists_beside_decimal_points_are_text(save, scan):
-    text = 'size,a,b\n1.5,"1,3","4,5"\n2.5,"2,10","6,7"\n'
+@pytest.mark.parametrize("zeros", ["", "00"])
+def test_lists_beside_decimal_points_are_text(zeros, save, scan):
+    text = f'size,a,b\n1.5{zeros},"1,3","4,5"\n2.5{zeros},"2,10","6,7"\n'
     assert scan(wb.read_csv(save(text))).records[1] == {"size": 2.5, "a": "2,10", "b": "6,7"}
 
 
@@ -224,9 +230,9 @@ def test_a_markdown_fence_is_no_part_of_the_table(rows, save, scan):
 def test_several_sheets(save, scan):
     path = workbook("t.xlsx", jan="a,b\n1,x\n", about="Hello", feb="B,A\ny,2.5\nz,<5\n")
     assert scan(wb.read_excel(path, sheet=["jan", 2], missing="<5", origin=True), 2).records == [
-        {"a": 1.0, "b": "x", "_sheet": "jan", "_file": path, "_line": 2},
-        {"a": 2.5, "b": "y", "_sheet": "feb", "_file": path, "_line": 2},
-        {"a": None, "b": "z", "_sheet": "feb", "_file": path, "_line": 3},
+        {"a": 1.0, "b": "x", "sheet": "jan", FILE: path, LINE: 2},
+        {"a": 2.5, "b": "y", "sheet": "feb", FILE: path, LINE: 2},
+        {"a": None, "b": "z", "sheet": "feb", FILE: path, LINE: 3},
     ]
     stray = wb.read_excel(path, sheet=["jan", "feb"]).node.source.schema()["a"].stray
     assert str(stray.location) == "t.xlsx[feb], line 3"
@@ -235,7 +241,7 @@ def test_several_sheets(save, scan):
 def test_origin(table, scan):
     path = table("Title\n\na,b\n1,2\na,b\n3,4\n")
     records = scan(wb.read(path, origin=True, storage_options={})).records
-    assert [(r["a"], r["_file"], r["_line"]) for r in records] == [(1, path, 4), (3, path, 6)]
+    assert [(r["a"], r[FILE], r[LINE]) for r in records] == [(1, path, 4), (3, path, 6)]
 
 
 def test_notes_of_a_later_version_are_refused(save, monkeypatch):

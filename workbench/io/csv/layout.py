@@ -72,7 +72,7 @@ class Head(NamedTuple):
         """The head of a file in which these rows, as written, are no records."""
         layout = replace(self.layout, skipped=self.layout.skipped.union(found.items()))
         rows = [row for row in self.rows if row.key not in found]
-        texts = notes.describe([*self.rows, *others], found)
+        texts = [notes.text_of(row.cells) for row in (*self.rows, *others) if row.key in found]
         return Head(layout, rows, self.whole, [*self.notes, *texts])
 
 

@@ -152,7 +152,7 @@ class CsvFiles(TextSource):
         return head.without(table.below(suspects), suspects)
 
     def _read_columns(
-        self, file: File, head: Head, indices: Sequence[int], without: Notes
+        self, file: File, head: Head, without: Notes, indices: Sequence[int]
     ) -> Iterator[Sequence[Any]]:
         """The text of some columns, in parts."""
         piece, layout = self.whole(file), replace(head.without(without).layout, end_unseen=False)

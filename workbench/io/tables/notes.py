@@ -6,8 +6,9 @@ Such a row is left out only on proof. One that may just as well be a record is r
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -22,10 +23,10 @@ ROWS_SAMPLED = 500
 
 _CREDIT = re.compile(
     r"((data )?sources?|quelle)\s*:|(generated|exported|printed) (on|at|by)\b"
-    r"|copyright |©|```|\(?\d+ (rows?|records?)( affected| selected)?[.)]?$",
+    r"|copyright (\(c\)|©|\d)|©|```|\(?\d+ (rows?|records?)( affected| selected)?[.)]?$",
     re.IGNORECASE,
 )
-_REMARK = re.compile(r"(foot)?notes?\s*:|[#*]+ |[*†¹²³]", re.IGNORECASE)
+_REMARK = re.compile(r"(foot)?notes?\s*(:|$)|[#*]+ |[*†¹²³]", re.IGNORECASE)
 _MEASURE = (
     r"(?:[kMGcdmµμun]?(?:m|g|s|[lL]|Wh?|V|A|Hz|Pa|J|N|B|mol|bar)|h|hPa|min|sec|t|K|ft|in|lbs?|mi"
     r"|mph|rpm|pp[mb]|dB|psi|deg ?[CF]?|°[CF]?|%|[$€£¥]|USD|EUR|GBP|CHF|pcs|years|days|hours)"
@@ -73,7 +74,7 @@ class Table:
     rows: Sequence[Row]
     """The first rows under the header that are not empty."""
     skip_notes: bool | None
-    read: Callable[[Sequence[int], Notes], Iterator[Sequence[Any]]] | None = None
+    read: Callable[[Notes, Sequence[int]], Iterator[Sequence[Any]]] | None = None
     """Unless `rows` are all: reads whole columns as Arrow text, in parts, without some rows."""
 
     def above(self, top: Sequence[Row]) -> Notes:
@@ -92,10 +93,14 @@ class Table:
         return self._settled(found, self.rows)
 
     def below(self, last: Sequence[Row]) -> Notes:
-        """Subtotals, and those of the `last` rows, empty ones included, that follow the table."""
+        """Totals and subtotals, and the footnotes among the `last` rows, empty ones included."""
         ending = takewhile(lambda r: not r.is_record and may_be_footer(r.cells), reversed(last))
         last = list(ending)[::-1]
         found = self._subtotals()
+        for first in self.rows[:1]:
+            if totals.is_grand_total(first.cells) and not first.is_record:
+                above: Notes = {first.key: Note("a total")}
+                found |= above if self._adds_up(first, found | above) else {}
         if not last:
             return self._settled(found, self.rows)
         apart = {*found, *(row.key for row in last)}
@@ -106,7 +111,7 @@ class Table:
             rest = [other for other in last[place:] if any(other.cells)]
             gap = place > 0 and not any(last[place - 1].cells) and not self._is_spaced()
             if totals.is_grand_total(row.cells) or totals.is_unlabelled(row.cells):
-                note = self._total(row, found | {other.key: Note("") for other in rest})
+                note = self._total(row, records, found | {other.key: Note("") for other in rest})
             else:
                 note = _footnote(row.cells, records, gap)
             if note:
@@ -120,19 +125,19 @@ class Table:
         lines = [row.line or 0 for row in self.rows[:2]]
         return len(self.rows) > 2 and lines[1] - lines[0] > 1 and any(self.rows[1].cells[1:])
 
-    def _total(self, row: Row, others: Notes) -> Note | None:
-        records = [other.cells for other in self.rows if other.key not in others]
-        index, label = totals.label(row.cells)
-        read = self.read
-        parts = (lambda indices: read(indices, others)) if read else None
+    def _adds_up(self, row: Row, others: Notes) -> bool | None:
+        """Whether a row holds the sums of all rows but the `others`."""
+        records = [one.cells for one in self.rows if one.key not in others]
+        return totals.adds_up(row.cells, records, partial(self.read, others) if self.read else None)
+
+    def _total(self, row: Row, records: Sequence[Cells], others: Notes) -> Note | None:
         if totals.is_unlabelled(row.cells):
             alone = all(cells[0] for cells in records)
-            return Note("a total") if alone and totals.adds_up(row.cells, records, parts) else None
+            return Note("a total") if alone and self._adds_up(row, others) else None
+        index, label = totals.label(row.cells)
         if any(totals.label(cells)[1] == label for cells in records):
             return None  # one category among others
-        if self.skip_notes:
-            return Note("a total")
-        verdict = totals.adds_up(row.cells, records, parts)
+        verdict = self.skip_notes or self._adds_up(row, others)
         if verdict is False and not _is_typed(records, index):
             return None
         return Note("a total", bool(verdict))
@@ -198,7 +203,7 @@ def under_header(names: Cells, row: Cells, below: Sequence[Cells]) -> Note | Non
     if len(units) == len(cells) or len(set(units)) > 1:
         return Note("units")
     # One word among numbers, such as "unknown", is more likely a stray cell.
-    several = len(set(words)) > 1 and len(below) > 1
+    several = len(words) > 1 and len(below) > 1
     is_names = several or not row[0] or bool(units) or any(word[0].isupper() for word in words)
     if words and is_names and not any(word[0] in "<>" for word in words):
         return Note("a second header", False)
@@ -223,7 +228,7 @@ def _footnote(row: Cells, records: Sequence[Cells], gap: bool) -> Note | None:
     if sum(map(bool, row)) > 1:  # a note with a delimiter in it, or else a record
         if credit and (typed or (gap and is_short)):
             return Note("a footnote")
-        odd = (credit or _REMARK.match(label)) and (gap or is_short)
+        odd = (credit or _REMARK.match(label)) and (gap or is_short or label.endswith(":"))
         return Note("a footnote", False) if odd else None
     begins = credit or _REMARK.match(label)
     if typed and (begins or gap):
@@ -246,11 +251,6 @@ def _after(row: Cells) -> Note:
 
 def text_of(row: Cells) -> str:
     return ", ".join(filter(None, row))
-
-
-def describe(rows: Sequence[Row], found: Mapping[Any, Note]) -> list[str]:
-    """The text of each of these rows that is left out."""
-    return [text_of(row.cells) for row in rows if row.key in found]
 
 
 def decision(texts: Sequence[str]) -> list[tuple[str, str]]:

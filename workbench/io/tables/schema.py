@@ -364,14 +364,19 @@ def _is_amount(text: str) -> bool:
 
 def decimal_mark(columns: Iterable[Collection[str]], usual: str) -> str | None:
     """The mark that most columns of numbers plainly use. Beside 2.5, 1,3 may be a list."""
-    votes = Counter[str]()
+    votes, bare_points, both_marks = Counter[str](), False, False
     for values in columns:
         if "." not in (joined := "".join(values)) and "," not in joined:
             continue
         texts = list(dict.fromkeys(map(str.strip, values)))[:100]
-        mark = next(filter(None, map(readings.decimal_mark, texts)), None)
-        if mark and 2 * sum(kind_of(text) is float for text in texts[:20]) >= len(texts[:20]):
-            votes[mark] += 1
-    if votes["."] and (usual == "." or (not usual and votes["."] == votes[","])):
+        numbers = [text for text in texts[:20] if kind_of(text) is float]
+        if 2 * len(numbers) >= len(texts[:20]):
+            votes[next(filter(None, map(readings.decimal_mark, texts)), "")] += 1
+            bare_points |= "," not in joined
+            both_marks |= any("." in text and "," in text for text in numbers)
+    del votes[""]
+    if usual == "." and (votes["."] or (votes[","] and bare_points and not both_marks)):
+        return "."
+    if not usual and votes["."] == votes[","] > 0:
         return "."
     return None if votes["."] == votes[","] else votes.most_common(1)[0][0]
