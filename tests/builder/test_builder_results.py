@@ -7,9 +7,8 @@ import pytest
 
 import workbench as wb
 from workbench import agg
-from workbench.builder.model.columns import Sheet
 from workbench.builder.model.steps import steps_of
-from workbench.builder.tabs import charts
+from workbench.display.plots import charts
 from workbench.export.code import load_code
 
 
@@ -139,11 +138,11 @@ def test_the_result_plots_itself(open_builder):
 
 
 def test_charts_keep_the_largest_bars_and_every_peak():
-    records = [(i, 10**6 if i == 5017 else i % 3) for i in range(9000)]
-    sheet = Sheet(wb.from_records(records).run().result.partitions)
-    bars = charts.bar(sheet, *sheet.columns, keep_order=False)
+    xs = charts.Series("x", range(9000))
+    ys = charts.Series("y", [10**6 if i == 5017 else i % 3 for i in range(9000)])
+    bars = charts.bar(xs, ys, keep_order=False)
     assert [text.get_text() for text in bars.axes[0].texts[:2]] == ["5017", "1,000,000"]
-    (line,) = charts.line(sheet, *sheet.columns, keep_order=False).axes[0].lines
+    (line,) = charts.line(xs, ys, keep_order=False).axes[0].lines
     assert len(line.get_ydata()) <= charts.MAX_POINTS and line.get_ydata().max() == 10**6
 
 
@@ -259,8 +258,8 @@ def test_a_python_file_that_is_no_chain_is_not_run(open_builder, tmp_path):
 
 
 def test_a_line_puts_text_in_order_unless_the_chain_sorted_it():
-    sheet = Sheet(wb.from_records([("10", 3), ("00", 1), ("05", 2)]).run().result.partitions)
-    lines = (charts.line(sheet, *sheet.columns, keep).axes[0].lines[0] for keep in (False, True))
+    xs, ys = charts.Series("hour", ["10", "00", "05"]), charts.Series("n", [3, 1, 2])
+    lines = (charts.line(xs, ys, keep).axes[0].lines[0] for keep in (False, True))
     assert [list(line.get_ydata()) for line in lines] == [[1, 2, 3], [3, 1, 2]]
 
 

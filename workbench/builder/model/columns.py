@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from decimal import Decimal
 from keyword import iskeyword
-from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +16,7 @@ from workbench.batch.table import has_fields, shared_names
 from workbench.core.missing import is_missing
 from workbench.core.records import ABSENT, field_of
 from workbench.core.wording import bare, show
+from workbench.display.axis_values import any_order, is_number
 
 BARS = 12
 _TYPE_NAMES = {str: "text", int: "integer", float: "number", bool: "true/false", dict: "record"}
@@ -96,16 +94,6 @@ def _shape(record: Any) -> object:
     if isinstance(record, Mapping):
         return tuple(record)
     return type(record), len(record) if isinstance(record, tuple | list) else 0
-
-
-def is_number(value: object) -> bool:
-    """True for a number that has a place on an axis."""
-    if isinstance(value, bool) or not isinstance(value, int | float | Decimal | Real):
-        return False
-    try:
-        return math.isfinite(value)
-    except OverflowError:
-        return False
 
 
 @dataclass(frozen=True)
@@ -193,10 +181,3 @@ class Sheet:
 
 def _uniform(batch: Batch) -> bool:
     return isinstance(batch, Columns | Tuples | Numbers)
-
-
-def any_order(value: Any) -> tuple[int, Any]:
-    """A sort key for values of any types: numbers, then tuples part by part, then by their text."""
-    if isinstance(value, tuple):
-        return 1, tuple(map(any_order, value))
-    return (0, value) if is_number(value) else (2, str(value))

@@ -220,11 +220,13 @@ class ResultTab:
 
 
 def _figure(outcome: Outcome, view: str, across: Column, up: Column) -> Figure:
-    from workbench.builder.tabs import charts
+    from workbench.display.plots import charts
 
     held = outcome.sheet
+    batch = held.in_order()
+    xs, ys = (charts.Series(column.name, column.values(batch)) for column in (across, up))
     if view == "Histogram":
-        return charts.histogram(held, up)
+        return charts.histogram(ys)
     sorts = any(link.step.name == "Pipe.sort_by" for link in outcome.built.links.values())
     draw = charts.line if view == "Line" else charts.bar
-    return draw(held, across, up, keep_order=sorts or held.sorted_by is not None)
+    return draw(xs, ys, keep_order=sorts or held.sorted_by is not None)

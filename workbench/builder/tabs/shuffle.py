@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from workbench.builder.model.columns import is_number
 from workbench.builder.model.runner import Outcome
 from workbench.builder.model.steps import steps_of
 from workbench.builder.panel import button, div, span
@@ -17,6 +16,7 @@ from workbench.builder.widgets import stack
 from workbench.core.wording import bare, counted, percent
 from workbench.diagnose.skew.remedies import Remedy
 from workbench.display import html
+from workbench.display.axis_values import is_number
 from workbench.display.html import Html
 from workbench.display.load_bars import KeyColours, segments
 from workbench.display.shuffle import Shuffle

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from workbench.builder.model.columns import BARS, Column, Profile, is_number
+from workbench.builder.model.columns import BARS, Column, Profile
 from workbench.builder.panel import div, element, span
 from workbench.core.missing import is_missing
 from workbench.core.wording import bare, percent
 from workbench.display import html
+from workbench.display.axis_values import is_number
 from workbench.display.html import Html
 
 MAX_COLUMNS = 60

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Sequence
 from datetime import date
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from workbench.builder.model.columns import Column, Sheet, any_order, is_number
 from workbench.core.errors import UsageError
 from workbench.core.missing import is_missing
 from workbench.core.wording import bare
+from workbench.display.axis_values import any_order, is_number
 from workbench.display.plots import style
 from workbench.display.plots.lettering import key_name
 
@@ -24,9 +25,16 @@ MAX_POINTS = 4000
 WIDTH = 620
 
 
-def bar(sheet: Sheet, names: Column, heights: Column, keep_order: bool) -> Figure:
+class Series(NamedTuple):
+    """A column of a result."""
+
+    name: str
+    values: Sequence[Any]
+
+
+def bar(names: Series, heights: Series, keep_order: bool) -> Figure:
     """The first records where their order means something, else the largest."""
-    pairs = _pairs(sheet, names, heights)
+    pairs = _pairs(names, heights)
     if keep_order:
         shown, which = pairs[:MAX_BARS], "first"
     else:
@@ -55,8 +63,8 @@ def bar(sheet: Sheet, names: Column, heights: Column, keep_order: bool) -> Figur
     return figure
 
 
-def histogram(sheet: Sheet, column: Column) -> Figure:
-    values = np.array([value for value in column.values(sheet.batch) if is_number(value)], float)
+def histogram(column: Series) -> Figure:
+    values = np.array([value for value in column.values if is_number(value)], float)
     if not len(values):
         raise _no_numbers(column)
     low, high = values.min(), values.max()
@@ -73,9 +81,9 @@ def histogram(sheet: Sheet, column: Column) -> Figure:
     return figure
 
 
-def line(sheet: Sheet, across: Column, up: Column, keep_order: bool) -> Figure:
+def line(across: Series, up: Series, keep_order: bool) -> Figure:
     """Points go in rising order; only text may keep the order that the table has."""
-    pairs = [pair for pair in _pairs(sheet, across, up) if not is_missing(pair[0])]
+    pairs = [pair for pair in _pairs(across, up) if not is_missing(pair[0])]
     if not pairs:
         raise UsageError(f"{across.name} has no values to plot.")
     dated = all(isinstance(x, date) for x, _ in pairs)
@@ -114,16 +122,15 @@ def _extremes(heights: Any) -> list[int]:
     return sorted({int(run[pick(heights[run])]) for run in runs for pick in (np.argmin, np.argmax)})
 
 
-def _pairs(sheet: Sheet, labels: Column, numbers: Column) -> list[tuple[Any, Any]]:
-    batch = sheet.in_order()
-    both = zip(labels.values(batch), numbers.values(batch), strict=True)
+def _pairs(labels: Series, numbers: Series) -> list[tuple[Any, Any]]:
+    both = zip(labels.values, numbers.values, strict=True)
     pairs = [pair for pair in both if is_number(pair[1])]
     if not pairs:
         raise _no_numbers(numbers)
     return pairs
 
 
-def _no_numbers(column: Column) -> UsageError:
+def _no_numbers(column: Series) -> UsageError:
     return UsageError(f"{column.name} holds no numbers. Choose another column, or count by it.")
 
 
