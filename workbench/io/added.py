@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -78,12 +79,13 @@ class AddedFields(Source):
     def schema(self) -> Schema:
         if (stored := self.stored.schema()) is None:
             return None
-        types = dict(stored)
+        types = ChainMap({}, cast(Any, stored))  # not a copy: looking up a CSV column may read it
         for name, kind in self._from_folders().types.items():
             types[name] = kind if types.get(name, kind).kind is kind.kind else UNKNOWN
         for name, kind in _ORIGIN_TYPES.items() if self.origin else ():
-            if types.setdefault(name, kind) is not kind:
+            if name in types:
                 raise _name_taken(name)
+            types[name] = kind
         return types
 
     def where(self, conditions: Sequence[Condition]) -> Source:

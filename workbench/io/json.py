@@ -71,7 +71,7 @@ class JsonReader:
 
     def __call__(self, piece: Piece, fields: Fields, reject: Reject) -> Iterator[Chunk]:
         if not self.reads_lines(piece):
-            yield from Document(piece, self.at).chunks()
+            yield from Document(piece, self.at, partial(_at_once, fields=fields)).chunks()
             return
         for block in lines.blocks(lines.aligned(piece), BLOCK):
             batch = _at_once(block, fields)

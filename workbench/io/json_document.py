@@ -5,15 +5,16 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from workbench.batch import Values
+from workbench.batch import Batch, Values
 from workbench.core.errors import ReadError, brief
 from workbench.io import lines
-from workbench.io.lines import Lines, Piece
+from workbench.io.lines import Block, Lines, Piece
 from workbench.plan.source import Chunk
 
 MAX_DEPTH = 200
@@ -23,6 +24,10 @@ TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^][{}"]++')
 _SPACE = re.compile(r"[ \t\r\n]*")
 _ARRAYS_NAMED = 20
+_SHORTEST_RUN = 2048
+_GAP = re.compile(r'([ \t\r\n]*,[ \t\r\n]*)(?:\{\s*"[^"]{0,40}|\[)?')
+_UNPARSED = msgspec.json.Decoder(list[msgspec.Raw])
+_ONE_A_LINE = bytes.maketrans(b"\r\n\0", b"  \n")
 
 
 def too_deep(text: bytes) -> bool:
@@ -35,8 +40,12 @@ def too_deep(text: bytes) -> bool:
 class Document:
     """Its records are the elements of its outer array, or of the array at the path `at`."""
 
-    def __init__(self, piece: Piece, at: str | None) -> None:
-        self.at = at
+    def __init__(
+        self, piece: Piece, at: str | None, decode: Callable[[Block], Batch | None]
+    ) -> None:
+        """`decode` gives the records of a block of JSON Lines, or `None` if it has a doubt."""
+        self.at, self.decode = at, decode
+        self.tried = ""  # the text in which a run of elements was last looked for
         self.piece, self.parts = piece, lines.utf8_parts(piece, BLOCK)
         self.decoder = codecs.getincrementaldecoder("utf-8")()
         self.text, self.position, self.ended = "", 0, False
@@ -48,9 +57,13 @@ class Document:
         offsets: list[int] = []
         origin, text = Lines(self.piece.file, 0, 0), None
         for record in self._records():
-            if records and self.text is not text:
+            is_run = type(record) is Chunk
+            if records and (is_run or self.text is not text):
                 yield Chunk(Values(records), origin.at(offsets))
                 records, offsets = [], []
+            if is_run:
+                yield record
+                continue
             text = self.text
             records.append(record)
             offsets.append(self.line)
@@ -58,16 +71,48 @@ class Document:
             yield Chunk(Values(records), origin.at(offsets))
 
     def _records(self) -> Iterator[Any]:
+        """Single records, and chunks of those that could be decoded at once."""
         while mark := self._peek():
+            if self.at is None:
+                yield from self._elements() if mark == "[" else [self._value()]
+                continue
             for _ in self._parts() if mark == "[" else range(1):
-                if self.at is None:
-                    yield self._value()
-                    continue
                 arrays: dict[str, None] = {}
                 if not (yield from self._inside("", arrays)):
                     choices = f"its arrays are {brief(list(arrays))[1:-1]}"
                     problem = f"the document has no array at {self.at!r}"
                     raise self._error(f"{problem}; {choices}" if arrays else problem, self.position)
+
+    def _elements(self) -> Iterator[Any]:
+        for _ in self._parts():
+            yield self._run() or self._value()
+
+    def _run(self) -> Chunk | None:
+        """Most of the elements in the text at hand, if they are evenly laid out and all valid."""
+        if self.tried is self.text or len(self.text) - self.position < _SHORTEST_RUN:
+            return None
+        self.tried = self.text
+        try:
+            gap = _GAP.match(self.text, self.parse(self.text, self.position)[1])
+            # Where the last element seems to start. Only a true start leaves valid JSON before it.
+            stop = self.text.rfind(gap[0], self.position) if gap else self.position
+            data = self.text[self.position : stop].encode()
+            elements = _UNPARSED.decode(b"[" + data + b"]")
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            return None
+        if not gap or not elements or gap[1].encode().join(elements) != data:
+            return None
+        sizes = np.fromiter(map(len, elements), np.intp, len(elements))
+        starts = np.cumsum(sizes + len(gap[1])) - sizes - len(gap[1])
+        breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        self._count_to(self.position)
+        origin = Lines(self.piece.file, 0, self.line, np.searchsorted(breaks, starts))
+        as_lines = b"\0".join([*elements, b""]).translate(_ONE_A_LINE)
+        batch = self.decode(Block(as_lines, np.cumsum(sizes + 1), origin, sound=True))
+        if batch is None:
+            return None
+        self.position = stop
+        return Chunk(batch, origin)
 
     def _inside(self, prefix: str, arrays: dict[str, None]) -> Generator[Any, None, bool]:
         """The elements of the array at `at`, and whether it was found. Notes the other arrays."""
@@ -85,7 +130,7 @@ class Document:
                 if mark == "n":
                     self._value()
                 else:
-                    yield from (self._value() for _ in self._parts())
+                    yield from self._elements()
             elif mark == "{" and f"{self.at}".startswith(f"{path}."):
                 found |= yield from self._inside(f"{path}.", arrays)
             else:

@@ -163,7 +163,8 @@ def _files(store: Store) -> list[File]:
     if top != store.path:
         seen.update(f"{top}/{name}" for name in store.names(top))
     if not kind:
-        above = {folder for match in matches for folder in _folders_between(root, match)}
+        parents = {match.rpartition("/")[0] for match in matches}
+        above = {folder for parent in parents for folder in _folders_up_to(root, parent)}
         tops = (folder for folder in above if "=" not in posixpath.basename(folder))
         seen.update(f"{folder}/{name}" for folder in tops for name in store.names(folder))
     declared: dict[str, str] = {}
@@ -187,9 +188,10 @@ def _files(store: Store) -> list[File]:
     return files
 
 
-def _folders_between(root: str, path: str) -> Iterable[str]:
-    while len(path := posixpath.dirname(path)) > len(root):
-        yield path
+def _folders_up_to(root: str, folder: str) -> Iterable[str]:
+    while len(folder) > len(root):
+        yield folder
+        folder = folder.rpartition("/")[0]
 
 
 def _folder_fields(path: str, declared: Mapping[str, str]) -> tuple[folders.FolderField, ...]:
@@ -206,7 +208,7 @@ def _declared_types(file: File) -> dict[str, str]:
 
 def _members(file: File, pattern: str) -> Sequence[File]:
     """The file itself, or those in a zip archive that `pattern` names."""
-    if file.ending != ".zip":
+    if ".zip" not in file.name.lower() or file.ending != ".zip":  # the first test is quicker
         return [file]
     with file.open() as stream, zipfile.ZipFile(stream) as archive:
         entries = {e.filename.removeprefix("./"): e for e in archive.infolist() if not e.is_dir()}

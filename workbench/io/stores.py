@@ -58,9 +58,14 @@ class Disk(Store):
         self.path, self._current = _slashed(path), current_folder
         self._pattern = os.path.normpath(os.path.expanduser(given))
         self._named = self.path, given  # a path, and how the user would write it
+        self._statuses: dict[str, os.stat_result] = {}
 
     def kind(self, path: str) -> str | None:
-        return "directory" if os.path.isdir(path) else "file" if os.path.exists(path) else None
+        try:
+            status = self._statuses[path] = os.stat(path)
+        except (OSError, ValueError):
+            return None
+        return "directory" if stat.S_ISDIR(status.st_mode) else "file"
 
     def matches(self) -> tuple[str, list[str]]:
         def absolute(path: str) -> str:
@@ -100,8 +105,8 @@ class Disk(Store):
             inside = path.startswith(root)
             rest = path[len(root) :].lstrip("/") if inside else posixpath.relpath(path, root)
             name = os.path.join(name, rest.replace("/", os.sep))
+        status = self._statuses.get(path) or os.stat(path)
         path = path.replace("/", os.sep)
-        status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             raise ReadError(
                 f"{name} is a pipe or a device, which cannot be read twice. Save it first."

@@ -7,7 +7,7 @@ import pytest
 from workbench.api.readers import read_json, read_text
 from workbench.batch import Columns
 from workbench.core.errors import ReadError
-from workbench.io import lines
+from workbench.io import json_document, lines
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -207,3 +207,30 @@ def test_an_array_inside_a_document(text, at, save, scan, tiny_blocks):
 def test_a_document_without_that_one_array_is_refused(text, problem, save, scan):
     with pytest.raises(ReadError, match=f"t.json, line 1: .*{problem}"):
         scan(read_json(save(text, "t.json"), at="a"))
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2])
+@pytest.mark.parametrize(
+    "odd", [{"id": 0.5}, {"id": [{"id": 1}, {"id": 2}]}, math.inf, 10**30, '}, {"id']
+)
+def test_a_long_array_gives_the_records_and_lines_of_a_short_one(
+    odd, indent, save, scan, monkeypatch
+):
+    records = [{"id": n, "more": [{"id": "é"}, {"id": None}]} for n in range(2000)]
+    records[1500] = odd
+    pipe = read_json(
+        save(json.dumps({"a": records, "b": records}, indent=indent), "t.json"), at="a"
+    )
+    whole, ids = scan(pipe), scan(pipe, 1, ["id"]).records
+    assert whole.records == records
+    assert [one["id"] for one in ids[:1500]] == list(range(1500))
+    monkeypatch.setattr(json_document, "_SHORTEST_RUN", math.inf)
+    assert scan(pipe) == whole
+
+
+def test_a_fault_in_a_long_array_has_its_line(save, scan):
+    text = (
+        "[\n" + '{"id": 1, "b": 2},\n' * 3000 + '{"id": 1, "b": tru},\n' + '{"id": 1},\n' * 9 + "2]"
+    )
+    with pytest.raises(ReadError, match=r"t\.json, line 3002: it is not valid"):
+        scan(read_json(save(text, "t.json")), 1, ["id"])

@@ -19,8 +19,8 @@ from workbench.plan.source import Chunk, Reject
 
 _BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 1 << 17
-_REPEATED_TEXT_BYTES = 2
-"""Stored in fewer bytes a value than this, texts are mostly codes into a small dictionary."""
+_REPEATED_TEXT_BYTES = 5
+"""A plain text takes 4 bytes and its length, so texts that take fewer are mostly repeats."""
 
 
 @dataclass(frozen=True)
