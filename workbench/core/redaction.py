@@ -8,7 +8,7 @@ from typing import Any, overload
 
 # A password may hold any character, but `host:8080/a@b` has none. A web user may be a token.
 _LOGIN = re.compile(
-    r"(?<=://)[^/:@\s]*:(?!\d*/|\d+\?[\w.-]+=)(?:(?!://)[^@\n])*@(?:[^/\s]*@)?"
+    r"(?<=://)[^/:@\s]*:(?!\d+/|\d+\?[\w.-]+=)(?:(?!://)[^@\n])*@(?:[^/\s]*@)?"
     r"|(?<=://)[^/?:\s]*@[^/?:\s]*:(?!\d*[/?])[^/\s]*@"
     r"|(?:(?<=http://)|(?<=https://))[^/?\s]*@",
     re.IGNORECASE,

@@ -121,6 +121,8 @@ class File(NamedTuple):
                 "cannot see it. On a cluster every worker must see the file at the same path: "
                 "put it on a shared disk, or give a URL such as s3://."
             ) from error
+        if not self.size and not os.fstat(file.fileno()).st_size:
+            return io.BufferedReader(file)  # those in /proc have bytes, but no size
         return Snapshot(file, self.name, self.size, self.version)
 
     @contextmanager

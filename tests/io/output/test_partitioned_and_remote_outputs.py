@@ -265,3 +265,14 @@ def test_outputs_go_to_ftp(ftp):
     assert in_order(wb.read(f"{ftp}/new/out").collect()) == SALES
     assert sorted(os.listdir("served/new")) == ["a.txt", "out"]
     assert sorted(os.listdir("served/new/out")) == ["year=2023", "year=2024"]
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+@pytest.mark.parametrize("path", ["out", "out.parquet"])
+def test_an_empty_dict_in_parquet_is_no_missing_value(path, partitions):
+    values = [{}, None, {"a": 1}]
+    records = [{"empty": {}, "d": value, "in": [{"d": value}]} for value in values]
+    wb.from_records(records, partitions=partitions).write_parquet(path)
+    assert wb.read(path).collect() == [
+        {"empty": {}, "d": value, "in": [{"d": value}]} for value in [{"a": None}, *values[1:]]
+    ]

@@ -100,3 +100,8 @@ def test_another_machine_may_have_its_own_copy(save, monkeypatch):
     save("two\n", "t.txt")
     with pytest.raises(FileChanged):
         records(splits)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/version"), reason="Linux only")
+def test_a_file_that_has_bytes_but_no_size():
+    assert wb.read_text("/proc/version").collect() == Path("/proc/version").read_text().splitlines()

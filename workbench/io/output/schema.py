@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from workbench.batch import Batch, Numbers
 from workbench.batch.arrow import ArrowValues, masked, strings, to_arrow
+from workbench.batch.arrow.buffers import list_parts
 from workbench.batch.layouts import Mask
 from workbench.batch.table import columns_of, known_names, require_columns, united
 from workbench.core.errors import WorkbenchError, WriteError
@@ -26,6 +27,7 @@ MAX_DEPTH = 48
 """Arrow reads a schema of 100 levels, and a list takes two."""
 
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
+_EMPTY_DICT = pa.map_(pa.string(), pa.string())  # Parquet has no struct without fields
 _PORTABLE = pa.string(), pa.binary(), pa.int64(), pa.float64(), pa.bool_(), pa.date32()
 _FAMILIES: dict[str, Any] = {
     "true or false": bool | np.bool_,
@@ -78,8 +80,10 @@ def _array(values: list[Any], depth: int = 0) -> Any:
         names = united(rows)
         if not all(isinstance(name, str) for name in names):
             raise TypeError("it has a dict whose keys are not text")
-        if not names:  # Parquet has no empty struct
-            return pa.nulls(len(values))
+        if not names:
+            starts = to_arrow(np.zeros(len(values) + 1, np.int64)).cast(pa.int32())
+            nothing = strings([])
+            return pa.MapArray.from_arrays(starts, nothing, nothing, mask=_flags(_gaps(values)))
         parts = [_array([row.get(name) for row in rows], depth + 1) for name in names]
         return pa.StructArray.from_arrays(parts, names, mask=_flags(_gaps(values)))
     if families == {"lists"}:
@@ -188,6 +192,8 @@ def _wider(one: Any, other: Any) -> Any:
     both = one, other
     if one == other or pa.null() in both:
         return other if one == pa.null() else one
+    if _EMPTY_DICT in both and any(map(pa.types.is_struct, both)):
+        return other if one == _EMPTY_DICT else one
     if all(map(pa.types.is_list, both)):
         return pa.list_(_wider(one.value_type, other.value_type))
     if all(map(pa.types.is_struct, both)):
@@ -211,6 +217,24 @@ def widest(names: Sequence[str], schemas: Iterable[Any]) -> Any:
     return pa.schema([(name, kinds[name]) for name in united([kinds])])
 
 
+def _widened(array: Any, kind: Any) -> Any:
+    """A cast, in which an empty dict becomes a struct of nulls."""
+    if array.type == kind or "map<" not in str(array.type):
+        return array.cast(kind)
+    if isinstance(array, pa.ChunkedArray):
+        return pa.chunked_array([_widened(chunk, kind) for chunk in array.chunks], kind)
+    if pa.types.is_list(kind):
+        offsets, items = list_parts(array)
+        starts, items = to_arrow(offsets).cast(pa.int32()), _widened(items, kind.value_type)
+        return pa.ListArray.from_arrays(starts, items, kind, mask=array.is_null())
+    had = () if array.type == _EMPTY_DICT else array.type.names
+    parts = [
+        _widened(array.field(f.name), f.type) if f.name in had else pa.nulls(len(array), f.type)
+        for f in kind
+    ]
+    return pa.StructArray.from_arrays(parts, fields=list(kind), mask=array.is_null())
+
+
 def conformed(table: Any, schema: Any) -> Any:
     if table.schema == schema:
         return table
@@ -220,7 +244,7 @@ def conformed(table: Any, schema: Any) -> Any:
         with refusing(field.name):
             has = field.name in present
             arrays.append(
-                table[field.name].cast(field.type) if has else pa.nulls(len(table), field.type)
+                _widened(table[field.name], field.type) if has else pa.nulls(len(table), field.type)
             )
     return pa.Table.from_arrays(arrays, schema=schema)
 

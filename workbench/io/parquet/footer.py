@@ -38,7 +38,8 @@ def seekable(file: File) -> Iterator[Any]:
     """A stream for pyarrow, whose complaints about it become a `ReadError`."""
     with file.open() as stream:
         try:
-            yield stream if file.plain or stream.seekable() else io.BytesIO(stream.read())
+            seeks = file.plain or (file.on_web and not file.compression)
+            yield stream if seeks else io.BytesIO(stream.read())
         except pa.ArrowException as error:
             raise ReadError(f"{file.name} cannot be read as Parquet: {error}") from error
 
