@@ -17,7 +17,7 @@ from workbench.io import folders
 from workbench.io.source import Fields, FileSource
 from workbench.plan.source import Chunk, Condition, Reject, Source, Split
 
-FILE, LINE = "_file", "_line"
+FILE, LINE = "file", "line"
 
 _ORIGIN_TYPES = {
     FILE: FieldType(str, "it is the name of the record's file"),

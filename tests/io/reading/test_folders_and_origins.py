@@ -66,25 +66,25 @@ def test_origin_gives_each_record_its_file_and_line(count, save, scan, tiny_bloc
     save('{"n": 1}\n\n{"n": 2}\n7\n', "a.jsonl")
     save('[\n{"n": 3},\n\n{"n": 4}]', "b.json")
     assert scan(wb.read(["a.jsonl", "b.json"], origin=True), count).records == [
-        {"n": 1, "_file": "a.jsonl", "_line": 1},
-        {"n": 2, "_file": "a.jsonl", "_line": 3},
-        {"value": 7, "_file": "a.jsonl", "_line": 4},
-        {"n": 3, "_file": "b.json", "_line": 2},
-        {"n": 4, "_file": "b.json", "_line": 4},
+        {"n": 1, "file": "a.jsonl", "line": 1},
+        {"n": 2, "file": "a.jsonl", "line": 3},
+        {"value": 7, "file": "a.jsonl", "line": 4},
+        {"n": 3, "file": "b.json", "line": 2},
+        {"n": 4, "file": "b.json", "line": 4},
     ]
 
 
 def test_origin_of_parquet_rows_that_a_filter_keeps(save):
     pq.write_table(pa.table({"n": range(10)}), "t.parquet", row_group_size=2)
     pipe = wb.read_parquet("t.parquet", origin=True).filter("n == 7")
-    assert pipe.collect() == [{"n": 7, "_file": "t.parquet", "_line": 8}]
-    assert pipe.map("_line").collect() == [8]
+    assert pipe.collect() == [{"n": 7, "file": "t.parquet", "line": 8}]
+    assert pipe.map("line").collect() == [8]
 
 
 @pytest.mark.parametrize("ending", ["parquet", "jsonl"])
 def test_origin_replaces_no_field(ending, save):
-    part(f"a.{ending}", _line="mine")
-    with pytest.raises(ReadError, match="'_line' already"):
+    part(f"a.{ending}", line="mine")
+    with pytest.raises(ReadError, match="'line' already"):
         wb.read(f"a.{ending}", origin=True).collect()
 
 

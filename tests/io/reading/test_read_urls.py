@@ -37,7 +37,7 @@ def test_folders_give_fields_in_an_object_store(protocol, bucket):
     bucket.put({"t": b"", "t/year=2024": b"", "t/year=2024/a.parquet": parquet(n=[1])})
     url = f"{protocol}://{bucket.name}/t"
     assert wb.read(url, origin=True, storage_options=bucket.options).collect() == [
-        {"n": 1, "year": 2024, "_file": f"{url}/year=2024/a.parquet", "_line": 1}
+        {"n": 1, "year": 2024, "file": f"{url}/year=2024/a.parquet", "line": 1}
     ]
 
 
