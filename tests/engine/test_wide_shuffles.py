@@ -59,3 +59,22 @@ def test_frames_grow_far_more_slowly_than_mappers_times_reducers(monkeypatch):
     assert sorted(result.rows()) == [(key, 100) for key in range(1000)]
     assert (measured.shuffles[0].sent > 0).sum() > 9000
     assert len(written) < 1500
+
+
+@pytest.mark.parametrize("budget", [10**9, 20_000])
+@pytest.mark.parametrize("rows", [ROWS, ROWS[:5], []], ids=len)
+def test_a_wide_sort_is_stable_and_even_and_its_picture_true(rows, budget, monkeypatch):
+    monkeypatch.setattr(job, "_LARGEST_BUDGET", budget)
+    source = wb.from_records(rows, partitions=64)
+    pipe = source.sort_by(lambda row: row["v"] * 7 % 11 or None, descending=True)
+    options = Options(inline=True, measure=True, record_traffic=True)
+    (result,), measured = job.evaluate(pipe.node, options=options)
+    assert result.rows() == wb.single_machine(pipe)
+    assert max(map(len, result.partitions)) - min(map(len, result.partitions)) <= 1
+    mapper_of = {row["v"]: index for index, rows in enumerate(source.chunks()) for row in rows}
+    (log,) = measured.shuffles
+    for reducer, chunk in enumerate(result.chunks()):
+        for mapper in range(64):
+            sent = [row for row in chunk if mapper_of[row["v"]] == mapper]
+            assert [row for _, row in log.traffic[mapper][reducer]] == sent
+            assert log.sent[mapper, reducer] == len(sent)

@@ -1,18 +1,17 @@
-"""The kernel's side of each shuffle: run the mappers, and plan a reducer for each partition."""
+"""The kernel's side of a shuffle by key: run the mappers, and plan a task for each reducer."""
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, groupby, pairwise
+from itertools import groupby
 from typing import Any, Literal
 
 import numpy as np
 
-from workbench.batch import Tuples, Values
+from workbench.batch import Tuples
 from workbench.batch.sizes import even_bounds
-from workbench.core.errors import UsageError, WorkbenchError
+from workbench.core.errors import UsageError
 from workbench.core.keys import canonical
 from workbench.engine.driver.partitions import (
     Block,
@@ -31,8 +30,6 @@ from workbench.engine.tasks.endpoints import Loader, Store
 from workbench.engine.tasks.frames import load
 from workbench.engine.tasks.merging import BlockMerger
 from workbench.engine.tasks.segments import Router
-from workbench.engine.tasks.sorting import Boundary as KeyBoundary
-from workbench.engine.tasks.sorting import Piece, RangeReader, RunSorter, sorted_order
 from workbench.engine.tasks.task import Report, Step
 from workbench.expr.functions import Function
 from workbench.partitioners import Partitioner, Range
@@ -238,104 +235,3 @@ def repartition(runner: StageRunner, node: n.Repartition, partitions: Partitions
         reducer.records = reducer.records_out = reducer.records_if_combined = records
         reducer.bytes = round(records * size)
     return recut(step, outputs, bounds.tolist())
-
-
-def sort(
-    runner: StageRunner, node: n.Sort, partitions: Partitions, boundary: Boundary
-) -> Partitions:
-    step = runner.step(node)
-    reducers, top = boundary.partitions, boundary.top
-    outputs = runner.run(partitions, RunSorter(step, node.keys, node.descending, reducers, top))
-    log = log_shuffle(
-        runner, node, "sort", outputs, reducers, [o.report.value.records_in for o in outputs]
-    )
-    try:
-        ranges = _Ranges(outputs, node.descending)
-    except WorkbenchError as error:
-        raise step.blame(error) from error.__cause__
-
-    def listener(index: int) -> Listener:
-        def listen(report: Report) -> None:
-            measured, sent = report.notes[step.id]
-            log.sent[:, index], log.reducers[index].records = sent, sum(sent)
-            log.reducers[index].bytes = round(sum(sent) * ranges.record_size)
-            log_reducer(log, index, measured, report)
-
-        return listen
-
-    parts = []
-    for index, (start, stop) in enumerate(pairwise(ranges.cuts(reducers))):
-        pieces, blocks = ranges.pieces(start, stop, runner.budget)
-        head = RangeReader(step, node.descending, pieces, reducers, len(outputs))
-        parts.append(Partition(head, {step.id: blocks}, listeners=(listener(index),)))
-    if runner.options.record_traffic:
-        log.traffic = _sort_traffic(runner, parts, len(outputs))
-    return parts
-
-
-def _sort_traffic(runner: StageRunner, parts: Partitions, mappers: int) -> list[list[list[Any]]]:
-    traffic: list[list[list[Any]]] = [[[] for _ in parts] for _ in range(mappers)]
-    for reducer, part in enumerate(parts):
-        assert isinstance(part.head, RangeReader)
-        blocks = runner.backend.fetch([block.handle() for block in part.stored_blocks])
-        for piece in part.head.pieces:
-            for mapper, share in part.head.shares(piece, blocks):
-                for *keys, record in share.rows():
-                    traffic[mapper][reducer].append(
-                        (keys[0] if len(keys) == 1 else tuple(keys), record)
-                    )
-    return traffic
-
-
-class _Ranges:
-    """All the mappers' boundaries in sorted order. A range is a span of ranks in that order."""
-
-    def __init__(self, outputs: Sequence[Output], descending: Sequence[bool]) -> None:
-        self.outputs = outputs
-        boundaries: list[KeyBoundary] = []
-        spans = []
-        for mapper, output in enumerate(outputs):
-            base = len(boundaries)
-            for run in output.report.value.boundaries:
-                spans.append((len(boundaries), len(boundaries) + len(run)))
-                boundaries += [
-                    KeyBoundary(keys, (mapper, i))
-                    for i, keys in enumerate(run, len(boundaries) - base)
-                ]
-        keys = Tuples.parts_of(Values([boundary.keys for boundary in boundaries]), len(descending))
-        order = sorted_order(keys, descending) if boundaries else np.empty(0, np.intp)
-        ranks = np.argsort(order).tolist()
-        self.boundaries = [boundaries[index] for index in order]
-        self.runs = [ranks[start:stop] for start, stop in spans]
-        infos = [outputs[mapper].report.infos[frame] for _, (mapper, frame) in self.boundaries]
-        self.records = [0, *accumulate(info.records for info in infos)]
-        self.weights = [0, *accumulate(info.weight for info in infos)]
-        self.record_size = sum(info.size for info in infos) / max(1, self.records[-1])
-
-    def cuts(self, reducers: int) -> list[int]:
-        return [bisect_left(self.records, cut) for cut in even_bounds(self.records[-1], reducers)]
-
-    def pieces(self, start: int, stop: int, budget: int) -> tuple[list[Piece], list[Block]]:
-        """One reducer's range as pieces that fit in memory, and the blocks that they read."""
-        low, high = self.weights[start], self.weights[stop]
-        count = max(1, -(-(high - low) // budget))
-        inner = (
-            bisect_left(self.weights, low + (high - low) * i // count) for i in range(1, count)
-        )
-        wanted: dict[int, dict[int, int]] = {}
-        pieces = []
-        for first, last in pairwise(sorted({start, *inner, stop})):
-            frames = []
-            for run in self.runs:
-                # The frame that starts before the range may end within it.
-                ranks = run[max(0, bisect_left(run, first) - 1) : bisect_left(run, last)]
-                for rank in ranks:
-                    mapper, frame = place = self.boundaries[rank].place
-                    block = wanted.setdefault(mapper, {})
-                    index = block.setdefault(frame, len(block))
-                    frames.append((place, mapper, index, rank < first, rank == ranks[-1]))
-            high_boundary = self.boundaries[last] if last < len(self.boundaries) else None
-            pieces.append(Piece(self.boundaries[first], high_boundary, frames))
-        return pieces, [
-            Block(output, list(wanted.get(i, ()))) for i, output in enumerate(self.outputs)
-        ]
