@@ -129,3 +129,21 @@ def test_dicts_are_equal_in_any_order_of_their_keys(run, names):
     records = [{a: "a", b: ["b"]}, {b: ["b"], a: "a"}, {a: ["b"], b: "a"}]
     assert len(run(wb.from_records(records).distinct())) == 2
     assert run(wb.from_records(records).aggregate(agg.count_distinct())) == [2]
+
+
+@pytest.mark.parametrize(
+    ("zone", "day"),
+    [
+        ("America/Sao_Paulo", "2018-02-17"),  # the hour before midnight repeats
+        ("America/Sao_Paulo", "2018-11-03"),  # the hour after midnight is skipped
+        ("America/Havana", "2024-11-02"),  # the hour after midnight repeats
+        ("Australia/Lord_Howe", "2024-04-06"),  # half an hour repeats
+        ("Pacific/Apia", "2011-12-29"),  # a whole day is skipped
+    ],
+)
+def test_every_kind_of_clock_change(zone, day):
+    clocks = [datetime.fromisoformat(day) + timedelta(minutes=10 * n) for n in range(432)]
+    for clock in clocks:
+        for fold in (0, 1):
+            moment = clock.replace(tzinfo=ZoneInfo(zone), fold=fold)
+            assert canonical(moment) in {moment.astimezone(UTC)}

@@ -132,6 +132,12 @@ def test_decimals_of_two_scales_are_not_rescaled_by_concat():
     assert repr(concat([from_arrow(pa.array([v])) for v in values]).rows()) == repr(values)
 
 
+def test_numbers_and_missing_values_join_as_a_column():
+    joined = concat([Numbers(np.arange(3000)), Repeated(None, 2), Values([None, 5])])
+    assert isinstance(joined, ArrowValues)
+    assert joined.rows() == [*range(3000), None, None, None, 5]
+
+
 def test_columns_become_a_struct():
     batch = Columns({"n": Numbers(np.arange(2)), "s": Values(["a", None])}, 2)
     assert as_arrow(batch).to_pylist() == batch.rows()

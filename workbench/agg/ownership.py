@@ -31,52 +31,76 @@ _HARMLESS_METHODS = {"get", "keys", "values", "items", "union", "intersection"}
 _STORES = {f"{verb}_{what}" for verb in ("STORE", "DELETE") for what in ("ATTR", "SUBSCR", "SLICE")}
 
 
-def owned(value: Any, depth: int = _DEPTH) -> Any:
+def owned(value: Any) -> Any:
     """A deep copy, made quickly for the usual types. What cannot be copied is shared."""
-    kind: Any = type(value)
-    if kind in _IMMUTABLE:
-        return value
-    if not depth:
-        raise RecursionError
     try:
-        if kind is dict:
-            if _all_immutable(map(type, value.values())):
-                return value.copy()
-            return {name: owned(part, depth - 1) for name, part in value.items()}
-        if kind is tuple or kind is list:
-            if _all_immutable(map(type, value)):
-                return value[:]
-            return kind([owned(part, depth - 1) for part in value])
-        if kind is set:
-            return value.copy()
-        if kind is Counter:
-            own = Counter.__new__(Counter)
-            dict.update(own, owned(dict(value), depth - 1))
-            return own
-        if _is_plain_class(kind):
-            own = object.__new__(kind)
-            own.__dict__.update(owned(value.__dict__, depth - 1))
-            return own
-        if issubclass(kind, tuple) and hasattr(kind, "_make"):
-            return kind._make(owned(tuple(value), depth))
+        return _copier(type(value))(value, _DEPTH)
     except RecursionError:
-        if depth < _DEPTH:
-            raise
-    try:
-        return copy.deepcopy(value)
-    except (TypeError, copy.Error):  # such as a generator or an open file
-        return value
+        return _deep_copy(value, 0)
 
 
 def all_owned(values: list[Any]) -> list[Any]:
     return values if _all_immutable(map(type, values)) else list(map(owned, values))
 
 
+@lru_cache(maxsize=256)
+def _copier(kind: Any) -> Callable[[Any, int], Any]:
+    if kind in _IMMUTABLE:
+        return lambda value, depth: value
+    if kind is set:
+        return lambda value, depth: value.copy()
+    if kind is dict or kind is Counter:
+        return _copy_dict if kind is dict else _copy_counter
+    if kind is list or kind is tuple:
+        return _copy_sequence
+    if issubclass(kind, tuple) and hasattr(kind, "_make"):
+        return lambda value, depth: kind._make(_copy_sequence(tuple(value), depth))
+    return _copy_object if _is_plain_class(kind) else _deep_copy
+
+
+def _copy_part(part: Any, depth: int) -> Any:
+    if not depth:
+        raise RecursionError
+    return _copier(type(part))(part, depth - 1)
+
+
+def _copy_dict(value: dict[Any, Any], depth: int) -> dict[Any, Any]:
+    own = {**value}
+    for name, part in value.items():
+        if type(part) not in _IMMUTABLE:
+            own[name] = _copy_part(part, depth)
+    return own
+
+
+def _copy_counter(value: Counter[Any], depth: int) -> Any:
+    own = Counter.__new__(Counter)
+    dict.update(own, _copy_dict(value, depth))
+    return own
+
+
+def _copy_sequence(value: Any, depth: int) -> Any:
+    if _all_immutable(map(type, value)):
+        return value[:]
+    return type(value)([_copy_part(part, depth) for part in value])
+
+
+def _copy_object(value: Any, depth: int) -> Any:
+    own = object.__new__(type(value))
+    object.__setattr__(own, "__dict__", _copy_dict(value.__dict__, depth))
+    return own
+
+
+def _deep_copy(value: Any, depth: int) -> Any:
+    try:
+        return copy.deepcopy(value)
+    except (TypeError, copy.Error):  # such as a generator or an open file
+        return value
+
+
 class _Bare:
     pass
 
 
-@lru_cache(maxsize=256)
 def _is_plain_class(kind: type) -> bool:
     """Whether its objects are just their `__dict__`."""
     special = (

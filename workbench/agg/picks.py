@@ -85,7 +85,8 @@ class Extreme(_Pick):
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         values, groups = without_missing(values, groups)
-        array = values.ranks()
+        # Ranking texts takes a sort, which pays only where they repeat.
+        array = values.ranks() if values.slots() else values.ordinals()
         if array is None:
             return super().fold_groups(values, groups)
         if len(array) and values.unit() and array.itemsize > 1:  # equal ones are the same

@@ -169,6 +169,8 @@ class _Sorting(Gather):
 class Head(_Sorting):
     """The first `count` values in the order of `keys`; all of them if `count` is `None`."""
 
+    picks_records = True
+
     def __init__(
         self,
         count: int | None,
@@ -234,6 +236,7 @@ class InOrder(_Sorting):
 class FirstRecord(Builtin):
     """The first value, even a missing one."""
 
+    picks_records = True
     commutative = False
 
     def zero(self) -> Any:

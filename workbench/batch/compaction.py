@@ -76,11 +76,16 @@ def concat(batches: Sequence[Batch]) -> Batch:
 
 
 def _alike(batches: list[Batch]) -> list[Batch]:
+    """The batches in one layout, as far as their values allow."""
     batches = [
         compact(Values(b.rows()) if isinstance(b, Repeated) else b, WORTHWHILE) for b in batches
     ]
-    arrow = next((batch for batch in batches if hasattr(batch, "adopt")), None)
-    return [arrow.adopt(batch) for batch in batches] if arrow else batches
+    if len(set(map(type, batches))) == 1 or not any(hasattr(b, "array") for b in batches):
+        return batches
+    from workbench.batch.arrow import ArrowValues, as_arrow
+
+    arrays = list(map(as_arrow, batches))
+    return batches if any(array is None for array in arrays) else list(map(ArrowValues, arrays))
 
 
 def _joined(first: Batch, batches: Sequence[Batch]) -> Batch | None:

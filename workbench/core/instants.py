@@ -7,9 +7,12 @@ the clocks go back, and neither equals any time of another zone. Other times com
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
+from functools import lru_cache
+from itertools import compress
 from typing import Any
+from zoneinfo import ZoneInfo
 
 _PARTS = operator.attrgetter("year", "month", "day", "hour", "minute", "second", "microsecond")
 
@@ -19,12 +22,39 @@ def instant(moment: datetime) -> datetime:
     zone = moment.tzinfo
     if zone is None or type(zone) is timezone or type(moment) is Instant:
         return moment
+    if type(zone) is ZoneInfo and not _clocks_change(zone, moment.toordinal()):
+        return moment
     if getattr(moment, "nanosecond", 0):  # pandas compares these as instants
         return moment
     parts: Any = (*_PARTS(moment), zone)
     if datetime(*parts, fold=1 - moment.fold).utcoffset() == moment.utcoffset():
         return moment
     return Instant(*parts, fold=moment.fold)
+
+
+def instants(moments: list[datetime]) -> list[datetime]:
+    """`instant` of each; the same list if that changes none."""
+    zones = list(map(operator.attrgetter("tzinfo"), moments))
+    if not any(zones):
+        return moments
+    places: Iterable[int] = range(len(moments))
+    if isinstance(zone := zones[0], ZoneInfo) and zones.count(zone) == len(zones):
+        days = list(map(datetime.toordinal, moments))
+        changing = {day for day in set(days) if _clocks_change(zone, day)}
+        places = compress(places, map(changing.__contains__, days))
+    result = moments
+    for place in places:
+        if (changed := instant(moments[place])) is not moments[place]:
+            result = moments.copy() if result is moments else result
+            result[place] = changed
+    return result
+
+
+@lru_cache(maxsize=1 << 14)
+def _clocks_change(zone: ZoneInfo, ordinal: int) -> bool:
+    start = datetime.fromordinal(ordinal)
+    end = start.replace(hour=23, minute=59, second=59, fold=1)
+    return zone.utcoffset(start) != zone.utcoffset(end)
 
 
 def _at_fixed_offset(value: Any) -> Any:

@@ -14,7 +14,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Mapping, Set
 from itertools import count, islice
-from operator import attrgetter, is_, itemgetter
+from operator import is_, itemgetter
 from types import FunctionType
 from typing import Any, Final
 from zlib import crc32
@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.core.errors import UsageError
-from workbench.core.instants import instant
+from workbench.core.instants import instant, instants
 from workbench.core.missing import is_missing
 
 NAN: Final = float("nan")
@@ -31,6 +31,7 @@ NAN: Final = float("nan")
 
 _SIGN = 1 << 63
 _EPOCH = datetime.datetime(1970, 1, 1)
+_UTC_EPOCH = _EPOCH.replace(tzinfo=datetime.UTC)
 _NONE_HASH, _NAN_HASH = 0x6E6F6E65, 0x6E616E
 _PLAIN = {str, int, bool, bytes, type(None), datetime.date, datetime.timedelta}
 _CAN_BE_NAN = (float, complex, decimal.Decimal, np.inexact, np.datetime64, np.timedelta64)
@@ -92,8 +93,8 @@ def canonical_all(keys: list[Any]) -> list[Any]:
         return keys
     if kinds <= _PLAIN | {float}:
         return [NAN if key != key else key for key in keys] if _any_nan(keys) else keys
-    if kinds == {datetime.datetime} and not any(map(attrgetter("tzinfo"), keys)):
-        return keys
+    if kinds == {datetime.datetime}:
+        return instants(keys)
     parts = _transposed(keys) if kinds == {tuple} else None
     if parts is not None and all(canonical_all(part) is part for part in parts):
         return keys
@@ -231,8 +232,7 @@ def _object_hash(key: Any) -> int:
     if pandas and (key is pandas.NaT or key is pandas.NA):
         return _NONE_HASH
     if isinstance(key, datetime.datetime):
-        since = key.replace(tzinfo=None) - _EPOCH - (key.utcoffset() or datetime.timedelta())
-        return hash((since.days, since.seconds, since.microseconds))
+        return _moment_hash(key)
     if isinstance(key, datetime.date):
         return hash(((key - _EPOCH.date()).days, 0, 0))  # numpy's dates equal both kinds
     if isinstance(key, datetime.timedelta):
@@ -256,6 +256,11 @@ def _object_hash(key: Any) -> int:
     if _is_plain_dataclass(key):
         return key_hash(_compared(key))
     raise refusal(key)
+
+
+def _moment_hash(key: datetime.datetime) -> int:
+    since = key - (_EPOCH if key.utcoffset() is None else _UTC_EPOCH)
+    return hash((since.days, since.seconds, since.microseconds))
 
 
 def _has_own_equality(key: Any) -> bool:
@@ -286,6 +291,8 @@ def _hashes(keys: list[Any]) -> Any:
             pass
     elif kinds == {int}:
         return map(hash, keys)
+    elif kinds == {datetime.datetime}:
+        return map(_moment_hash, keys)
     elif kinds == {tuple} and (parts := _transposed(keys)):
         return (
             joint_hash([key_hashes(part).view(np.uint64) for part in parts]).view(np.int64).tolist()

@@ -7,10 +7,10 @@ import dataclasses
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from operator import attrgetter
+from itertools import chain
 from typing import Any
 
-from workbench.core.instants import instant
+from workbench.core.instants import instant, instants
 from workbench.core.missing import is_missing
 
 _PLAIN = frozenset({str, int, float, bool, bytes, type(None), Decimal, date, timedelta})
@@ -36,6 +36,8 @@ def with_instants(value: Any) -> Any:
     if isinstance(value, datetime):
         return instant(value)
     if isinstance(value, list | tuple):
+        if _PLAIN.issuperset(map(type, value)):
+            return value
         parts = list(map(with_instants, value))
         if any(new is not old for new, old in zip(parts, value, strict=True)):
             return parts if isinstance(value, list) else tuple(parts)
@@ -59,12 +61,16 @@ def comparable(value: Any) -> Any:
 
 
 def are_comparable(values: list[Any]) -> bool:
-    """Whether `comparable` would change none of them, as their types show."""
+    """Whether `comparable` would change none of them, as far as a quick look shows."""
     kinds = set(map(type, values))
-    return kinds <= _PLAIN or (kinds == {datetime} and not any(map(attrgetter("tzinfo"), values)))
+    if kinds == {list}:
+        return _PLAIN.issuperset(map(type, chain.from_iterable(values)))
+    return kinds <= _PLAIN or (kinds == {datetime} and instants(values) is values)
 
 
 def comparable_all(values: list[Any]) -> list[Any]:
+    if set(map(type, values)) == {datetime}:
+        return instants(values)
     return values if are_comparable(values) else list(map(comparable, values))
 
 

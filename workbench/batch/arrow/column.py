@@ -135,11 +135,6 @@ class ArrowValues(Batch):
         array = concatenated([self.array, *(other.array for other in others)])
         return None if array is None else _batch(array)
 
-    def adopt(self, other: Batch) -> Batch:
-        """`other` in this layout, if it can be."""
-        array = as_arrow(other)
-        return other if array is None else ArrowValues(array)
-
     def weight(self) -> int | None:
         kind = self.array.type
         if kind == CODED_TEXT:

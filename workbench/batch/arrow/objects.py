@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
-from itertools import chain, pairwise, repeat, starmap
-from operator import attrgetter, floordiv, is_, sub
+from itertools import chain, compress, pairwise, repeat, starmap
+from operator import attrgetter, floordiv, is_, is_not, sub
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -29,6 +29,7 @@ from workbench.batch.arrow.buffers import (
 )
 from workbench.batch.arrow.types import DIGITS_128, normalised
 from workbench.batch.layouts import Columns, Values
+from workbench.core.instants import instants
 
 _EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
@@ -212,19 +213,23 @@ def _of_times(values: list[time]) -> Any:
 
 
 def _of_moments(values: list[datetime]) -> Any:
-    zone, fold = values[0].tzinfo, attrgetter("fold")
+    zone = values[0].tzinfo
     name = None if zone is None else _zone_name(zone)
     if zone is not None and name is None:
         return None
-    zones = map(attrgetter("tzinfo"), values)
-    if not all(other is zone or repr(other) == repr(zone) for other in zones):
+    zones = list(map(attrgetter("tzinfo"), values))
+    if not all(map(is_, zones, repeat(zone))) and len(set(map(repr, zones))) > 1:
+        return None
+    # The fold of an unambiguous time would be lost, and a time that spring skips would move.
+    if isinstance(zone, ZoneInfo):
+        unusual = compress(values, map(is_not, values, instants(values)))
+        doubtful = chain(unusual, compress(values, map(attrgetter("fold"), values)))
+        if any(repr(value.astimezone(UTC).astimezone(zone)) != repr(value) for value in doubtful):
+            return None
+    elif any(map(attrgetter("fold"), values)):
         return None
     micros = _micros(map(sub, values, repeat(_UTC_EPOCH if name else _EPOCH)))
-    array = wrap(micros, pa.timestamp("us", name))
-    if not isinstance(zone, ZoneInfo):
-        return None if any(map(fold, values)) else array
-    back = _moments(array)  # a time in the hour that spring skips comes back as another
-    return array if back == values and list(map(fold, back)) == list(map(fold, values)) else None
+    return wrap(micros, pa.timestamp("us", name))
 
 
 def _zone_name(zone: tzinfo) -> str | None:
