@@ -6,7 +6,7 @@ import operator
 import pickle
 import random
 from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal, localcontext
+from decimal import Decimal
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -37,6 +37,7 @@ NUMBERS = {
     "prices of 18 digits": lambda r: Decimal(
         r.choice([1, 1, -1]) * (10**18 - r.randint(1, 9))
     ).scaleb(-4),
+    "prices of 24 digits": lambda r: Decimal(r.randint(-(10**24), 10**24)).scaleb(-18),
     "prices of two scales": lambda r: Decimal(r.randint(1, 9)).scaleb(-r.choice([1] * 9 + [2])),
 }
 AUTUMN = datetime(2024, 11, 3, 5, tzinfo=UTC)
@@ -172,12 +173,12 @@ def test_arithmetic_on_times_gives_what_the_definition_does(name):
             check(fold, TIMES[name], seed)
 
 
-def test_decimals_round_as_the_context_says():
-    with localcontext(prec=4):
-        for seed in range(10):
-            prices = random.Random(seed).choices([Decimal("99.99"), Decimal("0.01")], k=9)
-            column, one = from_arrow(as_arrow(Values(prices))), Groups(np.zeros(9, np.intp), 1)
-            assert agg.sum().finish_groups(column, one).rows() == [sum(prices)]
+def test_a_sum_of_decimals_keeps_every_digit():
+    prices = [Decimal("9" * 20 + "." + "0" * 17 + "1"), Decimal("-0." + "0" * 17 + "3")] * 5
+    one = Groups(np.zeros(10, np.intp), 1)
+    for column in (Values(prices), from_arrow(as_arrow(Values(prices)))):
+        [total] = agg.sum().finish_groups(column, one).rows()
+        assert str(total) == "499999999999999999994.999999999999999990"
 
 
 @pytest.mark.parametrize("zero", [None, int])

@@ -33,8 +33,9 @@ _STORES = {f"{verb}_{what}" for verb in ("STORE", "DELETE") for what in ("ATTR",
 
 def owned(value: Any) -> Any:
     """A deep copy, made quickly for the usual types. What cannot be copied is shared."""
+    kind: Any = type(value)
     try:
-        return _copier(type(value))(value, _DEPTH)
+        return _copier(kind)(value, _DEPTH)
     except RecursionError:
         return _deep_copy(value, 0)
 
@@ -61,7 +62,8 @@ def _copier(kind: Any) -> Callable[[Any, int], Any]:
 def _copy_part(part: Any, depth: int) -> Any:
     if not depth:
         raise RecursionError
-    return _copier(type(part))(part, depth - 1)
+    kind: Any = type(part)
+    return _copier(kind)(part, depth - 1)
 
 
 def _copy_dict(value: dict[Any, Any], depth: int) -> dict[Any, Any]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
-from decimal import Decimal, getcontext
+from decimal import Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,9 @@ from workbench.batch import Batch, Groups, Numbers, Tuples, Values
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
 from workbench.expr.functions import Constant
+
+_EXACT = Context(prec=1000)
+"""Python's 28 digits would round a sum differently for each way of cutting the input."""
 
 
 def add_up(array: NDArray[Any], groups: Groups) -> NDArray[Any] | None:
@@ -52,6 +55,8 @@ class Sum(Builtin):
     def add(self, state: Any, value: Any) -> Any:
         if type(value) is float and type(state) is FloatSum and value == value:
             return FloatSum.of((value,), state.units, state.infinite)
+        if type(value) is Decimal and type(state) is Decimal and not value.is_nan():
+            return _EXACT.add(state, value)
         return _plus(state, _as_total(value))
 
     def merge(self, left: Any, right: Any) -> Any:
@@ -111,25 +116,36 @@ class Sum(Builtin):
 def _whole_totals(array: NDArray[np.int64], groups: Groups) -> Batch:
     if (totals := add_up(array, groups)) is not None:
         return Numbers(totals)
-    highs, lows = (_whole_totals(half, groups).rows() for half in (array >> 32, array & 0xFFFFFFFF))
-    return Values([(high << 32) + low for high, low in zip(highs, lows, strict=True)])
+    return Values(_wide_totals([array], groups))
+
+
+def _wide_totals(words: Sequence[NDArray[Any]], groups: Groups) -> list[int]:
+    """The sums of integers that are held as 64-bit words, the most significant first."""
+    totals = [0] * groups.count
+    for word in words:
+        for half in (word >> 32, word & 0xFFFFFFFF):
+            sums = _whole_totals(half.view(np.int64), groups).rows()
+            totals = [(total << 32) + more for total, more in zip(totals, sums, strict=True)]
+    return totals
 
 
 def _totals_of_units(values: Batch, groups: Groups) -> Batch | None:
     """The sums of a column of decimals or of durations, which are whole numbers of one unit."""
-    unit, array = values.unit(), values.ordinals()
-    if unit is None or array is None or unit.kind not in ("decimal", "duration"):
+    if wide := values.wide_decimals():
+        scale, *words = wide
+        return _decimals(_wide_totals(words, groups), scale, groups)
+    unit = values.unit()
+    if unit is None or unit.kind not in ("decimal", "duration"):
         return None
-    totals, used = _whole_totals(array, groups), groups.sizes > 0
-    totals = totals if used.all() else totals.keep(used)
-    units = totals.numbers()
-    if unit.kind == "decimal" and magnitude(array) * len(array) >= 10 ** getcontext().prec:
-        return None  # Python might round a partial sum
-    if units is not None and magnitude(units) < 10**18:
-        return spread(values.like(units), used, 0)
-    if unit.kind == "duration":
-        return None
-    return spread(Values([Decimal(n).scaleb(-unit.scale) for n in totals.rows()]), used, 0)
+    totals, used = _whole_totals(np.asarray(values.ordinals()), groups), groups.sizes > 0
+    if (units := totals.numbers()) is not None and magnitude(units) < 10**18:
+        return spread(values.like(units if used.all() else units[used]), used, 0)
+    return _decimals(totals.rows(), unit.scale, groups) if unit.kind == "decimal" else None
+
+
+def _decimals(units: list[int], scale: int, groups: Groups) -> Batch:
+    pairs = zip(units, groups.sizes.tolist(), strict=True)
+    return Values([_EXACT.scaleb(total, -scale) if size else 0 for total, size in pairs])
 
 
 def _tuple_like(model: Any, parts: list[Any]) -> Any:
@@ -164,6 +180,8 @@ def _plus(left: Any, right: Any) -> Any:
     if type(right) is int and (type(left) is int or not right):
         return left + right if right else left
     empty = type(left) is int and not left
+    if not empty and Decimal in (kinds := {type(left), type(right)}) and kinds <= {Decimal, int}:
+        return _EXACT.add(left, right)
     if isinstance(right, dict) and (empty or isinstance(left, dict)):
         total = type(right)() if empty else left
         for name, part in right.items():

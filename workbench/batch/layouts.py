@@ -84,6 +84,10 @@ class Batch(ABC):
         """As `ordinals`, but they may take a sort to find, and compare only within this batch."""
         return self.ordinals()
 
+    def wide_decimals(self) -> tuple[int, NDArray[np.int64], NDArray[np.uint64]] | None:
+        """For decimals too long to have `ordinals`: their scale, and their high and low words."""
+        return None
+
     def slots(self) -> tuple[NDArray[Any], int] | None:
         """Codes that it holds already, equal where the records are, and a bound above them."""
         return None

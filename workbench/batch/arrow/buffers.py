@@ -38,6 +38,12 @@ def view(array: Any) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
+def decimal_words(array: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The high and the low 64 bits of each value of a `decimal128` array that is not empty."""
+    words = np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset)
+    return words[1::2], words[::2]
+
+
 def _storage(kind: Any) -> np.dtype[Any]:
     letter = (
         "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pyarrow import types
 
 from workbench.batch.arrow.buffers import (
+    decimal_words,
     joined_strings,
     nulls,
     spaced,
@@ -192,6 +193,12 @@ class ArrowValues(Batch):
 
     def like(self, ordinals: NDArray[np.int64]) -> Batch:
         return _batch(wrap(ordinals, self.array.type))
+
+    def wide_decimals(self) -> tuple[int, NDArray[np.int64], NDArray[np.uint64]] | None:
+        if not types.is_decimal128(self.array.type) or not len(self):
+            return None
+        high, low = decimal_words(self.array)
+        return self.array.type.scale, high, low.view(np.uint64)
 
     def ranks(self) -> NDArray[Any] | None:
         kind = self.array.type

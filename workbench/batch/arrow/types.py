@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from workbench.batch.arrow.buffers import list_parts, nulls, unpack, view, wrap
+from workbench.batch.arrow.buffers import decimal_words, list_parts, nulls, unpack, view, wrap
 
 DIGITS_64, DIGITS_128 = 18, 38
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -90,8 +90,7 @@ def _decimals(array: Any) -> Any:
     if kind.bit_width != 128 or not len(array):
         array = _cast_if_exact(array, narrow)
     else:  # many times faster than a cast, which rescales each value
-        words = np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset)
-        low, high = words[::2], words[1::2]
+        high, low = decimal_words(array)
         if kind.precision <= DIGITS_64 or ((high == low >> 63).all() and fits_decimal64(low)):
             return wrap(low, narrow, nulls(array))
     if array.type == narrow:

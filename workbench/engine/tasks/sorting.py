@@ -160,7 +160,7 @@ class RangeReader(Head):
                 del items
                 tally.load.records_out += len(records)
                 if task.spec.measure:
-                    _tally(tally, keys[0] if len(keys) == 1 else Tuples(*keys))
+                    tally_sorted_keys(tally, keys[0] if len(keys) == 1 else Tuples(*keys))
                 yield from map(Chunk, slices(records))
 
     def shares(self, piece: Piece, blocks: Sequence[Any]) -> Iterator[tuple[int, Batch]]:
@@ -197,7 +197,7 @@ def _changes(keys: Batch) -> Any:
     return np.where(missing[1:] | missing[:-1], missing[1:] != missing[:-1], changes)
 
 
-def _tally(tally: KeyTally, keys: Batch) -> None:
+def tally_sorted_keys(tally: KeyTally, keys: Batch) -> None:
     starts = np.concatenate(([0], np.flatnonzero(_changes(keys)) + 1))
     sizes = np.diff(starts, append=len(keys))
     tally.load.keys += len(starts)

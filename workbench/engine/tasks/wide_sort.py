@@ -16,7 +16,7 @@ from workbench.batch.sizes import slices, weight
 from workbench.engine.tasks.chunks import coalesced
 from workbench.engine.tasks.endpoints import Loader
 from workbench.engine.tasks.segments import KeyTally
-from workbench.engine.tasks.sorting import RangeReader, _tally, sorted_order
+from workbench.engine.tasks.sorting import RangeReader, tally_sorted_keys, sorted_order
 from workbench.engine.tasks.task import Head, Step, Task
 from workbench.plan.source import Chunk
 
@@ -65,5 +65,5 @@ class MergedReader(Head):
             sent += np.bincount(np.asarray(senders.numbers()), minlength=self.mappers)
             tally.load.records_out += len(records)
             if task.spec.measure:
-                _tally(tally, keys[0] if len(keys) == 1 else Tuples(*keys))
+                tally_sorted_keys(tally, keys[0] if len(keys) == 1 else Tuples(*keys))
             yield from map(Chunk, slices(records))
