@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import agg, partitioners
 from workbench.api.grouped import Grouped
-from workbench.api.loops import iterate, map_reduce
+from workbench.api.loops import iterate
+from workbench.api.map_reduce import map_reduce
 from workbench.api.pipe import Pipe, node_of
 from workbench.api.sources import from_bag, from_chunks, from_records
+from workbench.api.today import today as _today
 from workbench.api.writing import run_all
 from workbench.core import spellings
+from workbench.core.counters import increment
 from workbench.core.errors import TrappedWarning, WorkbenchError
 from workbench.core.settings import configure
 from workbench.expr.text import number, words
@@ -48,6 +51,7 @@ __all__ = [
     "from_bag",
     "from_chunks",
     "from_records",
+    "increment",
     "iterate",
     "map_reduce",
     "number",
@@ -80,7 +84,7 @@ def single_machine(pipe: Pipe[Any]) -> list[Any]:
     """A chain's records from plain lists and dicts in this process: no partitions, no shuffle."""
     from workbench import single
 
-    return single.evaluate(node_of(pipe))
+    return single.evaluate(node_of(_today(pipe)))
 
 
 if not TYPE_CHECKING:

@@ -21,16 +21,22 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench.agg.structural import Together
+from workbench.batch import Values
 from workbench.core import errors
+from workbench.core.counters import counting
 from workbench.core.errors import Location, RecordError, UsageError, WorkbenchError
 from workbench.core.keys import canonical, has_missing_part, key_hash
 from workbench.core.ordering import sort_key
 from workbench.core.records import ABSENT, as_dict
+from workbench.expr import kinds
 from workbench.expr.functions import Function
 from workbench.expr.reshaping import converted, items_of, kind_of
 from workbench.plan import nodes, sampling
 from workbench.plan.aggregator import Fold
+from workbench.plan.cardinality import check_unique
+from workbench.plan.checks import check_node, check_run, kinds_met
 from workbench.plan.nodes import Node, upstream
+from workbench.plan.schema import Schemas
 from workbench.plan.settling import fitted, names_of
 from workbench.plan.source import LeftOut, Misfit, Origin
 
@@ -92,8 +98,12 @@ class _Stream:
 
 def evaluate(node: Node) -> list[Any]:
     """The records of `node`. Holds each step's input and output in memory."""
-    machine = Machine()
-    records = machine.evaluate(node)
+    machine = Machine(checks=True)
+    with counting() as counts:
+        records = machine.evaluate(node)
+    machine.tallies[node] += counts
+    whole = not any(isinstance(one, nodes.Limit) for one in upstream(node))
+    check_run([node], machine.tallies, whole)
     if machine.trapped:
         count = f"{machine.trapped:,} record{'s were' if machine.trapped > 1 else ' was'}"
         warnings.warn(f'{count} set aside by on_error="trap".', errors.TrappedWarning, stacklevel=3)
@@ -103,11 +113,15 @@ def evaluate(node: Node) -> list[Any]:
 class Machine:
     """Evaluates plans, and counts the records that it sets aside.
 
-    `watch(node, records)` sees each step's result before a later step can change it.
+    `watch(node, records)` sees each step's result before a later step can change it. With
+    `checks`, the input is the user's own and no sample, so steps that cannot be meant are refused.
     """
 
-    def __init__(self, watch: Callable[[Node, list[Any]], None] | None = None) -> None:
-        self.trapped = 0
+    def __init__(
+        self, watch: Callable[[Node, list[Any]], None] | None = None, checks: bool = False
+    ) -> None:
+        self.trapped, self._checks = 0, checks
+        self.tallies: defaultdict[Node, Counter[Any]] = defaultdict(Counter)
         self._watch = watch
 
     def evaluate(self, end: Node) -> list[Any]:
@@ -124,6 +138,9 @@ class Machine:
 
         for node in plan:
             inputs = list(map(take, node.inputs))
+            if self._checks:
+                check_node(node, Schemas())
+                self._note_kinds(node, inputs)
             stream = streams[node] = self._stream(node, inputs)
             stream.unfiltered = [stream.records]
             if node not in nodes.unfiltered(node):
@@ -133,6 +150,16 @@ class Machine:
             if self._watch:
                 self._watch(node, stream.records)
         return streams[end].whole()
+
+    def _note_kinds(self, node: Node, inputs: Sequence[_Stream]) -> None:
+        for side, (given, (_, functions)) in enumerate(
+            zip(inputs, nodes.functions_of(node), strict=False)
+        ):
+            for function in functions:
+                self.tallies[node].update(kinds_met(function, given.records))
+            if isinstance(node, nodes.Join) and not node.lookup:
+                keys = kinds.values_of(functions[0], Values(given.records))
+                self.tallies[node].update(kinds.of_keys(side, keys))
 
     def apply(self, node: Node, *inputs: list[Any]) -> list[Any]:
         """What one step gives for these records, which its functions may change."""
@@ -204,6 +231,7 @@ class Machine:
                     out.records += batch.rows()
                     size = len(batch)
                     out.places += zip(repeat(origin), range(size)) if origin else repeat(None, size)
+                node.source.was_read(None)
                 return
             except Misfit as misfit:
                 node.source.learn(misfit.correction)
@@ -300,17 +328,24 @@ def _each(node: Node, function: Callable[[Any], Any], given: _Stream) -> list[An
     return results
 
 
-def _keys(node: Node, key: Function, given: _Stream) -> list[Any]:
-    """Each record's key, refused unless every process would agree on it."""
+def _keys(
+    node: Node, key: Function, given: _Stream, shown: dict[Any, Any] | None = None
+) -> list[Any]:
+    """Each record's key, refused unless every process would agree on it.
+
+    `shown` gets each key as it was first met.
+    """
     given.whole()
     key = given.fit(node, key)
     sound: set[Any] = set()
 
     def checked(record: Any) -> Any:
-        found = key(record)
+        found = met = key(record)
         if type(found) is not str and not _is_in(found := canonical(found), sound):
             key_hash(found)
             sound.add(found)
+        if shown is not None:
+            shown.setdefault(found, met)
         return found
 
     return _each(node, checked, given)
@@ -324,7 +359,8 @@ def _is_in(key: Any, keys: set[Any]) -> bool:
 
 
 def _aggregate(node: nodes.Aggregate, given: _Stream) -> list[Any]:
-    keys = _keys(node, node.key, given) if node.key else [None] * len(given.whole())
+    shown: dict[Any, Any] = {}
+    keys = _keys(node, node.key, given, shown) if node.key else [None] * len(given.whole())
     values = _each(node, given.fit(node, node.value), given)
     groups: dict[Any, list[int]] = defaultdict(list) if node.key else {None: []}
     for index, key in enumerate(keys):
@@ -351,7 +387,7 @@ def _aggregate(node: nodes.Aggregate, given: _Stream) -> list[Any]:
             raise given.failure_at(node, index, error) from error
 
     results = [
-        (key, result(node.aggregator, key, [values[index] for index in members]))
+        (shown.get(key, key), result(node.aggregator, key, [values[index] for index in members]))
         for key, members in groups.items()
     ]
     if node.sort_keys:
@@ -382,6 +418,8 @@ def _in_order(node: Node, records: list[Any], ranks: list[Any]) -> list[Any]:
 
 def _join(node: nodes.Join, left: _Stream, right: _Stream) -> list[Any]:
     left_keys, right_keys = _keys(node, node.left_key, left), _keys(node, node.right_key, right)
+    check_unique(node.validate, left_keys, left=True)
+    check_unique(node.validate, right_keys, left=False)
     partners: dict[Any, list[Any]] = {}
     for key, record in zip(right_keys, right.records, strict=True):
         if node.lookup or not has_missing_part(key):

@@ -112,7 +112,7 @@ def test_keys_that_cannot_be_compared(run):
 
 def test_a_missing_value_in_a_comparison_suggests_drop_missing():
     with pytest.raises(wb.WorkbenchError, match=r"drop_missing\('x'\)"):
-        wb.from_records([{"x": None}]).filter("x > 1").collect()
+        wb.from_records([{"x": None}]).filter(lambda r: r["x"] > 1).collect()
 
 
 def halves(record):
@@ -175,7 +175,7 @@ ROWS = wb.from_records([{"a": 1, "b": 2}])
         (lambda: ROWS.sort_by("a", reverse=True), r"'reverse'.*sort_by\(\*keys, descending=False"),
         (lambda: ROWS.sample(0.5, 1), r"without a name.*sample\(fraction, \*, seed=0\)"),
         (lambda: ROWS.join(ROWS), "missing.*'on'"),
-        (lambda: agg.quantile("a", 0.5), r"quantile\(of=None, \*, q\)"),
+        (lambda: agg.quantile("a", 0.5), r"quantile\(of=None, \*, q, where=None\)"),
         (lambda: ROWS.map("len"), r"len\(_\)"),
         (lambda: ROWS.reduce(agg.sum()), "aggregate"),
         (lambda: ROWS.map("a", on_error="skip"), "raise, trap"),

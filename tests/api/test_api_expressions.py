@@ -223,9 +223,9 @@ def test_a_filter_that_leaves_only_records_without_the_field(run, json_file):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x = 1", "write =="),
-        ("x > 1 && x < 3", "Write and"),
-        ("x == true", "True, False"),
+        ("x = 1", "Write x == 1"),
+        ("x > 1 && x < 3", "Write x > 1 and x < 3"),
+        ("x == true", "Write x == True"),
         ("x >", "not a Python expression"),
         ("", "not a Python expression"),
         ("x) + (x", "not a Python expression"),

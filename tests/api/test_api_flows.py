@@ -99,10 +99,10 @@ def test_word_count_in_every_form(run, reducer, combiner):
     ("reducer", "expected"),
     [
         (lambda key, values: sorted(values), [(1, [1, 5]), (2, [7])]),
-        (lambda key, values: [v for v in values if v > 6], [(1, []), (2, [7])]),
-        (lambda key, values: (min(values), max(values)), [(1, (1, 5)), (2, (7, 7))]),
-        ("(min(values), max(values))", [(1, (1, 5)), (2, (7, 7))]),
-        ("list(Counter(values).items())[-1:]", [(1, [(1, 1)]), (2, [(7, 1)])]),
+        (lambda key, values: (max(values), 0), [(1, (5, 0)), (2, (7, 0))]),
+        ("list(Counter(values).items())[-1:]", [(1, 1), (7, 1)]),
+        (lambda key, values: [(v, 1) for v in values], [(5, 1), (1, 1), (7, 1)]),
+        (lambda key, values: key and [(v, 1) for v in values], [(5, 1), (1, 1), (7, 1)]),
         (lambda key, values: Counter(values), [(1, {5: 1, 1: 1}), (2, {7: 1})]),
         (lambda key, values: key * sum(values), [(1, 6), (2, 14)]),
         (lambda key, values: (key, min(values), max(values)), [(1, 1, 5), (2, 7, 7)]),
@@ -117,6 +117,12 @@ def test_word_count_in_every_form(run, reducer, combiner):
 )
 def test_what_a_reducer_returns(run, reducer, expected):
     assert run(wb.map_reduce([(2, 7), (1, 5), (1, 1)], "[_]", reducer, partitions=1)) == expected
+
+
+@pytest.mark.parametrize("reducer", ["(min(values), max(values))", "[v for v in values if v > 6]"])
+def test_values_that_look_like_records_by_chance_are_refused(run, reducer):
+    with pytest.raises(wb.WorkbenchError, match=r"Return \(key, value\), or yield"):
+        run(wb.map_reduce([(2, 7), (1, 5), (1, 1)], "[_]", reducer))
 
 
 def test_keys_are_sorted_within_each_reducer():

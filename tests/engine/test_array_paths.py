@@ -4,7 +4,7 @@ import operator
 import pickle
 import random
 import sys
-from collections import Counter, defaultdict, namedtuple
+from collections import Counter, namedtuple
 from functools import reduce
 
 import pytest
@@ -21,7 +21,7 @@ from workbench.core.keys import canonical, key_hash
 from workbench.core.ordering import sort_key
 from workbench.engine.tasks.sorting import sorted_order
 from workbench.expr import columns
-from workbench.expr.simplicity import is_simple
+from workbench.expr.expression import Reducer
 
 INTS = st.integers(-3, 3) | st.sampled_from([2**31, 2**53 + 1, -(2**63), 2**61, 2**70])
 FLOATS = st.sampled_from([0.0, -0.0, 1.0, 0.1, -2.5, 1e308, 2.0**53, float("inf"), float("nan")])
@@ -69,50 +69,6 @@ def test_packed_keys_sort_as_python_objects_do(keys, down):
     assert sorted_order([packed(keys)], [down]).tolist() == expected
 
 
-SIGNS = ["+", "-", "/", "//", "%", "==", "!=", "<", "<=", ">", ">="]
-BODIES = [f"r['a'] {sign} {other}" for sign in SIGNS for other in ("r['b']", "2", "0.5", "None")]
-BODIES += [
-    "3 - r['a']",
-    "-r['a']",
-    "r['a'] * 1.5",
-    "(r['b'], {'x': r.get('c', 1)})",
-    "'%s' % r['a']",
-]
-BODIES += ["r['a'].split()", "r['a'].upper().strip()", "r['a'].startswith('a')", "r['a'][0]"]
-BODIES += ["(r['a'], 1) == (r['b'], 1)", "(r['a'] > 0) + (r['b'] > 0)", "r['a'] / 0"]
-
-
-@settings(max_examples=600)
-@given(st.sampled_from(BODIES), lists_of(st.tuples(KINDS, KINDS).map(lambda k: st.tuples(*k))))
-def test_one_call_for_a_batch_equals_a_call_for_each_record(body, pairs):
-    function, records = eval(f"lambda r: {body}"), [{"a": a, "b": b} for a, b in pairs]
-    result = columns.traced(function, [packed(records)], len(records))
-    if result is not None:
-        assert repr(result.rows()) == repr([function(record) for record in records])
-
-
-@given(st.lists(st.tuples(INTS, INTS), min_size=1, max_size=4))
-def test_products_never_overflow(pairs):
-    result = columns.traced(lambda pair: pair[0] * pair[1], [packed(pairs)], len(pairs))
-    assert result.rows() == [a * b for a, b in pairs]
-
-
-@given(st.lists(TEXTS, min_size=1))
-def test_splitting_a_batch_at_once(texts):
-    words = columns.traced(str.split, [Values(texts)], len(texts))
-    assert words.flattened().rows() == [word for text in texts for word in text.split()]
-
-
-def test_only_functions_without_effects_are_called_once():
-    calls, limit, table = [], 3, defaultdict(list)
-    assert is_simple(lambda r: r["a"] > limit)
-    assert is_simple(operator.itemgetter("a"))
-    assert not is_simple(lambda r: calls.append(r))
-    assert not is_simple(lambda r: table[r])
-    assert not is_simple(lambda r: r is None)
-    assert not is_simple(lambda r: type(r) == "x")  # noqa: E721
-
-
 def test_a_list_grown_in_place_is_grown_in_its_record():
     def tagged(record):
         tags = record["tags"]
@@ -124,7 +80,6 @@ def test_a_list_grown_in_place_is_grown_in_its_record():
 
 
 def test_a_format_that_leaves_out_its_value_fails_as_in_python():
-    assert is_simple(lambda n: n % 2 == 0)
     with pytest.raises(wb.WorkbenchError, match="not all arguments converted"):
         wb.from_records(range(3000), partitions=1).map("'{}' % _").collect()
 
@@ -216,15 +171,15 @@ SHAPED = {
 def test_reducing_arrays_equals_reducing_each_value(function, pairs):
     values = [SHAPED[function](*pair) for pair in pairs]
     groups = group(Values([index % 2 for index in range(len(values))]))[1]
-    if result := arithmetic.reduced(function, Values(values), groups):
+    if result := arithmetic.reduced(Reducer(function), Values(values), groups):
         expected = [reduce(function, values[start::2]) for start in range(groups.count)]
         assert repr(result.rows()) == repr(expected)
 
 
 def test_only_plain_arithmetic_is_done_on_arrays():
     pairs, seen = packed([(1, 2.0)]), []
-    assert arithmetic.operations(unpacking, pairs) == ["add", "max"]
-    assert arithmetic.operations(in_place, packed([{"n": 1, "x": 2}])) == ["add", "min"]
+    assert arithmetic.operations(Reducer(unpacking), pairs) == ["add", "max"]
+    assert arithmetic.operations(Reducer(in_place), packed([{"n": 1, "x": 2}])) == ["add", "min"]
     for function in (
         max,
         operator.add,
@@ -237,7 +192,7 @@ def test_only_plain_arithmetic_is_done_on_arrays():
         lambda a, b: (a[0] + b[0], a[1] + b[1]) if a[0] != b[0] else a,
         lambda a, b: seen.append(a) or (a[0] + b[0], a[1] + b[1]),
     ):
-        assert arithmetic.operations(function, pairs) is None
+        assert arithmetic.operations(Reducer(function), pairs) is None
     assert not seen
 
 
@@ -245,7 +200,7 @@ def test_one_column_in_two_places_is_reduced_twice():
     spans = wb.from_records(range(9000), partitions=1).map("(0, (_, _))")
     assert spans.reduce_by_key("(min(a[0], b[0]), max(a[1], b[1]))").item() == (0, (0, 8999))
     crossed = lambda a, b: (max(a[1], b[0]), min(a[0], b[1]))  # noqa: E731
-    assert arithmetic.operations(crossed, Tuples(*[packed([1])] * 2)) is None
+    assert arithmetic.operations(Reducer(crossed), Tuples(*[packed([1])] * 2)) is None
 
 
 def test_very_wide_records():

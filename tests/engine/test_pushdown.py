@@ -1,7 +1,10 @@
 """Readers are asked only for the fields that a chain can see."""
 
 import json
+import math
+import sys
 
+import pandas as pd
 import pytest
 
 import workbench as wb
@@ -11,6 +14,22 @@ from workbench.plan.pruning import needed_fields
 
 ROWS = wb.from_records([{"a": 1, "b": 2, "c": 3, "k": 4}])
 NAME = "b"
+FRAME = pd.DataFrame({"v": [1, 2, 3]})
+
+
+def peeking(value):
+    return sys._getframe(1).f_locals["r"]["c"]
+
+
+def doubled(value):
+    return 2 * value
+
+
+def summed(record):
+    total = 0
+    for _ in range(record["a"]):
+        total += record["b"]
+    return total
 
 
 def asked_for(pipe):
@@ -31,9 +50,14 @@ def asked_for(pipe):
         (ROWS.map("len(_)"), None),
         (ROWS.map(lambda r: (r["a"], len(r))), None),
         (ROWS.map(lambda r: [r[name] for name in "ab"]), None),
-        (ROWS.map(lambda r: r.get("a" + NAME)), None),
+        (ROWS.map(lambda r: r.get("a" + NAME)), "ab"),
         (ROWS.map(lambda r: r["a" if NAME else "b"]), None),
         (ROWS.map(lambda r: locals()), None),
+        (ROWS.map(lambda r: len(FRAME.query("v > @r.get('b', 0)"))), None),
+        (ROWS.map(lambda r: peeking(r["a"])), None),
+        (ROWS.map(lambda r: doubled(r["a"]) + math.floor(r["b"])), "ab"),
+        (ROWS.map(summed), "ab"),
+        (ROWS.group_by("k").sorted_by("a").limit(1).select("b"), "abk"),
         (ROWS.map("a", on_error="trap"), None),
     ],
 )
@@ -77,7 +101,7 @@ def test_records_chosen_by_one_field_come_whole(tmp_path, least, partitions):
 def test_a_filter_that_fails_shows_the_whole_record(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"n": 1}\n' * 9000 + '{"n": null, "id": 7}\n')
     with pytest.raises(wb.WorkbenchError, match=r"\{'n': None, 'id': 7\} \(.*line 9001\)"):
-        wb.read_json(tmp_path / "a.jsonl").filter("n > 1").collect()
+        wb.read_json(tmp_path / "a.jsonl").filter(lambda r: r["n"] > 1).collect()
 
 
 def test_a_filter_finds_records_that_share_a_line(tmp_path):

@@ -16,6 +16,8 @@ from workbench.batch import Values, hashing
 from workbench.batch.arrow import from_arrow, strings
 from workbench.batch.lazy import TextLines
 from workbench.expr import columns
+from workbench.expr.expression import tree_of
+from workbench.expr.functions import RECORD, Python
 from workbench.io.lines import line_ends
 
 LINES = st.lists(st.text("aB1 '’\t\x1c\x85\xa0éΣİ\u0301\u2003-", max_size=8), min_size=1)
@@ -24,6 +26,14 @@ LINES = st.lists(st.text("aB1 '’\t\x1c\x85\xa0éΣİ\u0301\u2003-", max_size=8
 @pytest.fixture(autouse=True)
 def every_batch_is_large(monkeypatch):
     monkeypatch.setattr(columns, "LEAST_RECORDS", 1)
+
+
+def traced(function, batch):
+    return columns.on_columns(tree_of(Python(function)), {id(RECORD): batch}, len(batch))
+
+
+def unrolled(function, batch):
+    return columns.unrolled(tree_of(Python(function)), {id(RECORD): batch}, len(batch))
 
 
 def as_read(lines):
@@ -42,8 +52,10 @@ SPLITTERS = [wb.words, str.split, lambda s: wb.words(s), lambda s: s.upper().low
 @settings(max_examples=400)
 @given(LINES, st.sampled_from(SPLITTERS), st.sampled_from([as_read, Values]))
 def test_the_words_of_a_batch_are_those_of_each_line(lines, split, layout):
-    lists = columns.traced(split, [layout(lines)], len(lines))
-    assert columns.flattened(lists).rows() == [word for line in lines for word in split(line)]
+    lists = traced(split, layout(lines))
+    assert columns.flattened(lists).records.rows() == [
+        word for line in lines for word in split(line)
+    ]
     assert lists.rows() == list(map(split, lines))
 
 
@@ -101,15 +113,17 @@ def something_else(line):
     "function",
     [
         pairs,
+        lambda line: [word for word in line.split() if word != "b"],
+        lambda line: [1 for word in line.split()],
         lambda line: [(word, 1) for word in line.split()],
         lambda line: ({"word": word.upper(), "n": 1} for word in wb.words(line)),
     ],
 )
 def test_a_plain_loop_takes_one_turn_for_a_batch(function):
     lines = ["A b", "", "c"]
-    flat = columns.unrolled(function, [as_read(lines)], 3)
+    flat = unrolled(function, as_read(lines))
     assert flat.records.rows() == [record for line in lines for record in function(line)]
-    assert list(map(len, flat.lists.rows())) == [2, 0, 1]
+    assert flat.sizes().tolist() == [len(list(function(line))) for line in lines]
 
 
 @pytest.mark.parametrize(
@@ -117,18 +131,16 @@ def test_a_plain_loop_takes_one_turn_for_a_batch(function):
     [
         *(numbered, last, first, with_heading, with_previous, used_afterwards, something_else),
         lambda line: [(word, line) for word in line.split()],
-        lambda line: [word for word in line.split() if word],
         lambda line: [word for word in line.split()] * 2,
         lambda line: [word for word in line.split()][:1],
         lambda line: [[word for word in line.split()]],
         lambda line: [letter for word in line.split() for letter in word],
         lambda line: [letter for letter in line],
-        lambda line: [1 for word in line.split()],
         lambda line: [line for word in (1,)],
     ],
 )
 def test_any_other_loop_is_left_to_python(function):
-    assert columns.unrolled(function, [as_read(["a b", "", "c"])], 3) is None
+    assert unrolled(function, as_read(["a b", "", "c"])) is None
 
 
 @pytest.mark.parametrize("mapper", [pairs, "[(w, 1) for w in _.lower().split()]"])
@@ -154,7 +166,7 @@ def test_hashing_many_texts_at_once(texts):
 @given(st.lists(st.sampled_from(["", "a", "é", None]), min_size=1), st.sampled_from(["", "é"]))
 def test_comparing_packed_texts(texts, other):
     for function in (lambda text: text == other, lambda text: other != text):
-        result = columns.traced(function, [from_arrow(strings(texts))], len(texts))
+        result = traced(function, from_arrow(strings(texts)))
         assert repr(result.rows()) == repr(list(map(function, texts)))
 
 

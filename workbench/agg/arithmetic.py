@@ -1,58 +1,52 @@
-"""Reducers that only add numbers, or take the larger or smaller, whole or part by part.
-
-A reducer is called once with symbols for numbers, to see whether it is one of those.
-"""
+"""Reducers that only add numbers, or take the larger or smaller, whole or part by part."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
-from functools import partial
-from types import FunctionType
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from workbench.agg.picks import extremes
 from workbench.agg.sums import add_up
 from workbench.batch import Batch, Columns, Groups, Numbers, Tuples
 from workbench.batch.compaction import compact
+from workbench.expr.expression import Reducer
+from workbench.expr.functions import Constant, DictOf, Function, Part, TupleOf
+from workbench.expr.operations import Unpack
+from workbench.expr.tree import After, Call, is_transparent
 
 
+@dataclass(frozen=True)
 class _Symbol:
     """The number at `path` in "a" or "b", or the name of what was done to the two."""
 
-    def __init__(self, path: tuple[Any, ...], role: str) -> None:
-        self.path, self.role = path, role
-
-    def __add__(self, other: _Symbol) -> _Symbol:
-        return _both("add", *sorted((self, other), key=operator.attrgetter("role")))
-
-    def _refuse(self, *_: Any) -> NoReturn:
-        raise TypeError("a symbol has no value")
-
-    __bool__ = __eq__ = __ne__ = __hash__ = __repr__ = __str__ = __format__ = _refuse
+    path: tuple[Any, ...]
+    role: str
 
 
-def _both(operation: str, a: _Symbol, b: _Symbol) -> _Symbol:
-    if a.path != b.path or (a.role, b.role) != ("a", "b"):
-        raise TypeError("not the same part of both")
-    return _Symbol(a.path, operation)
-
-
-_NAMES = {name: partial(_both, name) for name in ("max", "min")}
-
-
-def _for_symbols(function: Any) -> Callable[[Any, Any], Any] | None:
-    """A copy that can reach nothing but its arguments, and so has no effects."""
-    if function is max or function is min:
-        return _NAMES[function.__name__]
-    if type(function) is not FunctionType:
-        return function if function is operator.add else None
-    code = function.__code__
-    if code.co_freevars or code.co_exceptiontable or code.co_argcount + code.co_kwonlyargcount != 2:
-        return None
-    if not all(name in _NAMES and name not in function.__globals__ for name in code.co_names):
-        return None
-    return FunctionType(code, {"__builtins__": _NAMES})
+def _result(tree: Function, pair: tuple[Any, Any]) -> Any:
+    """What a reducer's tree gives for two records of symbols. Raises if it is not one of ours."""
+    parts = [_result(child, pair) for child in tree.children()]
+    match tree, parts:
+        case Part(index=index), _:
+            return pair[index]
+        case Constant(value=value), _:
+            return value
+        case TupleOf(), _:
+            return tuple(parts)
+        case DictOf(computed=computed, base=base), _:
+            return (parts.pop(0) if base else {}) | dict(zip(computed, parts, strict=True))
+        case After(), _:
+            return parts[-1]
+        case Call(operation=name), [_Symbol() as a, _Symbol() as b] if a.path == b.path:
+            if name is operator.add and {a.role, b.role} == {"a", "b"}:
+                return _Symbol(a.path, "add")
+            if name in (max, min) and (a.role, b.role) == ("a", "b"):
+                return _Symbol(a.path, name.__name__)
+        case Call(operation=name), _ if name is operator.getitem or isinstance(name, Unpack):
+            return name(*parts)
+    raise TypeError("not the same part of both")
 
 
 def _parts(batch: Batch) -> dict[Any, Batch] | None:
@@ -82,22 +76,23 @@ def _operations(batch: Batch, result: Any, path: tuple[Any, ...] = ()) -> Iterat
         yield from _operations(part, result[name], (*path, name))
 
 
-def operations(function: Any, values: Batch) -> list[str] | None:
+def operations(reducer: Reducer, values: Batch) -> list[str] | None:
     """For each part of the values: "add", "max" or "min"."""
-    if (copy := _for_symbols(function)) is None:
-        return None
+    reducer = reducer if isinstance(reducer, Reducer) else Reducer(reducer)
     try:
-        return list(_operations(values, copy(_symbols(values, "a"), _symbols(values, "b"))))
-    except Exception:
+        result = _result(reducer.tree, (_symbols(values, "a"), _symbols(values, "b")))
+        return list(_operations(values, result))
+    except (TypeError, ValueError, LookupError, AttributeError):
         return None
 
 
-def reduced(function: Any, values: Batch, groups: Groups) -> Batch | None:
+def reduced(reducer: Reducer, values: Batch, groups: Groups) -> Batch | None:
     """Each group's values reduced left to right, where arrays give just what Python would."""
-    if _for_symbols(function) is None or not groups.sizes.all():
+    reducer = reducer if isinstance(reducer, Reducer) else Reducer(reducer)
+    if not is_transparent(reducer.tree) or not groups.sizes.all():
         return None
     values = compact(values)
-    found = operations(function, values)
+    found = operations(reducer, values)
     return None if found is None else _reduced(values, iter(found), groups)
 
 

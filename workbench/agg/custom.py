@@ -7,6 +7,8 @@ from functools import wraps
 from typing import Any, TypeAlias
 
 from workbench.agg.base import Given
+from workbench.agg.conditions import only
+from workbench.agg.ownership import owned
 from workbench.core.calls import step
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
@@ -37,10 +39,11 @@ class Aggregator(Fold):
             raise UsageError(f"{cls.__name__} must define {' and '.join(lacking)}.")
         return super().__new__(cls)
 
-    def __init__(self, of: Given = None, **functions: Any) -> None:
+    def __init__(self, of: Given = None, *, where: Given = None, **functions: Any) -> None:
         if functions:
             raise UsageError(f"{type(self).__name__} takes no {next(iter(functions))}=.")
         self.input = as_function(of)
+        only(where, self)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -73,7 +76,7 @@ def _skipping_missing(method: Any) -> Callable[..., Any]:
         if is_missing(value):
             return state
         bound = method.__get__(self) if hasattr(method, "__get__") else method
-        return _kept("add", state, bound(state, value))
+        return _kept("add", state, bound(state, owned(value)))
 
     return add
 
@@ -95,7 +98,10 @@ class Assembled(Fold):
         return self.factory()
 
     def add(self, state: Any, value: Any) -> Any:
-        return state if is_missing(value) else _kept("add", state, self.adder(state, value))
+        if is_missing(value):
+            return state
+        is_safe = self.adder.is_pure and self.merger.is_pure
+        return _kept("add", state, self.adder(state, value if is_safe else owned(value)))
 
     def merge(self, left: Any, right: Any) -> Any:
         return _kept("merge", left, self.merger(left, right))
@@ -114,13 +120,14 @@ def _from_functions(
     add: Binary | None = None,
     merge: Binary | None = None,
     present: Given = None,
+    where: Given = None,
 ) -> Fold:
     """Your own aggregator, from its functions."""
     if lacking := [
         n for n, given in zip(_NEEDED, (zero, add, merge), strict=True) if given is None
     ]:
         raise UsageError(f"An aggregator needs {'= and '.join(lacking)}=.")
-    return Assembled(of, zero, add, merge, present)
+    return only(where, Assembled(of, zero, add, merge, present))
 
 
 _from_functions.__name__ = Aggregator.__name__  # the name under which the call is recorded
@@ -128,7 +135,9 @@ _assemble = step("agg")(_from_functions)
 
 
 @step("agg")
-def monoid(zero_factory: Callable[[], Any], merge: Binary, of: Given = None) -> Fold:
+def monoid(
+    zero_factory: Callable[[], Any], merge: Binary, of: Given = None, *, where: Given = None
+) -> Fold:
     """Your own aggregator, for values that `merge` joins associatively, from `zero_factory()`.
 
     >>> wb.from_records([2, 3, 4]).aggregate(agg.monoid(lambda: 1, "a * b")).item()
@@ -136,4 +145,4 @@ def monoid(zero_factory: Callable[[], Any], merge: Binary, of: Given = None) -> 
 
     Holds one value a key.
     """
-    return Assembled(of, zero_factory, merge, merge)
+    return only(where, Assembled(of, zero_factory, merge, merge))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from workbench.agg.base import Given
+from workbench.agg.conditions import countable, only
 from workbench.agg.gather import Concat, ToList
 from workbench.agg.moments import Correlation, Variance
 from workbench.agg.picks import Extreme, ExtremeBy, First, Last, TopK
@@ -16,23 +17,28 @@ from workbench.core.arguments import whole_number
 from workbench.core.calls import step
 from workbench.core.errors import UsageError, brief
 from workbench.expr.expression import as_function
+from workbench.expr.functions import Constant
 from workbench.plan.aggregator import Fold
 
 
 @step("agg")
-def count(of: Given = None) -> Fold:
+def count(of: Given = None, *, where: Given = None) -> Fold:
     """The number of records, or of the values of `of` that are not missing.
 
     >>> wb.from_records([7, None]).aggregate(agg.count()).item()
     2
+    >>> wb.from_records([7, 1, 9]).aggregate(agg.count(where="_ > 5")).item()
+    2
 
     Holds one number a key.
     """
-    return CountRecords() if of is None else Count(as_function(of))
+    if of is None:
+        return CountRecords() if where is None else only(where, Count(Constant(True)))
+    return only(where, Count(countable(as_function(of))))
 
 
 @step("agg")
-def sum(of: Given = None) -> Fold:
+def sum(of: Given = None, *, where: Given = None) -> Fold:
     """The total, rounded once at the end. Tuples and dicts are added part by part.
 
     >>> wb.from_records([(1, 0.5), (2, 0.25)]).aggregate(agg.sum()).item()
@@ -40,11 +46,11 @@ def sum(of: Given = None) -> Fold:
 
     Holds one total a key. With no values it is 0.
     """
-    return Sum(as_function(of))
+    return only(where, Sum(as_function(of)))
 
 
 @step("agg")
-def mean(of: Given = None) -> Fold:
+def mean(of: Given = None, *, where: Given = None) -> Fold:
     """The average; `None` if there are no values.
 
     >>> wb.from_records([1, None, 2]).aggregate(agg.mean()).item()
@@ -52,11 +58,11 @@ def mean(of: Given = None) -> Fold:
 
     Holds a few numbers a key.
     """
-    return Mean(as_function(of))
+    return only(where, Mean(as_function(of)))
 
 
 @step("agg")
-def var(of: Given = None) -> Fold:
+def var(of: Given = None, *, where: Given = None) -> Fold:
     """The sample variance; `None` for fewer than two values.
 
     >>> wb.from_records([2, 4, 6]).aggregate(agg.var()).item()
@@ -64,11 +70,11 @@ def var(of: Given = None) -> Fold:
 
     Holds a few numbers a key.
     """
-    return Variance(as_function(of), root=False)
+    return only(where, Variance(as_function(of), root=False))
 
 
 @step("agg")
-def std(of: Given = None) -> Fold:
+def std(of: Given = None, *, where: Given = None) -> Fold:
     """The sample standard deviation; `None` for fewer than two values.
 
     >>> wb.from_records([2, 4, 6]).aggregate(agg.std()).item()
@@ -76,11 +82,11 @@ def std(of: Given = None) -> Fold:
 
     Holds a few numbers a key.
     """
-    return Variance(as_function(of), root=True)
+    return only(where, Variance(as_function(of), root=True))
 
 
 @step("agg")
-def correlation(x: Given, y: Given) -> Fold:
+def correlation(x: Given, y: Given, *, where: Given = None) -> Fold:
     """Pearson's r over the records that have both values; `None` if either never varies.
 
     >>> wb.from_records([1, 2, 3]).aggregate(agg.correlation("_", "-2 * _")).item()
@@ -88,11 +94,11 @@ def correlation(x: Given, y: Given) -> Fold:
 
     Holds a few numbers a key.
     """
-    return Correlation(as_function(x), as_function(y))
+    return only(where, Correlation(as_function(x), as_function(y)))
 
 
 @step("agg")
-def min(of: Given = None) -> Fold:
+def min(of: Given = None, *, where: Given = None) -> Fold:
     """The smallest value; `None` if there are none.
 
     >>> wb.from_records([3, 1, 2]).aggregate(agg.min()).item()
@@ -100,11 +106,11 @@ def min(of: Given = None) -> Fold:
 
     Holds one value a key.
     """
-    return Extreme(as_function(of), largest=False)
+    return only(where, Extreme(as_function(of), largest=False))
 
 
 @step("agg")
-def max(of: Given = None) -> Fold:
+def max(of: Given = None, *, where: Given = None) -> Fold:
     """The largest value; `None` if there are none.
 
     >>> wb.from_records([3, 1, 2]).aggregate(agg.max()).item()
@@ -112,11 +118,11 @@ def max(of: Given = None) -> Fold:
 
     Holds one value a key.
     """
-    return Extreme(as_function(of), largest=True)
+    return only(where, Extreme(as_function(of), largest=True))
 
 
 @step("agg")
-def min_by(of: Given = None, *, by: Given) -> Fold:
+def min_by(of: Given = None, *, by: Given, where: Given = None) -> Fold:
     """The value whose `by` is smallest; of ties, the first.
 
     >>> wb.from_records(["whale", "sea"]).aggregate(agg.min_by(by=len)).item()
@@ -124,11 +130,11 @@ def min_by(of: Given = None, *, by: Given) -> Fold:
 
     Holds one value a key.
     """
-    return ExtremeBy(as_function(of), as_function(by), largest=False)
+    return only(where, ExtremeBy(as_function(of), as_function(by), largest=False))
 
 
 @step("agg")
-def max_by(of: Given = None, *, by: Given) -> Fold:
+def max_by(of: Given = None, *, by: Given, where: Given = None) -> Fold:
     """The value whose `by` is largest; of ties, the first.
 
     >>> wb.from_records(["whale", "sea"]).aggregate(agg.max_by(by=len)).item()
@@ -136,11 +142,11 @@ def max_by(of: Given = None, *, by: Given) -> Fold:
 
     Holds one value a key.
     """
-    return ExtremeBy(as_function(of), as_function(by), largest=True)
+    return only(where, ExtremeBy(as_function(of), as_function(by), largest=True))
 
 
 @step("agg")
-def first(of: Given = None) -> Fold:
+def first(of: Given = None, *, where: Given = None) -> Fold:
     """The first value that is not missing; `None` if there is none.
 
     >>> wb.from_records([None, 5, 6]).aggregate(agg.first()).item()
@@ -148,11 +154,11 @@ def first(of: Given = None) -> Fold:
 
     Holds one value a key.
     """
-    return First(as_function(of))
+    return only(where, First(as_function(of)))
 
 
 @step("agg")
-def last(of: Given = None) -> Fold:
+def last(of: Given = None, *, where: Given = None) -> Fold:
     """The last value that is not missing; `None` if there is none.
 
     >>> wb.from_records([5, 6, None]).aggregate(agg.last()).item()
@@ -160,11 +166,11 @@ def last(of: Given = None) -> Fold:
 
     Holds one value a key.
     """
-    return Last(as_function(of))
+    return only(where, Last(as_function(of)))
 
 
 @step("agg")
-def any(of: Given = None) -> Fold:
+def any(of: Given = None, *, where: Given = None) -> Fold:
     """Whether some value is true; `False` if there are none.
 
     >>> wb.from_records([1, 5]).aggregate(agg.any("_ > 3")).item()
@@ -172,11 +178,11 @@ def any(of: Given = None) -> Fold:
 
     Holds one flag a key.
     """
-    return Truth(as_function(of), every=False)
+    return only(where, Truth(as_function(of), every=False))
 
 
 @step("agg")
-def all(of: Given = None) -> Fold:
+def all(of: Given = None, *, where: Given = None) -> Fold:
     """Whether every value is true; `True` if there are none.
 
     >>> wb.from_records([1, 5]).aggregate(agg.all("_ > 3")).item()
@@ -184,11 +190,11 @@ def all(of: Given = None) -> Fold:
 
     Holds one flag a key.
     """
-    return Truth(as_function(of), every=True)
+    return only(where, Truth(as_function(of), every=True))
 
 
 @step("agg")
-def top_k(of: Given = None, *, k: int = 10, by: Given = None) -> Fold:
+def top_k(of: Given = None, *, k: int = 10, by: Given = None, where: Given = None) -> Fold:
     """The `k` largest values, or those whose `by` is largest, as a list from the top down.
 
     >>> wb.from_records([3, 9, 1, 7]).aggregate(agg.top_k(k=2)).item()
@@ -197,11 +203,11 @@ def top_k(of: Given = None, *, k: int = 10, by: Given = None) -> Fold:
     Holds at most `2 * k` values a key.
     """
     value = as_function(of)
-    return TopK(value, value if by is None else as_function(by), whole_number("k", k))
+    return only(where, TopK(value, value if by is None else as_function(by), whole_number("k", k)))
 
 
 @step("agg")
-def histogram(of: Given = None, *, bins: Iterable[Any]) -> Fold:
+def histogram(of: Given = None, *, bins: Iterable[Any], where: Given = None) -> Fold:
     """How many values fall between each two edges of `bins`, as `numpy.histogram` counts them.
 
     >>> wb.from_records([1, 5, 10]).aggregate(agg.histogram(bins=[0, 5, 10])).item()
@@ -209,11 +215,11 @@ def histogram(of: Given = None, *, bins: Iterable[Any]) -> Fold:
 
     Holds one count a bin for each key. Values outside the edges are in no bin.
     """
-    return Histogram(as_function(of), Histogram.checked(bins))
+    return only(where, Histogram(as_function(of), Histogram.checked(bins)))
 
 
 @step("agg")
-def frequencies(of: Given = None) -> Fold:
+def frequencies(of: Given = None, *, where: Given = None) -> Fold:
     """A dict of how often each value occurs, the most frequent first.
 
     >>> wb.from_records(["a", "b", "b"]).aggregate(agg.frequencies()).item()
@@ -221,11 +227,11 @@ def frequencies(of: Given = None) -> Fold:
 
     Holds a key's distinct values.
     """
-    return Frequencies(as_function(of))
+    return only(where, Frequencies(as_function(of)))
 
 
 @step("agg")
-def to_list(of: Given = None) -> Fold:
+def to_list(of: Given = None, *, where: Given = None) -> Fold:
     """The values that are not missing, in order.
 
     >>> wb.from_records([2, None, 1]).aggregate(agg.to_list()).item()
@@ -233,11 +239,11 @@ def to_list(of: Given = None) -> Fold:
 
     Holds all of a key's values.
     """
-    return ToList(as_function(of))
+    return only(where, ToList(as_function(of)))
 
 
 @step("agg")
-def to_set(of: Given = None) -> Fold:
+def to_set(of: Given = None, *, where: Given = None) -> Fold:
     """The distinct values that are not missing.
 
     >>> wb.from_records([2, 1, 2]).aggregate(agg.to_set()).item()
@@ -245,11 +251,11 @@ def to_set(of: Given = None) -> Fold:
 
     Holds a key's distinct values.
     """
-    return ToSet(as_function(of))
+    return only(where, ToSet(as_function(of)))
 
 
 @step("agg")
-def concat(of: Given = None, *, sep: str = "") -> Fold:
+def concat(of: Given = None, *, sep: str = "", where: Given = None) -> Fold:
     """The values in order as one text, with `sep` between them. Lists give one list.
 
     >>> wb.from_records(["a", "b"]).aggregate(agg.concat(sep="-")).item()
@@ -259,11 +265,11 @@ def concat(of: Given = None, *, sep: str = "") -> Fold:
     """
     if not isinstance(sep, str):
         raise UsageError(f"sep must be text, not {brief(sep)}.")
-    return Concat(as_function(of), sep)
+    return only(where, Concat(as_function(of), sep))
 
 
 @step("agg")
-def median(of: Given = None) -> Fold:
+def median(of: Given = None, *, where: Given = None) -> Fold:
     """The middle value, or the mean of the middle two; `None` if there are none.
 
     >>> wb.from_records([1, 2, 4, 9]).aggregate(agg.median()).item()
@@ -271,11 +277,11 @@ def median(of: Given = None) -> Fold:
 
     Holds all of a key's values. `approx_quantile` does not.
     """
-    return Quantile(as_function(of), 0.5)
+    return only(where, Quantile(as_function(of), 0.5))
 
 
 @step("agg")
-def quantile(of: Given = None, *, q: float | Sequence[float]) -> Fold:
+def quantile(of: Given = None, *, q: float | Sequence[float], where: Given = None) -> Fold:
     """The value a fraction `q` of the way up, as pandas interpolates. A list of `q` gives a list.
 
     >>> wb.from_records([0, 10]).aggregate(agg.quantile(q=0.9)).item()
@@ -283,11 +289,11 @@ def quantile(of: Given = None, *, q: float | Sequence[float]) -> Fold:
 
     Holds all of a key's values. `approx_quantile` does not.
     """
-    return Quantile(as_function(of), levels(q))
+    return only(where, Quantile(as_function(of), levels(q)))
 
 
 @step("agg")
-def count_distinct(of: Given = None) -> Fold:
+def count_distinct(of: Given = None, *, where: Given = None) -> Fold:
     """The number of distinct values that are not missing.
 
     >>> wb.from_records([1, 1.0, 2, None]).aggregate(agg.count_distinct()).item()
@@ -295,4 +301,4 @@ def count_distinct(of: Given = None) -> Fold:
 
     Holds a key's distinct values. `approx_distinct` does not.
     """
-    return CountDistinct(as_function(of))
+    return only(where, CountDistinct(as_function(of)))

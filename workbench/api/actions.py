@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from workbench import engine
+from workbench.api.today import today
 from workbench.core.arguments import whole_number
 from workbench.core.errors import UsageError
 from workbench.display.progress import watched
@@ -14,12 +15,16 @@ if TYPE_CHECKING:
     import dask.bag
     import pandas as pd
 
+    from workbench.engine.driver.result import Result
+
 T = TypeVar("T")
 
 
-def _result(node: Node) -> engine.Result:
+def _result(node: Node) -> Result:
+    from workbench.engine.driver.job import evaluate
+
     with watched() as options:
-        return engine.evaluate(node, options=options)[0][0]
+        return evaluate(node, options=options)[0][0]
 
 
 class Actions(Generic[T]):
@@ -27,16 +32,18 @@ class Actions(Generic[T]):
 
     def collect(self) -> list[T]:
         """All the records, as a list in the kernel's memory."""
-        return _result(self.node).rows()
+        return _result(today(self).node).rows()
 
     def take(self, n: int) -> list[T]:
         """The first records, with no more work than they need."""
-        return _result(Limit(self.node, whole_number("n", n), call=self.node.call)).rows()
+        return _result(Limit(today(self).node, whole_number("n", n), call=self.node.call)).rows()
 
     def count(self) -> int:
         """How many records there are. None of them comes to the kernel."""
+        from workbench.engine.driver.job import count
+
         with watched() as options:
-            return engine.count(self.node, options)
+            return count(today(self).node, options)
 
     def item(self) -> T:
         """The only record, as after `reduce` or `aggregate`."""
@@ -49,14 +56,17 @@ class Actions(Generic[T]):
 
     def chunks(self) -> list[list[T]]:
         """A list of the records in each partition."""
-        return _result(self.node).chunks()
+        return _result(today(self).node).chunks()
 
-    def to_pandas(self) -> pd.DataFrame:
-        """A DataFrame with a column for each field: `key` and `value` for pairs."""
-        return _result(self.node).to_pandas()
+    def to_pandas(self, *, key: Sequence[str] | None = None) -> pd.DataFrame:
+        """A DataFrame with a column for each field: `key` and `value` for pairs.
+
+        `key` names a column for each part of a tuple key.
+        """
+        return _result(today(self).node).to_pandas(key)
 
     def to_bag(self) -> dask.bag.Bag:
         """A Dask bag of the same partitions. Stages before the last one run now."""
         from workbench.engine.driver.to_bag import to_bag
 
-        return to_bag(self.node)
+        return to_bag(today(self).node)

@@ -77,7 +77,8 @@ def field_name(function: Function, node: Node | None = None) -> str | None:
         sources = (one.source for one in upstream(node) if isinstance(one, Read))
         if any(_starts_with_field(source, function.text) for source in sources):
             return function.text
-    simple = getattr(function, "simplified", function)
+    simple = function.second if isinstance(function, FieldOrCall) else function
+    simple = simple.compiled.tree if isinstance(simple, Expression) else simple
     return str(simple) if isinstance(simple, Field) else None
 
 

@@ -1,29 +1,20 @@
-"""Whole jobs made of steps: loops, and Hadoop's classic form."""
+"""Loops over chains."""
 
 from __future__ import annotations
 
-import dis
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, TypeVar
 
-from workbench.agg.structural import MapGroups
-from workbench.api.composing import Grouping, listed, required, routing
-from workbench.api.pipe import Pipe, Routing, node_of
-from workbench.api.sources import from_records
+from workbench.api.pipe import Pipe, node_of
+from workbench.api.today import today
 from workbench.core import calls
 from workbench.core.arguments import takes, whole_number
 from workbench.core.errors import UsageError, brief
-from workbench.core.records import is_pair
-from workbench.expr.expression import as_function
-from workbench.expr.functions import KEY, RECORD, Field, Function, outer_value, walk
-from workbench.expr.helpers import CALLED_ON
-from workbench.expr.reshaping import items_of
-from workbench.plan.aggregator import Fold
-from workbench.plan.nodes import FlatMap, Iterate, Node
+from workbench.core.user_code import outer_variables
+from workbench.plan.nodes import Iterate, Node
 
 T = TypeVar("T")
 
@@ -75,7 +66,7 @@ def iterate(
         following: object = step(Pipe(node))
         if not isinstance(following, Pipe):
             raise UsageError(f"step must return the next state as a Pipe, not {brief(following)}.")
-        return following.node
+        return today(following).node
 
     rounds = MAX_ROUNDS if times is None else whole_number("times", times)
     ending = stop if until else None
@@ -83,115 +74,5 @@ def iterate(
 
 
 def _chains_in(function: object) -> tuple[Node, ...]:
-    if not isinstance(function, FunctionType):
-        return ()
-    code = function.__code__
-    values = (outer_value(function, name) for name in (*code.co_freevars, *code.co_names))
-    return tuple(value.node for value in values if isinstance(value, Pipe))
-
-
-@dataclass(frozen=True)
-class _OnGroup(Function):
-    """The records for one `(key, values)`, from a reducer or a combiner."""
-
-    function: Callable[[Any, list[Any]], Any] | Function
-    reads_key: bool
-    """If not, nothing that it returns can be a record with the key in it, even by chance."""
-
-    def __call__(self, record: Any) -> Any:
-        key, values = record
-        if isinstance(self.function, Function):
-            result = self.function({"key": key, "values": values})
-        else:
-            result = self.function(key, values)
-        if result is None or hasattr(result, "__next__"):
-            return result
-        if not self.reads_key:
-            return [(key, result)]
-        if type(result) is list and all(isinstance(one, tuple | dict) for one in result):
-            return result
-        return [result if _starts_with(result, key) else (key, result)]
-
-
-def _starts_with(record: Any, key: Any) -> bool:
-    if not isinstance(record, tuple) or len(record) < 2:
-        return False
-    return record[0] is key or (type(record[0]) is type(key) and record[0] == key)
-
-
-def _reads_first_argument(function: Any) -> bool:
-    code = function.__code__ if isinstance(function, FunctionType) else None
-    if code is None or not code.co_argcount or code.co_varnames[0] in code.co_cellvars:
-        return True
-    loads = (step.argval for step in dis.get_instructions(code) if "LOAD_FAST" in step.opname)
-    return any(code.co_varnames[0] in listed(names) for names in loads)
-
-
-class _Combined(Fold):
-    """A key's values after the user's combiner has run on each mapper's share of them."""
-
-    input = RECORD
-
-    def __init__(self, combiner: Function) -> None:
-        self.combiner = combiner
-
-    def zero(self) -> list[Any]:
-        return []
-
-    def add(self, state: list[Any], value: Any) -> list[Any]:
-        state.append(value[1])
-        return state
-
-    def merge(self, left: list[Any], right: list[Any]) -> list[Any]:
-        left += right
-        return left
-
-    def fold(self, values: list[Any]) -> list[Any]:
-        key = values[0][0]
-        pairs = list(items_of(self.combiner((key, [value for _, value in values]))))
-        for pair in pairs:
-            if not is_pair(pair) or (pair[0] != key and key == key):
-                raise UsageError(f"a combiner must give (the same key, value), not {brief(pair)}.")
-        return [value for _, value in pairs]
-
-
-def _on_group(name: str, given: Any) -> Function:
-    if given in (sum, len, min, max, sorted):
-        given = f"{given.__name__}(values)"
-    elif isinstance(given, str) and given in CALLED_ON:
-        given = f"{given}(values)"
-    if callable(given):
-        takes(given, 2, f"{name}(key, values)")
-        return _OnGroup(given, _reads_first_argument(given))
-    expression = as_function(required(given), ("key", "values"))
-    parts = list(walk(expression))
-    return _OnGroup(expression, RECORD in parts or Field("key", known=True) in parts)
-
-
-@calls.step("wb")
-def map_reduce(
-    source: Pipe[T] | Iterable[T],
-    mapper: Callable[[T], Iterable[tuple[Any, Any]] | None] | str,
-    reducer: Callable[[Any, list[Any]], Any] | str,
-    *,
-    combiner: Callable[[Any, list[Any]], Any] | str | None = None,
-    partitioner: Routing = None,
-    partitions: int | None = None,
-) -> Pipe[Any]:
-    """Hadoop's form: `mapper(record)` yields pairs, and `reducer(key, values)` yields records.
-
-    What a reducer or combiner returns, in place of yielding, is the key's one value, even a list.
-    But one that uses `key` may return records: a list of tuples or dicts, or `(key, ...)`.
-    `None` is no records.
-    Each reducer sees its keys in order, and holds one key's values in memory.
-
-    >>> wb.map_reduce(["b a b"], "[(w, 1) for w in _.split()]", "sum(values)").collect()
-    [('a', 1), ('b', 2)]
-    """
-    pairs = (source if isinstance(source, Pipe) else from_records(source)).flat_map(mapper)
-    grouping = Grouping(pairs.node, KEY, True, *routing(partitions, partitioner), sort_keys=True)
-    if combiner is None:
-        groups = grouping.aggregate(MapGroups(RECORD))
-    else:
-        groups = grouping.aggregate(_Combined(_on_group("combiner", combiner)), RECORD)
-    return Pipe(FlatMap(groups, _on_group("reducer", reducer)))
+    values = outer_variables(function).values() if isinstance(function, FunctionType) else ()
+    return tuple(today(value).node for value in values if isinstance(value, Pipe))

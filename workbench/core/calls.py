@@ -15,14 +15,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property, partial, wraps
+from functools import cache, cached_property, partial, wraps
 from os.path import isabs
 from pathlib import PurePath
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
-from urllib.parse import urlsplit
 
 from workbench.core.errors import UnknownFieldError, UsageError, WorkbenchError, brief
+from workbench.core.redaction import redacted
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -35,7 +35,7 @@ STEPS: dict[str, Callable[..., Any]] = {}
 """Every declared step by its qualified name: `Pipe.map`, `wb.read_csv`, `agg.mean`."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Call:
     """One call of a step. The object that it returned holds it as `.call`."""
 
@@ -85,13 +85,14 @@ class Call:
     def label(self) -> str:
         """The call in short, the same on every machine: `filter('dep_delay > 15')`."""
         short = partial(_short, paths=self.owner == "wb" and self.name.startswith("read"))
-        shown = [*map(short, self.args), *(f"{k}={short(v)}" for k, v in self.kwargs.items())]
+        named = {k: redacted(v) if k == "storage_options" else v for k, v in self.kwargs.items()}
+        shown = [*map(short, self.args), *(f"{k}={short(v)}" for k, v in named.items())]
         if len(shown) > 12:
             shown[10:] = ["..."]
         prefix = "agg." if self.owner == "agg" else ""
         return f"{prefix}{self.name}({', '.join(shown)})"
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.label
 
 
@@ -101,8 +102,7 @@ def _short(value: Any, paths: bool = False, depth: int = 4) -> str:
     if isinstance(call, Call):
         return call.label if call.owner == "agg" else "..."
     if paths and isinstance(value, str) and "://" in value:
-        url = urlsplit(value)  # the rest may hold a password or a token
-        return repr(PurePath(url.path).name or url.netloc.rpartition("@")[2])
+        return repr(redacted(value).rstrip("/").rpartition("/")[2])
     if isinstance(value, os.PathLike) or (paths and isinstance(value, str) and isabs(value)):
         return repr(PurePath(value).name)
     if callable(value):
@@ -168,6 +168,8 @@ def step(owner: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Declare a step. Steps that it calls in turn are part of it, and are not recorded."""
 
     def declare(function: Callable[P, R]) -> Callable[P, R]:
+        signature = cache(partial(inspect.signature, function))
+
         @wraps(function)
         def recorded(*args: P.args, **kwargs: P.kwargs) -> R:
             if _building.get() is not None and sys._getframe(1).f_code.co_filename.startswith(
@@ -185,6 +187,7 @@ def step(owner: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
                 0 if receiver is None else receiver.call.position + 1,
                 (frame.f_code.co_filename, frame.f_lineno),
             )
+            _check_arguments(call, signature, args, kwargs)
             token = _building.set(call)
             try:
                 result = function(*args, **kwargs)
@@ -192,10 +195,6 @@ def step(owner: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
                 if error.step is None:
                     _blame(error, call)
                 raise
-            except TypeError as error:
-                if error.__traceback__ and error.__traceback__.tb_next:
-                    raise
-                raise _misuse(call, error) from None  # the arguments do not fit the signature
             finally:
                 _building.reset(token)
             object.__setattr__(result, "call", call)
@@ -207,15 +206,20 @@ def step(owner: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     return declare
 
 
-def _misuse(call: Call, error: TypeError) -> UsageError:
-    parameters = list(inspect.signature(call.function).parameters.values())
-    bare = [one.replace(annotation=one.empty) for one in parameters[call.receiver is not None :]]
-    problem = str(error).partition("() ")[2].partition(". Did you")[0]
-    if "positional argument" in problem and "given" in problem:
-        problem = "got too many arguments without a name"
-    refusal = UsageError(f"{problem}. The form is {call.name}{inspect.Signature(bare)}.")
-    _blame(refusal, call)
-    return refusal
+def _check_arguments(
+    call: Call, signature: Callable[[], inspect.Signature], args: Any, kwargs: Any
+) -> None:
+    try:
+        signature().bind(*args, **kwargs)
+    except TypeError as error:
+        shown = list(signature().parameters.values())[call.receiver is not None :]
+        bare = inspect.Signature([one.replace(annotation=one.empty) for one in shown])
+        unnamed = [one for one in shown if one.kind <= one.VAR_POSITIONAL]
+        too_many = len(call.args) > len(unnamed) and all(p.kind < p.VAR_POSITIONAL for p in unnamed)
+        problem = "got too many arguments without a name" if too_many else str(error)
+        refusal = UsageError(f"{problem}. The form is {call.name}{bare}.")
+        _blame(refusal, call)
+        raise refusal from None
 
 
 def _blame(error: WorkbenchError, call: Call) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import re
 import reprlib
@@ -19,7 +18,7 @@ _brief.maxlevel = 3
 _OFTEN_CALLED = ("len", "int", "float", "str", "abs", "sum", "min", "max", "sorted", "words")
 _HINTS = {
     **{name: f"To call the function, write {name}(_)." for name in _OFTEN_CALLED},
-    **dict.fromkeys(("true", "false", "null"), "Python writes True, False and None."),
+    **dict.fromkeys(("true", "false", "null", "NULL"), "Python writes True, False and None."),
     "agg": "An aggregator goes outside the quotes, as in assign(mean=agg.mean('x')).",
     "datetime": "In an expression, datetime is the module, as in datetime.datetime.now().",
 }
@@ -34,10 +33,33 @@ def brief(value: object) -> str:
 
 
 def nearest(name: str, choices: Iterable[object]) -> str | None:
-    """The choice that `name` is most likely a misspelling of."""
-    by_folded = {choice.casefold(): choice for choice in choices if isinstance(choice, str)}
-    matches = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
-    return by_folded[matches[0]] if matches else None
+    """The choice that `name` is likely a slip for: a letter off, or two in a long name.
+
+    >>> nearest("dealy", ["day", "delay"]), nearest("pivot", ["unpivot"])
+    ('delay', None)
+    """
+
+    def bare(text: str) -> str:
+        return re.sub(r"[\s_-]", "", text.casefold())
+
+    typed = bare(str(name))
+    allowed = 0 if len(typed) < 3 else 1 if len(typed) < 8 else 2
+    texts = [choice for choice in choices if isinstance(choice, str)]
+    found = (one for n in range(allowed + 1) for one in texts if _within(typed, bare(one), n))
+    return next(found, None)
+
+
+def _within(a: str, b: str, slips: int) -> bool:
+    """Whether so many letters added, dropped, changed or swapped make `b` of `a`."""
+    if a == b or not slips or abs(len(a) - len(b)) > slips:
+        return a == b
+    same = next(
+        (i for i, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]),
+        min(len(a), len(b)),
+    )
+    a, b = a[same:], b[same:]
+    rests = [(a[1:], b), (a, b[1:]), (a[1:], b[1:]), *[(a[2:], b[2:])] * (a[:2] == b[1::-1])]
+    return any(_within(*rest, slips - 1) for rest in rests)
 
 
 @dataclass(frozen=True)
@@ -93,6 +115,18 @@ class UsageError(WorkbenchError, ValueError, TypeError):
     """A step was given an argument that it cannot use."""
 
 
+class KindError(UsageError):
+    """A step compares, orders or adds values of kinds for which that cannot be meant."""
+
+
+def corrected(problem: str, text: str, *ways: str) -> UsageError:
+    """The refusal of the expression `text`, with the ways to write what was meant."""
+    stop = "" if problem.endswith((".", "?")) else "."
+    error = UsageError(f"{problem}{stop} Write {' or else '.join(ways)}")
+    error.fixes = tuple(Fix(f"Write {way}", {text: way}) for way in ways)
+    return error
+
+
 class UnknownFieldError(WorkbenchError):
     """A step names a field that no record has."""
 
@@ -101,7 +135,11 @@ class UnknownFieldError(WorkbenchError):
         self.suggestion = nearest(name, self.choices)
         message = f"{step}: no" if step else "No"
         message += f" record has a field named {name!r}."
-        if self.suggestion:
+        if accessor := re.fullmatch(r"(.+)\.(dt|str)", str(name)):
+            self.suggestion = accessor[1]
+            example = f"{accessor[1]}.{'hour' if accessor[2] == 'dt' else 'lower()'}"
+            message += f" Leave out .{accessor[2]}, as in {example}."
+        elif self.suggestion:
             message += f" Did you mean {self.suggestion!r}?"
         elif called := re.match(r"(\w+)\(.*\)", str(name)):
             message += f" To call a function of yours, write @{called[1]}."
@@ -128,6 +166,7 @@ class RecordError(WorkbenchError):
         cause: BaseException,
         location: Location | None = None,
         hint: str = "",
+        read: Mapping[str, object] | None = None,
     ) -> None:
         self.step, self.record, self.location = step, record, location
         self.missing_fields: tuple[str, ...] = ()
@@ -136,7 +175,7 @@ class RecordError(WorkbenchError):
         what = cause if isinstance(cause, WorkbenchError) else f"{type(cause).__name__}: {cause}"
         what = str(what).removesuffix(".") if hint.startswith(".") else what
         super().__init__(f"{step} failed on the record {brief(record)}{where}: {what}{hint}")
-        self.__cause__ = cause
+        self.__cause__, self.fixes = cause, getattr(cause, "fixes", ())
 
 
 class ReadError(WorkbenchError):

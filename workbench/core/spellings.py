@@ -88,7 +88,10 @@ def refuse(owner: str, names: Iterable[str], name: str, otherwise: str = "") -> 
     public = [attribute for attribute in names if not attribute.startswith("_")]
     ours = [attribute for attribute in public if attribute.replace("_", "") == folded]
     ours += [spelling for spelling, theirs in _TABLES[owner].items() if folded in theirs.split()]
-    advice = None if name.startswith("_") else ours[0] if ours else nearest(name, public)
-    if ours or not otherwise:
-        otherwise = f"Use {advice}." if advice else ""
+    if name.startswith("_"):
+        otherwise = ""
+    elif ours:
+        otherwise = f"Use {ours[0]}."
+    elif meant := nearest(name, public):
+        otherwise = f"Did you mean {meant}?"
     raise AttributeError(f"{owner} has no attribute {name!r}. {otherwise}".rstrip())

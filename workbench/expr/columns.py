@@ -1,233 +1,195 @@
-"""Calling a simple function once for a whole batch, with columns in place of its arguments.
+"""Evaluating a tree a batch at a time.
 
-Such a function has no effects, so when anything goes wrong the batch is just redone record by
-record, which also finds the record at fault.
+A tree has no effects, so when anything goes wrong the batch is just redone record by record, which
+also finds the record at fault.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import Context, ContextVar
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from itertools import repeat
-from types import GeneratorType
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
-from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
-from workbench.batch.lazy import TextLines, Words
-from workbench.core.records import ATOMS
-from workbench.expr.simplicity import TEXT_METHODS, simple_form
+from workbench.batch import Batch, Columns, Indices, Numbers, Repeated, Tuples, Values
+from workbench.batch.layouts import Mask
+from workbench.batch.lazy import Words
+from workbench.batch.lists import Lists
+from workbench.expr import operations as ops
+from workbench.expr.functions import RECORD, Constant, DictOf, Function, TupleOf
+from workbench.expr.kernels import applied, interleaved, is_arrow, truth
+from workbench.expr.tree import After, And, Call, If, Loop, Or, Tentative
 
 LEAST_RECORDS = 256
 """Below this many, a loop is as quick."""
 
-_EXACT = 1 << 53
-_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
-_looped_over: ContextVar[Batch] = ContextVar("looped_over")
-
-
-def traced(function: Any, arguments: Sequence[Batch], count: int) -> Batch | None:
-    """`function` of each of `count` records' arguments, or `None` where a loop must do it."""
-    if count < LEAST_RECORDS or (simple := simple_form(function)) is None:
-        return None
-    try:
-        return _batch(simple(*map(_Column, arguments)), count)
-    except Exception:
-        return None
+_FEW = 4
+"""An operand that under one record in so many needs is computed for those alone."""
 
 
 class Flattened(NamedTuple):
     records: Batch
-    lists: Batch
-    """For each input, a list as long as its share of the records."""
+    sizes: Callable[[], Indices]
+    """How many of the records each input gave."""
 
 
-def unrolled(function: Any, arguments: Sequence[Batch], count: int) -> Flattened | None:
-    """All that a function with a loop gives, from one turn with a column of all the items."""
-    if count < LEAST_RECORDS or (simple := simple_form(function, loops=True)) is None:
-        return None
+def on_columns(tree: Function, inputs: Mapping[int, Batch], count: int) -> Batch | None:
+    """The tree's value for `count` records, or `None` where a loop must find it.
 
-    def turn() -> Flattened:
-        given = simple(*map(_Column, arguments))
-        (item,) = given if type(given) in (list, GeneratorType) else []
-        return Flattened(_batch(item, _length(item)), _looped_over.get())
-
+    `inputs` holds the value of each leaf, by its `id`.
+    """
     try:
-        return Context().run(turn)
+        return _View(inputs, count).value(tree)
+    except MemoryError:
+        raise
     except Exception:
         return None
 
 
-def flattened(lists: Batch) -> Batch | None:
+def unrolled(tree: Function, inputs: Mapping[int, Batch], count: int) -> Flattened | None:
+    """All that a loop gives, from one turn with a column of all the items."""
+    try:
+        view = _View(inputs, count)
+        tree = view.after_assignments(tree)
+        if not isinstance(tree, Loop) or not (flat := flattened(view.value(tree.operands[0]))):
+            return None
+        items, sizes = flat
+        if tree.keep:
+            kept = truth(_View({id(RECORD): items}, len(items)).value(tree.keep))
+            items, sizes = items.keep(kept), lambda: _kept_of(flat.sizes(), kept)
+        return Flattened(_View({id(RECORD): items}, len(items)).value(tree.item), sizes)
+    except MemoryError:
+        raise
+    except Exception:
+        return None
+
+
+def _kept_of(sizes: Indices, kept: Mask) -> Indices:
+    return np.bincount(np.arange(len(sizes)).repeat(sizes)[kept], minlength=len(sizes))
+
+
+def flattened(lists: Batch) -> Flattened | None:
     """The items of records that are all lists or tuples."""
+
+    def sizes() -> Indices:
+        return np.fromiter(map(len, lists.rows()), np.intp, len(lists))
+
     if isinstance(lists, Words):
-        return lists.flattened()
+        return Flattened(lists.flattened(), sizes)
+    if type(lists) is Lists:
+        return Flattened(lists.items, lists.sizes)
+    if is_arrow(lists):
+        from workbench.expr.kernels.nested import items
+
+        if found := items(lists):
+            return Flattened(found[0], lambda: found[1])
     rows = lists.rows()
-    return (
-        Values(reduce(operator.iadd, rows, [])) if set(map(type, rows)) <= {list, tuple} else None
-    )
+    if set(map(type, rows)) <= {list, tuple}:
+        return Flattened(Values(reduce(operator.iadd, rows, [])), sizes)
+    return None
 
 
-def _length(result: Any) -> int:
-    """Raises for a result with no column in it."""
-    if type(result) is _Column:
-        return len(result.batch)
-    parts = result.values() if type(result) is dict else result
-    return _length(next(part for part in parts if type(part) not in ATOMS))
+def merged(left: Batch, right: Batch) -> Batch:
+    """`left | right` for each pair of dicts."""
+    if isinstance(left, Columns) and isinstance(right, Columns):
+        return Columns(left.columns | right.columns, len(left))
+    return Values(list(map(dict.__or__, left.rows(), right.rows())))
 
 
-def _batch(result: Any, count: int) -> Batch:
-    if type(result) is _Column:
-        return result.batch
-    if type(result) in ATOMS:
-        return Repeated(result, count)
-    if type(result) is tuple and result:
-        return Tuples(*(_batch(part, count) for part in result))
-    if type(result) is dict:
-        return Columns({name: _batch(part, count) for name, part in result.items()}, count)
-    raise TypeError("not a column")
+class _View:
+    """All the records of a batch, or those of another view that a condition leaves."""
 
+    def __init__(
+        self, known: Mapping[int, Batch], count: int, within: tuple[_View, Indices] | None = None
+    ) -> None:
+        self.known, self.count, self.within = dict(known), count, within
 
-def _items(operand: Any) -> Iterator[Any] | list[Any]:
-    if type(operand) is _Column:
-        return operand.batch.rows()
-    if type(operand) in ATOMS:
-        return repeat(operand)
-    raise TypeError("not a column")
+    def value(self, tree: Function) -> Batch:
+        if id(tree) not in self.known:
+            if self.within and self.within[0].has_at_hand(tree):
+                self.known[id(tree)] = self.within[0].value(tree).take(self.within[1])
+            else:
+                self.known[id(tree)] = self._computed(tree)
+        return self.known[id(tree)]
 
+    def has_at_hand(self, tree: Function) -> bool:
+        if id(tree) in self.known:
+            return True
+        if self.within:
+            return self.within[0].has_at_hand(tree)
+        match tree:
+            case Call(operands=(owner, Constant(value=str(name)), *_)) if ops.reads_item(
+                tree.operation
+            ):
+                record = self.known.get(id(owner))
+                return isinstance(record, Columns) and name in record.columns
+        return False
 
-def _each(function: Callable[..., Any], *operands: Any) -> _Column:
-    values = list(map(function, *map(_items, operands)))
-    if len(values) != next(len(one.batch) for one in operands if type(one) is _Column):
-        raise ValueError("map() took a StopIteration for the end")
-    return _Column(Values(values))
+    def after_assignments(self, tree: Function) -> Function:
+        while isinstance(tree, After):
+            *assignments, tree = tree.operands
+            for assignment in assignments:
+                self.value(assignment)
+        return tree
 
+    def _computed(self, tree: Function) -> Batch:
+        match tree:
+            case Constant(value=value) if ops.is_immutable(value):
+                return Repeated(value, self.count)
+            case Call(operands=operands):
+                return applied(tree, [self._operand(one) for one in operands])
+            case And(operands=operands) | Or(operands=operands):
+                return self._first_decisive(operands, isinstance(tree, Or))
+            case If(operands=(test, then, otherwise)):
+                mask = truth(self.value(test))
+                return interleaved(mask, self._where(then, mask), self._where(otherwise, ~mask))
+            case Tentative(operands=(test,)):
+                return Numbers(truth(self.value(test)))
+            case After():
+                return self.value(self.after_assignments(tree))
+            case TupleOf(parts=parts) if parts:
+                return Tuples(*map(self.value, parts))
+            case DictOf(computed=computed, base=base):
+                added = Columns(
+                    {name: self.value(one) for name, one in computed.items()}, self.count
+                )
+                return added if base is None else merged(self.value(base), added)
+        raise NotImplementedError
 
-def _array(operand: Any) -> Any:
-    """An operand as numpy's, with the size of its largest integer."""
-    if type(operand) is _Column:
-        array = operand.batch.numbers() if not isinstance(operand.batch, Values) else None
-    else:
-        array = (
-            np.array(operand) if type(operand) in (int, float) and abs(operand) < _EXACT else None
-        )
-    if array is None:
-        raise TypeError("not numbers")
-    return array, max(-int(array.min()), int(array.max())) if array.dtype.kind == "i" else 0
+    def _operand(self, tree: Function) -> Batch:
+        """A table or a pattern can be an operand, though it cannot be a column of results."""
+        return Repeated(tree.value, self.count) if isinstance(tree, Constant) else self.value(tree)
 
+    def _where(self, tree: Function, mask: Mask) -> Batch:
+        """The value for the records that `mask` marks. On the others it might raise."""
+        picks = np.flatnonzero(mask)
+        if len(picks) == self.count:
+            return self.value(tree)
+        return _View({}, len(picks), (self, picks)).value(tree) if len(picks) else Values([])
 
-def _numpy(operation: Any, left: Any, right: Any) -> _Column:
-    """Only where numpy's answer is Python's: no overflow, no rounded int, no division by zero."""
-    (a, a_size), (b, b_size) = _array(left), _array(right)
-    if max(a_size, b_size) >= _EXACT or (operation is operator.mul and a_size * b_size >= _EXACT):
-        raise OverflowError
-    if operation in (operator.truediv, operator.floordiv, operator.mod) and not b.all():
-        raise ZeroDivisionError
-    if operation in (operator.floordiv, operator.mod) and "f" in (a.dtype.kind, b.dtype.kind):
-        raise TypeError("left to Python")
-    with np.errstate(all="ignore"):
-        return _Column(Numbers(operation(a, b)))
+    def _first_decisive(self, operands: Sequence[Function], decisive: bool) -> Batch:
+        """`and` or `or`: the first operand whose truth is `decisive`, else the last."""
+        result = self.value(operands[0])
+        for operand in operands[1:]:
+            decided = truth(result) if decisive else ~truth(result)
+            if _is_flags(result) and (flags := self._flags(operand, decided)) is not None:
+                result = Numbers(decided | flags if decisive else ~decided & flags)
+            else:
+                result = interleaved(decided, result.keep(decided), self._where(operand, ~decided))
+        return result
 
-
-def _compared(operation: Any, column: _Column, other: Any) -> _Column:
-    """A comparison with one value, where the results are sure to be bools."""
-    batch = column.batch
-    if type(other) is str and operation in _COMPARISONS[:2] and hasattr(batch, "equals_text"):
-        equal = batch.equals_text(other)
-        if equal is not None:
-            return _Column(Numbers(equal if operation is operator.eq else ~equal))
-    if type(other) in ATOMS and isinstance(batch, Values) and batch.kind in ATOMS:
-        flags = bytes(map(operation, batch.values, repeat(other)))
-        return _Column(Numbers(np.frombuffer(flags, np.bool_)))
-    return _each(operation, column, other)
-
-
-def _binary(operation: Any, reflected: bool = False) -> Callable[[_Column, Any], _Column]:
-    def apply(self: _Column, other: Any) -> _Column:
-        operands = (other, self) if reflected else (self, other)
+    def _flags(self, tree: Function, decided: Mask) -> Mask | None:
+        """A condition on all the records, where that is cheaper than picking the open ones."""
+        if _FEW * (self.count - int(np.count_nonzero(decided))) < self.count:
+            return None
         try:
-            return _numpy(operation, *operands)
-        except (TypeError, ArithmeticError):
-            if operation in _COMPARISONS:
-                return _compared(operation, self, other)
-            return _each(operation, *operands)
-
-    return apply
+            value = self.value(tree)
+        except Exception:
+            return None
+        return truth(value) if _is_flags(value) else None
 
 
-def _texts(batch: Batch) -> Values:
-    texts = Values.of(batch)
-    if not texts.all_of_type(str):
-        raise TypeError("not text")
-    return texts
-
-
-def _text_method(name: str) -> Callable[..., _Column]:
-    def apply(self: _Column, *arguments: Any) -> _Column:
-        texts = _texts(self.batch)
-        if name == "split" and not arguments:
-            return _Column(Words(texts))
-        if name in ("lower", "upper") and isinstance(texts, TextLines) and texts.data.isascii():
-            return _Column(TextLines(getattr(texts.data, name)(*arguments), texts.ends))
-        return _each(getattr(str, name), _Column(texts), *arguments)
-
-    return apply
-
-
-class _Column:
-    """Stands for one value of every record."""
-
-    __slots__ = ("batch",)
-
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-
-    def __getitem__(self, key: Any) -> _Column:
-        if isinstance(self.batch, Columns) and type(key) is str:
-            return _Column(self.batch.columns[key])
-        if isinstance(self.batch, Tuples) and type(key) is int:
-            return _Column(self.batch.parts[key])
-        rows = Values.of(self.batch)
-        if not any(map(rows.all_of_type, (dict, tuple, list, str))):
-            raise TypeError("its subscript may have effects, as a defaultdict's has")
-        return _each(operator.getitem, _Column(rows), key)
-
-    def get(self, key: Any, default: Any = None) -> _Column:
-        if isinstance(self.batch, Columns) and type(key) is str and key in self.batch.columns:
-            return self[key]
-        if not Values.of(self.batch).all_of_type(dict):
-            raise TypeError("not dicts")
-        return _each(dict.get, self, key, default)
-
-    def __neg__(self) -> _Column:
-        if isinstance(self.batch, Numbers) and _array(self)[1] < _EXACT:
-            return _Column(Numbers(-self.batch.array))
-        return _each(operator.neg, self)
-
-    def __iter__(self) -> Iterator[_Column]:
-        items = flattened(self.batch)
-        if not items or _looped_over.get(None) is not None:
-            raise TypeError("not the one loop, over lists")
-        _looped_over.set(self.batch)
-        return iter([_Column(items)])
-
-    def each_words(self, spaced: Callable[[str], str]) -> _Column:
-        """For `words`."""
-        return _Column(Words(_texts(self.batch), spaced))
-
-    def _refuse(self, *_: Any) -> NoReturn:
-        raise TypeError("a column is not one value")
-
-    __bool__ = __repr__ = __str__ = __format__ = __hash__ = _refuse
-
-
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod"):
-    setattr(_Column, f"__{_name}__", _binary(getattr(operator, _name)))
-    setattr(_Column, f"__r{_name}__", _binary(getattr(operator, _name), reflected=True))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    setattr(_Column, f"__{_name}__", _binary(getattr(operator, _name)))
-for _name in TEXT_METHODS:
-    setattr(_Column, _name, _text_method(_name))
+def _is_flags(batch: Batch) -> bool:
+    return isinstance(batch, Numbers) and batch.array.dtype == np.bool_

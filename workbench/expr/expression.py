@@ -2,55 +2,53 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial, reduce
+from functools import cached_property, partial, reduce
 from numbers import Real
-from types import CodeType
 from typing import Any
 
 from workbench.core.arguments import takes
 from workbench.core.calls import STEPS, capture
-from workbench.core.errors import UsageError, brief
+from workbench.core.errors import UnknownFieldError, UsageError, WorkbenchError, brief, corrected
 from workbench.core.records import HALVES
+from workbench.expr import lambdas
+from workbench.expr.compiling import Compiled
+from workbench.expr.definitions import source_of
+from workbench.expr.dialects import SQL_ONLY, translated
 from workbench.expr.functions import (
     RECORD,
     VALUE,
-    Constant,
     DictOf,
     Field,
     Fields,
     Function,
     Half,
+    Part,
     Python,
     Record,
     Then,
     TupleOf,
 )
 from workbench.expr.helpers import CALLED_ON, FieldOrCall, helper
-from workbench.expr.syntax import Parsed, Reference, namespace, own_member, parse
-from workbench.plan.aggregator import Fold
+from workbench.expr.syntax import (
+    NotAnExpression,
+    Parsed,
+    Reference,
+    own_member,
+    parse,
+    refuse_numerals,
+)
+from workbench.expr.tree import If, is_pure
 
 # What a column heading can look like: "dep delay", "price ($)", "2016-01". No comparison or quote.
 _HEADING = re.compile(r"(?:[^<>=\"`@()\[\]{}]|\([^()]*\)|\[[^\[\]]*\])+(?<![-+*/,\s])")
+_LONGEST_TRANSLATED = 2000
 _CAPTURE_ALONE = re.compile(r"@([\w.]+)")
 _FUNCTION_ALONE = re.compile(r"(?![ab_]\b)@?[^\W\d][\w.]*")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)")
-
-
-@lru_cache(maxsize=1024)
-def _compiled(source: str) -> CodeType:
-    return compile(source, "<expression>", "exec")
-
-
-def _define(source: str, captured: Mapping[str, Any]) -> Callable[..., Any]:
-    scope = namespace(source) | dict(captured)
-    exec(_compiled(source), scope)
-    function: Callable[..., Any] = scope["_function"]
-    return function
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +60,6 @@ class Expression(Function):
     parameters: tuple[str, ...]
     arguments: tuple[Function, ...]
     captured: Mapping[str, Any]
-    inlinable: bool
     may_be_name: bool
     """Whether the whole text may yet turn out to be the name of a field."""
 
@@ -70,23 +67,12 @@ class Expression(Function):
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
-    def _function(self) -> Callable[..., Any]:
-        return _define(
-            f"_function = lambda {', '.join(self.parameters)}: {self.code}", self.captured
-        )
-
-    @cached_property
-    def loop(self) -> Callable[..., None]:
-        """`loop(out, items)` appends the value for each item: one argument, or a tuple of them."""
-        names = ", ".join(self.parameters)
-        # A lambda or generator would see the loop's later values, so it gets a call of its own.
-        value = self.code if self.inlinable else f"_call({names})"
-        source = f"def _function(_out, _items):\n for {names or '_item'} in _items:\n"
-        captured = {**self.captured, "_call": self._function}
-        return _define(f"{source}  _out.append({value})", captured)
+    def compiled(self) -> Compiled:
+        arguments = dict(zip(self.parameters, self.arguments, strict=True))
+        return Compiled(self.code, arguments, self.captured)
 
     def __call__(self, record: Any) -> Any:
-        return self._function(*[argument(record) for argument in self.arguments])
+        return self.compiled.function(*[argument(record) for argument in self.arguments])
 
     def children(self) -> Sequence[Function]:
         return self.arguments
@@ -94,53 +80,60 @@ class Expression(Function):
     def as_field(self, names: Container[Any]) -> Field | None:
         """The field among `names` that the whole text names, if there is one."""
         if self.text not in names:
+            refuse_numerals(self.text, names)
             return None
         if not self.arguments and _NUMBER.fullmatch(self.text):
-            raise UsageError(
-                f"{self.text} is both a number and a field's name. Write `{self.text}` in "
-                f"backticks for the field, or ({self.text}) for the number."
-            )
+            problem = f"{self.text} is both a number and a field's name, which takes backticks"
+            raise corrected(problem, self.text, f"`{self.text}`", f"({self.text})")
         return Field(self.text, known=True)
 
     def given(self, fields: Fields) -> Function:
         if fields is None:
             return self
         numbers = [str(name) for name in fields if isinstance(name, int)]
-        return self.as_field([*fields, *numbers]) or replace(
-            self,
-            arguments=tuple(argument.given(fields) for argument in self.arguments),
-            may_be_name=False,
-        )
+        if field := self.as_field([*fields, *numbers]):
+            return field
+        try:
+            arguments = tuple(argument.given(fields) for argument in self.arguments)
+        except UnknownFieldError as error:
+            foreign = _in_our_spelling(self.text, fields, f"no field is named {error.name!r}")
+            raise foreign or _with_fixes(error, self.text) from None
+        return replace(self, arguments=arguments, may_be_name=False)
 
-    @cached_property
-    def simplified(self) -> Function:
-        """The same function as fields, constants, tuples and dicts, as far as it is just those."""
-        bound = dict(zip(self.parameters, self.arguments, strict=True))
 
-        def simplify(node: ast.expr) -> Function:
-            match node:
-                case ast.Name(id=name) if name in bound:
-                    return bound[name]
-                case ast.Constant(value=value):
-                    return Constant(value)
-                case ast.Tuple(elts=parts) if parts and ast.Starred not in map(type, parts):
-                    return TupleOf(tuple(map(simplify, parts)))
-                case ast.Dict(keys=keys, values=values):
-                    names = [key.value for key in keys if isinstance(key, ast.Constant)]
-                    texts = [name for name in names if isinstance(name, str)]
-                    if len(set(texts)) == len(values):
-                        return DictOf(dict(zip(texts, map(simplify, values), strict=True)))
-            used = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
-            parameters = tuple(name for name in self.parameters if name in used)
-            return replace(
-                self,
-                code=f"({ast.unparse(node)})",
-                parameters=parameters,
-                arguments=tuple(bound[name] for name in parameters),
-                may_be_name=False,
-            )
+def tree_of(function: Function) -> Function:
+    """An expression or Python function as a tree; any other function as it is."""
+    if isinstance(function, Expression):
+        return function.compiled.tree
+    return lambdas.tree_of(function) if isinstance(function, Python) else function
 
-        return self if ":=" in self.code else simplify(ast.parse(self.code, mode="eval").body)
+
+def _in_our_spelling(text: str, fields: Fields, problem: str) -> UsageError | None:
+    """The refusal of another tool's expression, if it has one of ours that would work."""
+    if len(text) > _LONGEST_TRANSLATED or (ours := translated(text, fields or ())) == text.strip():
+        return None
+    try:
+        for reference in parse(ours).parameters.values():
+            _argument(reference, fields).given(fields)
+    except WorkbenchError:
+        return None
+    return corrected(problem, text, ours)
+
+
+def _with_fixes(error: UnknownFieldError, text: str) -> UnknownFieldError:
+    """Offer the field that was likely meant, or the name as text where it is compared."""
+    name = rf"(?<![\w.@'\"])`?{re.escape(str(error.name))}`?(?![\w'\"])"
+    ways = []
+    if meant := error.suggestion:
+        ways.append(re.sub(name, lambda _: meant if meant.isidentifier() else f"`{meant}`", text))
+    if re.search(rf"[=!]=\s*{name}(?!\.)", text):
+        ways.append(re.sub(name, lambda _: repr(error.name), text))
+    error.fixes = corrected("", text, *ways).fixes
+    return error
+
+
+def is_aggregator(given: object) -> bool:
+    return hasattr(type(given), "fold_groups")
 
 
 def _captures(parsed: Parsed) -> dict[str, Any]:
@@ -151,6 +144,8 @@ def _looks_like_a_name(text: str) -> bool:
     """Whether text that is no expression is likelier a field's name than a mistake in one."""
     if text.startswith("@"):
         return text[1:].isidentifier()  # logs have fields such as @timestamp
+    if SQL_ONLY.search(text):
+        return False
     return bool(_HEADING.fullmatch(text)) and not re.search(r"(?<!\w)_(?!\w)|^lambda\b.*:", text)
 
 
@@ -180,7 +175,7 @@ def as_function(given: object, fields: Fields = None) -> Function:
     if not isinstance(given, str):
         if isinstance(given, int) and str(given) in map(str, fields or ()):
             return Field(str(given)).given(fields)
-        if isinstance(given, Fold):
+        if is_aggregator(given):
             raise UsageError("An aggregator belongs in aggregate(...) or assign(name=...).")
         if any(given is made for name, made in STEPS.items() if name.startswith("agg.")):
             raise UsageError("Call the aggregator, as in agg.count().")
@@ -198,9 +193,11 @@ def as_function(given: object, fields: Fields = None) -> Function:
     try:
         parsed = parse(given)
         captured = _captures(parsed)
-    except UsageError:
+    except UsageError as error:
         if given in (fields or ()) or (fields is None and _looks_like_a_name(given)):
             return Field(given).given(fields)
+        if isinstance(error, NotAnExpression):
+            raise _in_our_spelling(given, fields, error.problem) or error from None
         raise
     if alone := _CAPTURE_ALONE.fullmatch(given.strip()):  # "@f" alone means f(_)
         with suppress(AttributeError):  # the run reports it
@@ -215,7 +212,6 @@ def as_function(given: object, fields: Fields = None) -> Function:
         tuple(parsed.parameters),
         arguments,
         captured,
-        parsed.inlinable,
         may_be_name=all(isinstance(one, Field) for one in arguments)
         and bool(_HEADING.fullmatch(given)),
     ).given(fields)
@@ -235,8 +231,8 @@ def on_value(function: Function, alias: str | None = None) -> Function:
             return replace(function, name=list(HALVES)[half]) if path else Half(half)
         case FieldOrCall(second=Field(name=name)) if name == alias:
             return VALUE
-        case TupleOf(parts=parts):
-            return TupleOf(tuple(on_value(part, alias) for part in parts))
+        case TupleOf() | If():
+            return function.mapped(lambda part: on_value(part, alias))
         case Expression(text=text) if text == alias:
             return VALUE
         case Expression(arguments=arguments) if any(
@@ -245,6 +241,10 @@ def on_value(function: Function, alias: str | None = None) -> Function:
             arguments = tuple(on_value(argument, alias) for argument in arguments)
             return replace(function, arguments=arguments, may_be_name=False)
     return Then(VALUE, function)
+
+
+A, B = Part(0, 2), Part(1, 2)
+"""A reducer's two values."""
 
 
 class Reducer:
@@ -261,29 +261,46 @@ class Reducer:
             for name, _, _ in parsed.parameters.values():
                 raise UsageError(f"A reducer's arguments are a and b; {name or '_'} is unknown.")
             self._code, self._captured = parsed.code, _captures(parsed)
-            self._inlinable = parsed.inlinable
-        elif isinstance(given, Fold):
+        elif is_aggregator(given):
             raise UsageError("An aggregator belongs in aggregate(...), not in a reduce.")
         elif not callable(given):
             raise UsageError(f"Expected a function or an expression string, not {brief(given)}.")
         takes(given, 2, "f(a, b), on two values at a time")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in self.__dict__.items() if k not in ("function", "fold")}
+        kept = {k: v for k, v in vars(self).items() if k in ("given", "_code", "_captured")}
+        return kept | {"_source": self._source}  # a worker cannot see cells
+
+    @cached_property
+    def _source(self) -> str | None:
+        return source_of(self.given)
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return Compiled(self._code, {"a": A, "b": B}, self._captured)
+
+    @property
+    def tree(self) -> Function:
+        """As a function of the pair `(a, b)`."""
+        if isinstance(self.given, str):
+            return self._compiled.tree
+        return lambdas.lowered(self.given, self._source, [A, B], changes_first=True)
+
+    @cached_property
+    def is_pure(self) -> bool:
+        """Whether it is proved to change neither of its values."""
+        if isinstance(self.given, str):
+            return is_pure(self.tree)
+        return is_pure(lambdas.lowered(self.given, self._source, [A, B]))
 
     @cached_property
     def function(self) -> Callable[[Any, Any], Any]:
-        if isinstance(self.given, str):
-            return _define(f"_function = lambda a, b: {self._code}", self._captured)
-        return self.given
+        return self._compiled.function if isinstance(self.given, str) else self.given
 
     @cached_property
     def fold(self) -> Callable[[list[Any]], Any]:
         """Reduces a list that is not empty, left to right."""
-        if not (isinstance(self.given, str) and self._inlinable):
-            return partial(reduce, self.function)
-        source = "def _function(_all):\n _all = iter(_all)\n a = next(_all)\n for b in _all:\n"
-        return _define(f"{source}  a = {self._code}\n return a", self._captured)
+        return self._compiled.fold if isinstance(self.given, str) else partial(reduce, self.given)
 
     def __call__(self, a: Any, b: Any) -> Any:
         return self.function(a, b)

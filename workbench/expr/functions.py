@@ -8,12 +8,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from types import FunctionType
+from dataclasses import fields as members
+from functools import cached_property
 from typing import Any, Final, TypeAlias
 
 from workbench.core.errors import UnknownFieldError, UsageError
 from workbench.core.missing import is_missing
 from workbench.core.records import ABSENT, as_dict, field_of, half, member_of
+from workbench.expr.definitions import source_of
 
 Fields: TypeAlias = tuple[str, ...] | None
 """All the fields that dict records can have, or `None` where that is not known."""
@@ -33,6 +35,24 @@ class Function(ABC):
 
     def fields_out(self, fields: Fields) -> Fields:
         return None
+
+    def mapped(self, change: Callable[[Function], Function]) -> Function:
+        """This function with `change` made to each of its `children`."""
+        new = {id(child): change(child) for child in self.children()}
+        if all(new[id(child)] is child for child in self.children()):
+            return self
+
+        def swapped(value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(map(swapped, value))
+            if type(value) is dict:
+                return {swapped(name): swapped(part) for name, part in value.items()}
+            return new.get(id(value), value)
+
+        own: Any = self
+        names = [member.name for member in members(own) if member.init]
+        changed: Function = replace(own, **{name: swapped(getattr(self, name)) for name in names})
+        return changed
 
 
 def walk(function: Function) -> Iterator[Function]:
@@ -71,17 +91,15 @@ class Python(Function):
 
     function: Callable[[Any], Any]
 
+    @cached_property
+    def source(self) -> str | None:
+        return source_of(self.function)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"function": self.function, "source": self.source}  # a worker cannot see cells
+
     def __call__(self, record: Any) -> Any:
         return self.function(record)
-
-
-def outer_value(function: FunctionType, name: str) -> Any:
-    """A closure's or global variable, or `...` if it has no value."""
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    try:
-        return cells[name].cell_contents if name in cells else function.__globals__[name]
-    except (KeyError, ValueError):
-        return ...
 
 
 @dataclass(frozen=True)

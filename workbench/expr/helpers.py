@@ -13,6 +13,8 @@ import inspect
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
 from numbers import Number
 from typing import Any
 
@@ -20,9 +22,13 @@ from workbench.core.errors import UnknownFieldError
 from workbench.core.records import field_names
 from workbench.expr.functions import Field, Fields, Function, Then
 from workbench.expr.text import number, words
+from workbench.expr.times import bucket, to_time, to_zone
 
 MODULES = ("math", "re", "json", "datetime", "itertools", "statistics")
-HELPERS = {"words": words, "number": number, "Counter": Counter}
+HELPERS: dict[str, Any] = {
+    one.__name__: one
+    for one in (words, number, Counter, Decimal, date, time, timedelta, bucket, to_zone, to_time)
+}
 
 _SELDOM_FIELDS = {
     *("int", "float", "complex", "bool", "str", "list", "tuple", "dict", "frozenset", "Counter"),
@@ -37,6 +43,7 @@ _TAKE_A_KEY = {"sorted", "sort", "min", "max", "nlargest", "nsmallest", *_FUNCTI
 _TAKE_DATA = {*dir(builtins), *HELPERS, "math", "statistics", "datetime"}
 _EQUALITIES = (ast.Is, ast.IsNot, ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 
+_TIMES = (date, time, timedelta)
 _COLLECTIONS = (list, set, frozenset)
 CALLED_ON: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("sum", "min", "max", "any", "all", "list", "tuple", "set"), _COLLECTIONS),
@@ -79,7 +86,9 @@ def helper_places(tree: ast.AST) -> set[ast.AST]:
     for node in ast.walk(tree):
         match node:
             case ast.Call(func=ast.Attribute(value=owner) as method):
-                if helper(*rooted_path(method)) is not None:
+                found = helper(*rooted_path(method))
+                # In `date.isoformat()`, date is a field, but in `date.today()` the type.
+                if found is not None and getattr(found, "__objclass__", None) not in _TIMES:
                     places.add(owner)
             case ast.Compare(left=left, comparators=rest) if any(map(_is_a_type, [left, *rest])):
                 places.update(choice for side in (left, *rest) for choice in _choices(side))
@@ -185,10 +194,6 @@ class FieldOrCall(Then):
     @classmethod
     def named(cls, name: str) -> FieldOrCall:
         return cls(Called(name), Field(name))
-
-    @property
-    def simplified(self) -> Function:
-        return self.second
 
     def given(self, fields: Fields) -> Function:
         return self.second.given(fields) if fields else self

@@ -7,12 +7,12 @@ import keyword
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.core.errors import UsageError, brief
+from workbench.core.errors import UsageError, brief, corrected
 from workbench.core.records import ABSENT, member_of
 from workbench.expr.helpers import (
     HELPERS,
@@ -22,6 +22,7 @@ from workbench.expr.helpers import (
     helper_places,
     rooted_path,
 )
+from workbench.expr.slips import numerals, slip_in
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 100
@@ -32,13 +33,18 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _F_PREFIX = re.compile(r"\b(f|fr|rf)$", re.IGNORECASE)
+_ALIAS = re.compile(r"\b_at_|\b_quoted\d+")
 _BRACES = re.compile(r"\{\{|\{[^{}]*\}")
 _METHODS_AND_TYPES = ("datetime.date()", "datetime.time()")
-_HINTS = {
-    r"[^=!<>:]=[^=]": "To compare, write ==.",
-    r"&&|\|\||!(?!=)|\b(AND|OR|NOT)\b": "Write and, or and not, as in Python.",
-    r"": "Put a field's name in `backticks` if it has spaces or signs.",
-}
+_HINT = "Put a field's name in `backticks` if it has spaces or signs."
+
+
+class NotAnExpression(UsageError):
+    """Text that may be another tool's expression, or a field's name."""
+
+    def __init__(self, problem: str, hint: str) -> None:
+        super().__init__(f"{problem} {hint}")
+        self.problem = problem
 
 
 class Reference(NamedTuple):
@@ -55,10 +61,9 @@ class Parsed:
     parameters: Mapping[str, Reference]
     captures: Mapping[str, str]
     """The caller's variable behind each alias in `code`."""
-    inlinable: bool
 
 
-def _reach(value: Any, name: str) -> Any:
+def reach(value: Any, name: str) -> Any:
     if value is None or isinstance(value, Mapping):
         found = member_of(value, name)
         return None if found is ABSENT else found
@@ -73,7 +78,7 @@ def own_member(value: Any, name: str) -> Any:
 def namespace(source: str) -> dict[str, Any]:
     """The globals that compiled expressions run in."""
     modules = {name: helper(name) for name in MODULES if name in source}
-    return {**HELPERS, **modules, "_reach": _reach, "_own": own_member}
+    return {**HELPERS, **modules, "_reach": reach, "_own": own_member}
 
 
 @lru_cache(maxsize=1024)
@@ -89,9 +94,11 @@ def parse(text: str, bound: tuple[str, ...] = ()) -> Parsed:
         compile(tree, "<expression>", "eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else str(error)
-        hints = " ".join(hint for sign, hint in _HINTS.items() if re.search(sign, text))
         reason = reason if reason.endswith("?") else f"{reason}."
-        raise UsageError(f"{brief(text)} is not a Python expression: {reason} {hints}") from None
+        problem = f"{brief(text)} is not a Python expression: {reason}"
+        raise NotAnExpression(problem, _HINT) from None
+    if slip := slip_in(source):
+        raise corrected(slip.problem, text, *(_respelt(one, quoted) for one in slip.corrections))
     if isinstance(tree.body, ast.Lambda):
         raise UsageError("Write the expression without lambda, or the lambda without quotes.")
     nodes = list(ast.walk(tree))
@@ -99,8 +106,28 @@ def parse(text: str, bound: tuple[str, ...] = ()) -> Parsed:
     resolver = _Resolver(tree, {*bound, *assigned, *captures}, quoted, has_fields=not bound)
     code = f"({ast.unparse(resolver.visit(tree))})"
     parameters = {alias: reference for reference, alias in resolver.aliases.items()}
-    closes = any(isinstance(node, ast.Lambda | ast.GeneratorExp | ast.NamedExpr) for node in nodes)
-    return Parsed(code, parameters, captures, not closes)
+    return Parsed(code, parameters, captures)
+
+
+def _respelt(source: str, quoted: Mapping[str, str]) -> str:
+    """The inverse of `_replace_extensions`."""
+    return _ALIAS.sub(lambda found: f"`{quoted[found[0]]}`" if found[0] in quoted else "@", source)
+
+
+def numbers_in(text: str) -> list[str]:
+    return re.findall(r"(?<![\w.`])\d+(?:\.\d+)?(?![\w.`])", text)
+
+
+def refuse_numerals(text: str, names: Container[Any]) -> None:
+    """Raise where `text` computes with numbers alone, and one of them is also a field's name."""
+    if not any(number in names for number in numbers_in(text)):
+        return
+    source, quoted, _ = _replace_extensions(text)
+    for name, correction in numerals(source, names).items():
+        problem = f"{name} is both a number and a field's name. The number is written ({name})"
+        raise corrected(
+            f"{problem}, and the field in backticks", text, _respelt(correction, quoted)
+        )
 
 
 def _check_depth(tree: ast.AST) -> None:
@@ -195,7 +222,8 @@ class _Resolver(ast.NodeTransformer):
         is_helper = is_free and helper(name, path) is not None
         if is_free and not is_helper and not path:
             name = self.quoted.get(name, name)
-            raise UsageError(f"{name}() is not a known function. For your own, write @{name}.")
+            hint = f"For your own, write @{name}. {_HINT}"
+            raise NotAnExpression(f"{name}() is not a known function.", hint)
         of_a_field = name == "datetime" and ast.unparse(node) in _METHODS_AND_TYPES
         if isinstance(callee, ast.Attribute):
             if of_a_field or not (is_helper and name in MODULES):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Final, NamedTuple, TypeAlias
 
-from workbench.core.errors import Location
+from workbench.core.errors import Fix, Location
 
 
 class Stray(NamedTuple):
@@ -16,6 +16,8 @@ class Stray(NamedTuple):
     location: Location
     others: type
     """The type that the column would have without such cells."""
+    fixes: tuple[Fix, ...] = ()
+    """The source's options that settle it, where `missing=` would not."""
 
 
 @dataclass(frozen=True)

@@ -219,6 +219,8 @@ class Join(Binary):
     partitioner: Partitioner | None = None
     lookup: bool = False
     """For `assign`: the right side is the left's own aggregate, so missing keys match too."""
+    validate: Literal["m:1", "1:1", "1:m"] | None = None
+    """A side marked 1 must not repeat a key."""
 
     def _fields(self) -> Fields:
         left, right = self.left.fields, self.right.fields

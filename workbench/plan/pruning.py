@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-import dis
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
-from types import CodeType, FunctionType
-from typing import TypeAlias
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from workbench.expr import functions as f
-from workbench.expr.expression import Expression
+from workbench.expr import operations as ops
+from workbench.expr import tree
+from workbench.expr.expression import Expression, tree_of
 from workbench.expr.helpers import Called
-from workbench.expr.simplicity import is_simple
+from workbench.expr.reshaping import Explode, Parse
+from workbench.expr.syntax import numbers_in
+from workbench.expr.tree import Call
 from workbench.plan import nodes as n
 
 Needs: TypeAlias = frozenset[str] | None
 """Field names, or `None` for the whole record."""
 
 _INTROSPECTION = {"locals", "vars", "eval", "exec", "_getframe", "currentframe", "breakpoint"}
+_BLIND_MODULES = {
+    *("base64", "bisect", "calendar", "collections", "datetime", "decimal", "fractions", "hashlib"),
+    *("heapq", "html", "ipaddress", "json", "operator", "pathlib", "posixpath", "random", "string"),
+    *("textwrap", "uuid", "workbench"),
+}
 
 
 def _union(needs: Iterable[Needs]) -> Needs:
@@ -29,49 +38,32 @@ def _union(needs: Iterable[Needs]) -> Needs:
     return total
 
 
-@lru_cache(maxsize=1024)
-def _subscripts(code: CodeType) -> list[dis.Instruction] | None:
-    """What loads each name in `record[name]` or `record.get(name)`, if that is its only use."""
-    if not code.co_argcount or _INTROSPECTION & set(code.co_names):
-        return None
-    record, names = code.co_varnames[0], []
-    if record in code.co_cellvars:
-        return None
-    steps = [step for step in dis.get_instructions(code) if step.opname != "PRECALL"]
-    for index, step in enumerate(steps):
-        used = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        if "FAST" not in step.opname or record not in used:
-            continue
-        if "LOAD_FAST" not in step.opname or used.index(record) != len(used) - 1:
-            return None
-        after = steps[index + 1 : index + 5]
-        if after[0].opname in ("LOAD_METHOD", "LOAD_ATTR") and after[0].argval == "get":
-            name, *rest = after[1:]
-            if rest and rest[0].opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
-                closes = rest[-1].opname == "CALL" and rest[-1].arg == 2
-            else:
-                closes = bool(rest) and rest[0].opname == "CALL" and rest[0].arg == 1
-        else:
-            name = after[0]
-            closes = any(s.opname == "BINARY_SUBSCR" or s.argrepr == "[]" for s in after[1:2])
-        if name.opname not in ("LOAD_CONST", "LOAD_DEREF", "LOAD_GLOBAL") or not closes:
-            return None
-        names.append(name)
-    return names
+def _sees_no_caller(function: Any, depth: int = 3) -> bool:
+    """Whether a function is proved not to read its caller's variables, as `df.query` does."""
+    function = getattr(function, "__func__", function)
+    if function is None or ops.is_pure(function) or isinstance(function, np.ufunc):
+        return True
+    if isinstance(function, BuiltinFunctionType | MethodDescriptorType):
+        return function.__name__ not in _INTROSPECTION
+    if isinstance(function, type) and hasattr(function, "_fields"):
+        return True
+    if str(getattr(function, "__module__", "")).partition(".")[0] in _BLIND_MODULES:
+        return True
+    if not isinstance(function, FunctionType) or not depth:
+        return False
+    inner = tree.opaque_parts(tree_of(f.Python(function)))
+    return all(_sees_no_caller(part.callee, depth - 1) for part in inner)
 
 
-def _python_reads(function: FunctionType) -> Needs:
-    loads = _subscripts(function.__code__)
-    if loads is None:
+def _python_reads(own: f.Python, wanted: Needs) -> Needs:
+    lowered = tree_of(own)
+    if not all(_sees_no_caller(part.callee) for part in tree.opaque_parts(lowered)):
         return None
     # A variable names one field only if nothing that the function calls can change it.
-    if any(load.opname != "LOAD_CONST" for load in loads) and not is_simple(function):
+    keys = (p.operands[1] for p in f.walk(lowered) if tree.field_read_by(p) and type(p) is Call)
+    if not tree.is_pure(lowered) and any(isinstance(key, tree.Variable) for key in keys):
         return None
-    names = [
-        load.argval if load.opname == "LOAD_CONST" else f.outer_value(function, load.argval)
-        for load in loads
-    ]
-    return frozenset(names) if all(type(name) is str for name in names) else None
+    return reads(lowered, wanted)
 
 
 def reads(function: f.Function, wanted: Needs = None) -> Needs:
@@ -83,34 +75,54 @@ def reads(function: f.Function, wanted: Needs = None) -> Needs:
             return frozenset()
         case f.Field(name=name):
             return frozenset([name]) if isinstance(name, str) else None
-        case f.Python(function=FunctionType() as own):
-            return _python_reads(own)
+        case f.Python():
+            return _python_reads(function, wanted)
         case Expression(text=text, arguments=arguments):
-            itself = frozenset([text] if function.may_be_name else [])
-            return _union([itself, *map(reads, arguments)])
+            itself = frozenset([text, *numbers_in(text)] if function.may_be_name else [])
+            whole = reads(tree_of(function), wanted) if f.RECORD in arguments else frozenset()
+            return _union([itself, whole, *(reads(one) for one in arguments if one != f.RECORD)])
+        case Call(operands=operands) if (read := tree.field_read_by(function)) is not None:
+            return _union([frozenset([read]), *map(reads, operands[1:])])
         case f.Then(first=first, second=second):
             return reads(first, reads(second, wanted))
-        case f.TupleOf() | f.Present():
+        case f.TupleOf() | f.Present() | tree.Branch():
             return _union(map(reads, function.children()))
         case f.DictOf(computed=computed, base=base):
             rest = None if wanted is None else wanted - set(computed)
             return _union(
                 [reads(base, rest) if base else frozenset(), *map(reads, computed.values())]
             )
+        case Parse(field=f.Field() as field, pattern=pattern) if wanted is not None:
+            return _union([wanted - set(pattern.groupindex), reads(field)])
         case f.Renamed(changes=changes) if wanted is not None:
             new = frozenset(name for name in changes.values() if isinstance(name, str))
             return _union([wanted, new, *map(reads, changes)])
     return None
 
 
+def _picks(node: n.Node) -> bool:
+    return isinstance(node, n.Aggregate) and getattr(node.aggregator, "picks_records", False)
+
+
 def _needs_of_inputs(node: n.Node, wanted: Needs) -> Sequence[Needs]:
     match node:
-        case n.PerRecord(trap=True) | n.MapPartitions() | n.Cache() | n.Typed():
+        case n.PerRecord(trap=True) | n.MapPartitions() | n.Cache():
             return [None]
+        case n.Map(function=f.Half(index=1)) | n.FlatMap(function=f.Half(index=1)) if _picks(
+            node.input
+        ):
+            return [wanted]  # which is then what is needed of the picked records
+        case n.Aggregate(key=f.Function() as key, value=value) if _picks(node):
+            record, *order = value.parts if isinstance(value, f.TupleOf) else (value,)
+            return [_union([wanted if record == f.RECORD else None, *map(reads, [key, *order])])]
         case n.Map(function=function):
             return [reads(function, wanted)]
         case n.Filter(function=function):
             return [_union([wanted, reads(function)])]
+        case n.Typed(names=names):
+            return [_union([wanted, frozenset(names)])]
+        case n.FlatMap(function=Explode(field=field)):
+            return [_union([wanted, reads(field)])]
         case n.FlatMap(function=function):
             return [reads(function)]
         case n.Aggregate(key=key, value=value):

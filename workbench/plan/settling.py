@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -32,12 +30,7 @@ def fitted(node: Node, function: Function, records: list[Any], complete: bool = 
             with suppress(Exception):  # the step itself reports it
                 results.append(first(record))
         return Then(first, fitted(node, function.second, results, complete))
-    changed = {
-        id(child): new
-        for child in function.children()
-        if (new := fitted(node, child, records, complete)) is not child
-    }
-    return _with_children(function, changed) if changed else function
+    return function.mapped(lambda child: fitted(node, child, records, complete))
 
 
 def _check_field(node: Node, field: Field, records: list[Any]) -> None:
@@ -60,21 +53,6 @@ def _has_open_names(function: Function) -> bool:
         or (isinstance(part, Then) and _has_open_names(part.second))
         for part in walk(function)
     )
-
-
-def _with_children(function: Any, changed: Mapping[int, Function]) -> Function:
-    def swapped(value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(swapped, value))
-        if type(value) is dict:
-            return {name: swapped(part) for name, part in value.items()}
-        return changed.get(id(value), value)
-
-    names = [member.name for member in dataclasses.fields(function) if member.init]
-    rebuilt: Function = dataclasses.replace(
-        function, **{name: swapped(getattr(function, name)) for name in names}
-    )
-    return rebuilt
 
 
 def names_of(records: list[Any], declared: Fields = None) -> list[Any]:

@@ -118,6 +118,9 @@ class Source(ABC):
         """False while reading might still raise `Misfit`."""
         return True
 
+    def was_read(self, fields: frozenset[str] | None) -> None:  # noqa: B027
+        """A run has read these fields of every record without a `Misfit`."""
+
     def learn(self, correction: Any) -> None:
         """Revise the decisions, for as long as the input stays the same, after a `Misfit`."""
         raise NotImplementedError

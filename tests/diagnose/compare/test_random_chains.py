@@ -15,13 +15,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, note, settings
+from hypothesis import HealthCheck, Phase, given, note, settings
 from hypothesis import strategies as st
 
 import workbench as wb
 from workbench import agg, engine
 from workbench.batch import compaction
-from workbench.core.errors import TrappedWarning, UnknownFieldError
+from workbench.core.errors import KindError, TrappedWarning, UnknownFieldError
 from workbench.diagnose.compare.sameness import Grade, as_multisets, as_sequences
 from workbench.diagnose.compare.steps import since_sort
 from workbench.display.comparison import compare
@@ -309,7 +309,7 @@ def built(code):
     note(code)
     pipe = attempt(lambda: eval(code))
     if isinstance(pipe, wb.WorkbenchError):
-        assert isinstance(pipe, UnknownFieldError) or "is taken too" in str(pipe), pipe
+        assert isinstance(pipe, UnknownFieldError | KindError) or "is taken too" in str(pipe), pipe
         return None
     return pipe
 
@@ -333,6 +333,7 @@ def examples(count):
     return settings(
         max_examples=count,
         derandomize=True,
+        phases=[Phase.generate, *[Phase.shrink] * ("WORKBENCH_CHAINS" in os.environ)],
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),

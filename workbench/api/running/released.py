@@ -23,7 +23,7 @@ from workbench.api.running.packing import (
 from workbench.plan.nodes import Node, Read, upstream
 
 MOVED = {
-    "flows": "api.loops",
+    "flows": "api.map_reduce",
     "text": "expr.text",
     **{name: f"api.{name}" for name in ("composing", "grouped", "pipe", "running", "sources")},
     **{name: f"core.{name}" for name in ("errors", "keys", "missing")},

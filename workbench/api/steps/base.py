@@ -6,12 +6,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
 
 from workbench.api.composing import required
+from workbench.api.today import today
 from workbench.core.arguments import OnError, traps
 from workbench.core.errors import UsageError, brief
 from workbench.expr.expression import as_function
 from workbench.expr.functions import Function
 from workbench.partitioners import Partitioner
+from workbench.plan.checks import check_step
 from workbench.plan.nodes import Map, Node
+from workbench.plan.schema import Schemas
 
 if TYPE_CHECKING:
     from workbench.api.pipe import Pipe
@@ -32,8 +35,15 @@ class Steps(Generic[T]):
         """The records' fields, where they are known without running."""
         return self.node.fields
 
+    @property
+    def schema(self) -> dict[str, type] | None:
+        """Each field's type, or `object` where it is unknown; `None` if the fields are unknown."""
+        types = Schemas().of(today(self).node)
+        return None if types is None else {name: own.kind for name, own in types.items()}
+
     @classmethod
     def _pipe(cls, node: Node) -> Pipe[Any]:
+        check_step(node)
         return cast("Pipe[Any]", cls(node))
 
     def _function(self, f: Any) -> Function:

@@ -16,12 +16,15 @@ from workbench.core.keys import Container
 from workbench.core.missing import is_missing
 from workbench.core.records import ABSENT, ATOMS, HALVES, as_dict, field_names, field_of, member_of
 from workbench.engine.tasks.task import Step, Task
+from workbench.expr import columns, tree
 from workbench.expr import functions as f
-from workbench.expr.columns import Flattened, traced, unrolled
-from workbench.expr.expression import Expression
+from workbench.expr.columns import Flattened, merged
+from workbench.expr.expression import Expression, tree_of
 from workbench.expr.helpers import Called
-from workbench.expr.reshaping import Frozen
-from workbench.expr.simplicity import simple_form
+from workbench.expr.kernels import interleaved, members, truth
+from workbench.expr.kernels.reshaping import exploded, parsed
+from workbench.expr.kinds import Watch
+from workbench.expr.reshaping import Explode, Frozen, Parse
 from workbench.plan.source import Chunk
 
 
@@ -42,14 +45,16 @@ def record_error(
     step: Step, chunk: Chunk, index: int, cause: BaseException, function: f.Function = f.RECORD
 ) -> RecordError:
     record = chunk.batch.row(index)
-    read = {part for part in f.walk(function) if isinstance(part, f.Field) and not part.default}
+    read = tree.fields_in(tree_of(function))
     missing = tuple(sorted({str(field) for field in read if is_missing(field(record))}))
     hint = ""
     if missing and isinstance(cause, TypeError | AttributeError):
         names = ", ".join(map(repr, missing))
         hint = f". It is missing {names}; drop_missing({names}) leaves such records out."
     location = chunk.origin.locate(index) if chunk.origin else None
-    error = RecordError(step.label, record, cause, location, hint)
+    error = RecordError(
+        step.label, record, cause, location, hint, {str(one): one(record) for one in read}
+    )
     error.position, error.missing_fields = step.position, missing
     return error
 
@@ -61,6 +66,7 @@ class Evaluator:
         self.step, self.report, self.trap = step, task.report, trap
         self.failures: dict[int, BaseException] = {}
         """When trapping, why each record of the last chunk failed. Its result is a stand-in."""
+        self._watches: dict[f.Function, Watch] = {}
 
     def __call__(self, function: f.Function, chunk: Chunk) -> Batch:
         self.failures = {}
@@ -71,14 +77,17 @@ class Evaluator:
         raise error
 
     def unrolled(self, function: f.Function, chunk: Chunk) -> Flattened | None:
-        """What a `flat_map` function gives, if it is a simple loop."""
-        batch = chunk.batch
-        if isinstance(function, f.Python):
-            return unrolled(function.function, [batch], len(batch))
-        if isinstance(function, Expression) and simple_form(function._function, loops=True):
-            arguments = [self(argument, chunk) for argument in function.arguments]
-            return unrolled(function._function, arguments, len(batch))
-        return None
+        """What a `flat_map` function gives, if that can be found a batch at a time."""
+        if len(chunk.batch) < columns.LEAST_RECORDS:
+            return None
+        if isinstance(function, Explode):
+            return exploded(function, chunk.batch, self(function.field, chunk))
+        if not tree.is_transparent(lowered := tree_of(function)):
+            return None
+        inputs = {
+            id(leaf): self(leaf, chunk) for leaf in tree.leaves(lowered) if leaf is not lowered
+        }
+        return columns.unrolled(lowered, inputs, len(chunk.batch))
 
     def _evaluate(self, function: f.Function, batch: Batch) -> Batch:
         match function:
@@ -89,7 +98,12 @@ class Evaluator:
             case f.Constant(value=value):
                 return Repeated(value, len(batch))
             case f.Python(function=own):
-                return traced(own, [batch], len(batch)) or self._loop(_call_each(own), batch.rows())
+                whole = self._on_columns(function, batch, {id(f.RECORD): batch})
+                return whole or self._loop(_call_each(own), batch.rows())
+            case tree.Branch():
+                return self._branch(function, batch)
+            case Parse() if (groups := parsed(function, batch, self._evaluate)) is not None:
+                return groups
             case f.Field():
                 return self._field(function, batch)
             case Expression():
@@ -100,13 +114,13 @@ class Evaluator:
                 return Tuples.parts_of(batch, width)[index]
             case f.Then(first=first, second=second):
                 return self._evaluate(second, self._evaluate(first, batch))
-            case f.TupleOf(parts=members) if members:
-                return Tuples(*(self._evaluate(member, batch) for member in members))
+            case f.TupleOf(parts=parts) if parts:
+                return Tuples(*(self._evaluate(member, batch) for member in parts))
             case f.DictOf():
                 return self._dict(function, batch)
-            case f.Present(parts=members):
+            case f.Present(parts=parts):
                 present = np.ones(len(batch), np.bool_)
-                for member in members:
+                for member in parts:
                     if (missing := self._evaluate(member, batch).missing()) is not None:
                         present &= ~missing
                 return Numbers(present)
@@ -141,15 +155,56 @@ class Evaluator:
             for argument in expression.arguments:
                 self.report.names[self.step.id, str(argument)] = True
             return self._field(field, batch)
-        if not isinstance(simple := expression.simplified, Expression):
-            return self._evaluate(simple, batch)
-        arguments = [self._evaluate(argument, batch) for argument in simple.arguments]
-        if result := traced(simple._function, arguments, len(batch)):
-            return result
-        columns = [argument.rows() for argument in arguments]
-        if len(columns) > 1:
-            return self._loop(simple.loop, zip(*columns, strict=True))
-        return self._loop(simple.loop, columns[0] if columns else range(len(batch)))
+        inputs = {id(one): self._evaluate(one, batch) for one in expression.arguments}
+        if whole := self._on_columns(expression, batch, inputs):
+            return whole
+        values = [inputs[id(argument)].rows() for argument in expression.arguments]
+        if len(values) > 1:
+            return self._loop(expression.compiled.loop, zip(*values, strict=True))
+        return self._loop(expression.compiled.loop, values[0] if values else range(len(batch)))
+
+    def _branch(self, branch: tree.Branch, batch: Batch) -> Batch:
+        """A node that the plan made, or took from a tree."""
+        if isinstance(branch, tree.If) and not all(map(_is_ours, f.walk(branch))):
+            return self._chosen(branch, batch)
+        inputs = {id(leaf): self._evaluate(leaf, batch) for leaf in tree.leaves(branch)}
+        whole = self._on_columns(branch, batch, inputs)
+        return whole or self._loop(_call_each(branch), batch.rows())
+
+    def _chosen(self, choice: tree.If, batch: Batch) -> Batch:
+        """Each way on its own records alone, since on the others the user's code may raise."""
+        test, *ways = choice.operands
+        mask = truth(self._evaluate(test, batch))
+        results, failures = [], self.failures
+        for way, marks in zip(ways, (mask, ~mask), strict=True):
+            self._note_names(way, batch)
+            places, self.failures = np.flatnonzero(marks), {}
+            try:
+                results.append(self._evaluate(way, batch.keep(marks)))
+            except _Failure as failure:
+                raise _Failure(int(places[failure.index]), failure.cause) from None
+            failures = {int(places[index]): why for index, why in self.failures.items()} | failures
+        self.failures = failures
+        return interleaved(mask, *results)
+
+    def _note_names(self, function: f.Function, batch: Batch) -> None:
+        for part in f.walk(function):
+            if isinstance(part, f.Field) and not part.known:
+                self._field(part, batch)
+
+    def _on_columns(
+        self, function: f.Function, batch: Batch, inputs: dict[int, Batch]
+    ) -> Batch | None:
+        is_large = len(batch) >= columns.LEAST_RECORDS
+        if function not in self._watches:
+            self._watches[function] = Watch(tree_of(function))
+        watch = self._watches[function]
+        for met in watch.see(batch, lambda side: columns.on_columns(side, inputs, len(batch))):
+            self.report.tallies[self.step.id, met] += 1
+        if not is_large or not tree.is_transparent(watch.tree):
+            return None
+        # Lowered again for each batch, since another step's function may have set a variable.
+        return columns.on_columns(tree_of(function), inputs, len(batch))
 
     def _dict(self, function: f.DictOf, batch: Batch) -> Batch:
         computed = {name: self._evaluate(part, batch) for name, part in function.computed.items()}
@@ -164,17 +219,26 @@ class Evaluator:
 
     def _field(self, field: f.Field, batch: Batch) -> Batch:
         if field.path:
-            parents = _column(batch, field.name, ABSENT).rows()
-            if not field.known and field.default is None:
-                self._note(field.name, batch, field.name)
-            for depth, name in enumerate(field.path, 1):
-                if field.default is None:
-                    self._note_member(".".join((field.name, *field.path[:depth])), parents, name)
-                parents = [member_of(parent, name) for parent in parents]
-            return Values([field.default if value is ABSENT else value for value in parents])
+            return self._path(field, batch)
         if not field.known and field.default is None:
             self._note(field.name, batch, field.name)
         return _column(batch, field.name, field.default)
+
+    def _path(self, field: f.Field, batch: Batch) -> Batch:
+        if not field.known and field.default is None:
+            self._note(field.name, batch, field.name)
+        owners = _column(batch, field.name, ABSENT)
+        for depth, name in enumerate(field.path, 1):
+            shown = ".".join((str(field.name), *field.path[:depth]))
+            if field.default is None and (found := members(owners, name)) is not None:
+                self.report.names[self.step.id, shown], owners = True, found
+                continue
+            if field.default is None:
+                self._note_member(shown, owners.rows(), name)
+            owners = Values([member_of(owner, name) for owner in owners.rows()])
+        if not isinstance(owners, Values):
+            return owners
+        return Values([field.default if value is ABSENT else value for value in owners.rows()])
 
     def _note(self, shown: str, batch: Batch, name: str) -> None:
         key = self.step.id, shown
@@ -197,11 +261,8 @@ class Evaluator:
                     self.report.other_names[key] = [f"{prefix}{n}" for n in field_names(parent)]
 
 
-def merged(left: Batch, right: Batch) -> Batch:
-    """`left | right` for each pair of dicts."""
-    if isinstance(left, Columns) and isinstance(right, Columns):
-        return Columns(left.columns | right.columns, len(left))
-    return Values(list(map(dict.__or__, left.rows(), right.rows())))
+def _is_ours(function: f.Function) -> bool:
+    return not isinstance(function, Expression | f.Python)
 
 
 class _Names:
@@ -272,4 +333,4 @@ def _frozen(batch: Batch) -> Batch | None:
         return batch
     if isinstance(batch, Values):
         return batch if batch.kind in _ATOMS or set(map(type, batch.values)) <= _ATOMS else None
-    return batch if batch.slice(0, 0).encoded() else None
+    return batch if batch.slice(0, 0).encoded() or batch.ordinals() is not None else None

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from workbench.batch import Batch, Columns, Numbers, Values
+from workbench.batch import Batch, Columns, Indices, Values
 from workbench.batch.layouts import Mask
-from workbench.batch.sizes import SLICE
-from workbench.engine.tasks.chunks import Expanded, Picked, kept, parsed_fields, sliced
-from workbench.engine.tasks.evaluator import Evaluator, merged, record_error
+from workbench.batch.sizes import SLICE, footprint
+from workbench.core.errors import Location
+from workbench.engine.measurements import MISSING
+from workbench.engine.tasks.chunks import Picked, kept, parsed_fields, sliced
+from workbench.engine.tasks.evaluator import Evaluator, record_error
 from workbench.engine.tasks.task import Operator, Relearn, Step, Task
-from workbench.expr.columns import Flattened, flattened
-from workbench.expr.functions import Field, Function, Python, Then, TupleOf
-from workbench.expr.reshaping import Kind, converted, items_of, kind_of
-from workbench.plan.source import Chunk
+from workbench.expr import tree
+from workbench.expr.columns import flattened, merged
+from workbench.expr.expression import Expression, tree_of
+from workbench.expr.functions import RECORD, Field, Function, Present, Python, Then, TupleOf, walk
+from workbench.expr.kernels import truth
+from workbench.expr.reshaping import Complete, Kind, converted, items_of, kind_of
+from workbench.plan.source import Chunk, Origin
+
+_FIRST_SLICE = 8
+_MOST_BYTES = 64 << 20
 
 
 @dataclass
@@ -36,38 +45,59 @@ class PerRecord(Operator):
         return mask
 
 
+def _as_many_as_fit(given: int, result: Batch, task: Task) -> int:
+    """How many inputs give a batch of bounded size, if `given` of them gave `result`."""
+    return max(1, given * min(task.spec.budget // 8, _MOST_BYTES) // max(1, footprint(result)))
+
+
 class Mapper(PerRecord):
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
-        evaluate = Evaluator(self.step, task, self.trap)
-        for chunk in chunks:
-            result = Chunk(evaluate(self.function, chunk), chunk.origin)
-            yield (
-                kept(result, self._survivors(evaluate, chunk, task))
-                if evaluate.failures
-                else result
-            )
+        evaluate, size = Evaluator(self.step, task, self.trap), _FIRST_SLICE
+        trees = [tree_of(one) for one in _users_parts(self.function)]
+        is_pure = all(map(tree.is_pure, trees))
+        for number, whole in enumerate(chunks):
+            if is_pure and not number and len(whole.batch) > size:
+                # A trial that is thrown away, so that the batch need not be cut.
+                trial = evaluate(self.function, sliced(whole, 0, size)) if trees else Values([])
+                size = _as_many_as_fit(size, trial, task)
+            start = 0
+            while start < len(whole.batch):
+                chunk = sliced(whole, start, start + size)
+                result = Chunk(evaluate(self.function, chunk), chunk.origin)
+                start += len(chunk.batch)
+                if trees and (start < len(whole.batch) or len(chunk.batch) > _FIRST_SLICE):
+                    size = min(16 * size, _as_many_as_fit(len(chunk.batch), result.batch, task))
+                failed = evaluate.failures
+                yield kept(result, self._survivors(evaluate, chunk, task)) if failed else result
+
+
+def _users_parts(function: Function) -> Iterator[Function]:
+    for part in walk(function):
+        if isinstance(part, Expression | Python):
+            yield part
+        elif isinstance(part, Then):
+            yield from _users_parts(part.second)
 
 
 class Filterer(PerRecord):
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate = Evaluator(self.step, task, self.trap)
         for chunk in chunks:
-            mask = self._truth(evaluate(self.function, parsed_fields(chunk)), evaluate, chunk)
-            if evaluate.failures:
-                mask = mask & self._survivors(evaluate, chunk, task)
-            yield kept(chunk, mask)
+            fields = parsed_fields(chunk)
+            mask = self._truth(evaluate(self.function, fields), evaluate, chunk)
+            survivors = self._survivors(evaluate, chunk, task) if evaluate.failures else True
+            if task.spec.measure and (
+                count := self._for_missing(fields, ~mask & survivors, evaluate)
+            ):
+                task.report.tallies[self.step.id, MISSING] += count
+            yield kept(chunk, mask & survivors)
 
     def _truth(self, results: Batch, evaluate: Evaluator, chunk: Chunk) -> Mask:
-        if isinstance(results, Numbers):
-            return results.array.astype(np.bool_, copy=False)
-        rows = results.rows()
-        if Values(rows).all_of_type(bool):
-            return np.frombuffer(bytes(rows), np.bool_)
-        mask = np.zeros(len(rows), np.bool_)
         try:
-            return np.frombuffer(bytes([1 if row else 0 for row in rows]), np.bool_)
+            return truth(results)
         except Exception:  # a result, such as an array, that is neither true nor false
-            for index, row in enumerate(rows):
+            mask = np.zeros(len(results), np.bool_)
+            for index, row in enumerate(results.rows()):
                 try:
                     mask[index] = bool(row)
                 except Exception as error:
@@ -76,23 +106,63 @@ class Filterer(PerRecord):
                     evaluate.failures.setdefault(index, error)
             return mask
 
+    @cached_property
+    def _conditions(self) -> list[tuple[Function, Function]]:
+        """Each part of the condition, with the test that nothing that it reads is missing."""
+        whole = tree_of(self.function)
+        parts = tree.conjuncts(whole) if tree.is_transparent(whole) else [whole]
+        if isinstance(whole, Complete):
+            return [(whole, whole)]
+        reads_record = isinstance(self.function, Expression) and RECORD in self.function.arguments
+        whole_record = (RECORD,) * reads_record
+        return [(part, Present((*tree.fields_in(part), *whole_record))) for part in parts]
+
+    def _for_missing(self, chunk: Chunk, dropped: Mask, evaluate: Evaluator) -> int:
+        """How many of the dropped records had a missing value, and failed no other test."""
+        filled = [truth(evaluate(present, chunk)) for _, present in self._conditions]
+        dropped = dropped & ~np.logical_and.reduce(filled)
+        for (part, _), present in zip(self._conditions, filled, strict=True):
+            if (judged := dropped & present).any():
+                dropped[judged] = truth(evaluate(tree.Tentative((part,)), kept(chunk, judged)))
+        return int(np.count_nonzero(dropped))
+
+
+@dataclass
+class _Expanded:
+    """The origin of the records that each record of a batch gave."""
+
+    origin: Origin
+    sizes: Callable[[], Indices]
+
+    @cached_property
+    def _picked(self) -> Picked:
+        sizes = self.sizes()
+        return Picked(self.origin, np.arange(len(sizes), dtype=np.int32).repeat(sizes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Picked, (self.origin, self._picked.picks)
+
+    def locate(self, index: int) -> Location | None:
+        return self._picked.locate(index)
+
 
 class FlatMapper(PerRecord):
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
-        evaluate, size = Evaluator(self.step, task, self.trap), 8
+        evaluate, size = Evaluator(self.step, task, self.trap), _FIRST_SLICE
         for whole in chunks:
             start = 0
             while start < len(whole.batch):
                 chunk = sliced(whole, start, start + size)
-                start, given = start + size, 0
+                start, given, fitting = start + size, 0, 4 * SLICE
                 for result in self._flatten(evaluate, chunk, task):
                     given += len(result.batch)
+                    fitting = min(4 * SLICE, _as_many_as_fit(len(result.batch), result.batch, task))
                     yield result
-                # Aim at a slice of output, however many records each input gives.
-                size = max(1, min(8 * size, SLICE, 2 * SLICE * len(chunk.batch) // max(1, given)))
+                # Aim at one batch of output, however many records each input gives.
+                size = max(1, min(16 * size, fitting * len(chunk.batch) // max(1, given)))
 
     def _flatten(self, evaluate: Evaluator, chunk: Chunk, task: Task) -> Iterator[Chunk]:
-        flat = evaluate.unrolled(self.function, chunk)
+        flat = None if self.trap else evaluate.unrolled(self.function, chunk)
         if flat is None:
             # A trapped record must give nothing, so its generator is run to the end first.
             function = Then(self.function, Python(_listed)) if self.trap else self.function
@@ -100,13 +170,13 @@ class FlatMapper(PerRecord):
             if evaluate.failures:
                 alive = zip(lists.rows(), self._survivors(evaluate, chunk, task), strict=True)
                 lists = Values([result if ok else () for result, ok in alive])
-            if (records := flattened(lists)) is None:
-                yield from self._stream(lists.rows(), chunk)
+            if (flat := flattened(lists)) is None:
+                yield from self._stream(lists.rows(), chunk, task)
                 return
-            flat = Flattened(records, lists)
-        yield Chunk(flat.records, chunk.origin and Expanded(chunk.origin, flat.lists))
+        yield Chunk(flat.records, chunk.origin and _Expanded(chunk.origin, flat.sizes))
 
-    def _stream(self, results: list[Any], chunk: Chunk) -> Iterator[Chunk]:
+    def _stream(self, results: list[Any], chunk: Chunk, task: Task) -> Iterator[Chunk]:
+        size = _FIRST_SLICE
         records: list[Any] = []
         owners: list[int] = []
         for index, result in enumerate(results):
@@ -115,17 +185,18 @@ class FlatMapper(PerRecord):
                 before = len(records)
                 try:
                     items = iter(items_of(result)) if items is None else items
-                    records += islice(items, SLICE - before)
+                    records += islice(items, size - before)
                 except MemoryError:
                     raise
                 except (Exception, SystemExit) as error:
                     raise record_error(self.step, chunk, index, error, self.function) from error
                 owners += [index] * (len(records) - before)
-                if len(records) < SLICE:
+                if len(records) < size:
                     break
                 yield Chunk(
                     Values(records), chunk.origin and Picked(chunk.origin, np.array(owners))
                 )
+                size = min(16 * size, SLICE, _as_many_as_fit(size, Values(records), task))
                 records, owners = [], []
         yield Chunk(Values(records), chunk.origin and Picked(chunk.origin, np.array(owners)))
 

@@ -1,0 +1,216 @@
+"""One operation on whole columns.
+
+A kernel answers only where its result is the definition's, and otherwise gives `None`. It never
+sees a null or a dictionary: those are taken apart here. With no kernel, the definition is mapped
+over the values, or over the distinct ones if they repeat.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values, concat
+from workbench.batch.layouts import Mask
+from workbench.batch.lazy import TextLines, Words
+from workbench.expr import operations as ops
+from workbench.expr import semantics
+from workbench.expr.functions import Constant
+from workbench.expr.kernels import numbers
+from workbench.expr.kernels.operands import is_arrow, name_of
+from workbench.expr.text import spaced, words
+from workbench.expr.tree import Call
+
+__all__ = ["applied", "interleaved", "is_arrow", "members", "truth"]
+
+_SAMPLE = 2048
+
+
+def truth(batch: Batch) -> Mask:
+    """`bool` of each value."""
+    if isinstance(batch, Numbers):
+        return batch.array.astype(np.bool_, copy=False)
+    if isinstance(batch, Repeated):
+        return np.full(len(batch), bool(batch.value))
+    if is_arrow(batch):
+        return truth(applied(Call((), bool, lenient=False), [batch]))
+    return np.frombuffer(bytes(map(operator.truth, batch.rows())), np.bool_)
+
+
+def members(owners: Batch, name: str) -> Batch | None:
+    """The next part of a path such as `user.name`, where every owner that is not `None` has it."""
+    if isinstance(owners, Columns):
+        return owners.columns.get(name) if len(owners) else None
+    if is_arrow(owners) and len(owners):
+        from workbench.expr.kernels.nested import member
+
+        return member(owners, name)
+    if isinstance(owners, Values) and len(owners) and owners.all_of_type(dict):
+        with suppress(KeyError):
+            return Values(list(map(operator.itemgetter(name), owners.values)))
+    return None
+
+
+def interleaved(mask: Mask, marked: Batch, others: Batch) -> Batch:
+    """`marked` at the places that `mask` marks, and `others` at the rest."""
+    if not len(marked) or not len(others):
+        return marked if len(marked) else others
+    arrays = [numbers.uniform_array(one) for one in (marked, others)]
+    if arrays[0] is not None and arrays[1] is not None and arrays[0].dtype == arrays[1].dtype:
+        both = np.empty(len(mask), arrays[0].dtype)
+        both[mask], both[~mask] = arrays
+        return Numbers(both)
+    if isinstance(marked, Repeated) and isinstance(others, Repeated):
+        return _expanded(Values([others.value, marked.value]), mask.astype(np.intp))
+    sides = [one.slice(0, 1) if isinstance(one, Repeated) else one for one in (marked, others)]
+    places = np.empty(len(mask), np.intp)
+    places[mask] = np.arange(len(sides[0]))
+    places[~mask] = np.arange(len(sides[1])) + len(sides[0])
+    return concat(sides).take(places)
+
+
+def applied(call: Call, operands: Sequence[Batch]) -> Batch:
+    """`call.definition` of each record's operands. Raises if that might have effects."""
+    if (part := _part(call, operands)) is not None:
+        return part
+    if not any(map(is_arrow, operands)):
+        return _of_objects(call, operands) or _mapped(call, operands)
+    from workbench.batch import arrow
+
+    varying = [one for one in operands if not isinstance(one, Repeated)]
+    gaps = [
+        mask for one in varying if is_arrow(one) and (mask := arrow.nulls(one.array)) is not None
+    ]
+    if gaps:
+        return _around(np.logical_or.reduce(gaps), call, operands, len(varying) == 1)
+    array: Any = getattr(varying[0], "array", None)
+    if len(varying) == 1 and len(getattr(array, "dictionary", varying[0])) < len(varying[0]):
+        entries = arrow.from_arrow(array.dictionary)
+        if result := _by_distinct(call, operands, entries, arrow.view(array.indices)):
+            return result
+    operands = [arrow.from_arrow(arrow.decoded(o.array)) if is_arrow(o) else o for o in operands]
+    return _of_arrays(call, operands) or _mapped(call, operands)
+
+
+def _part(call: Call, operands: Sequence[Batch]) -> Batch | None:
+    """A field or position of records that are held as one batch for each."""
+    whole = operands[0]
+    index = operands[1].value if operands[1:] and isinstance(operands[1], Repeated) else None
+    if isinstance(whole, Columns) and ops.reads_item(call.operation) and type(index) is str:
+        return whole.columns.get(index)
+    if isinstance(whole, Tuples):
+        if isinstance(call.operation, ops.Unpack) and call.operation.width == len(whole.parts):
+            return whole.parts[call.operation.index]
+        if call.operation is operator.getitem and type(index) is int:
+            return whole.parts[index]
+    return None
+
+
+def _around(gaps: Mask, call: Call, operands: Sequence[Batch], alike: bool) -> Batch:
+    """The records with a null by the definition, and the others by a kernel."""
+    present = Values([]) if gaps.all() else applied(call, [one.keep(~gaps) for one in operands])
+    absent = [one.keep(gaps) for one in operands]
+    if alike or call.operation in (*ops.ORDERINGS, operator.add, operator.sub, operator.mul):
+        value = call.definition(*(one.row(0) for one in absent))
+        if ops.is_immutable(value):
+            return interleaved(gaps, Repeated(value, len(absent[0])), present)
+    return interleaved(gaps, _mapped(call, absent), present)
+
+
+def _by_distinct(
+    call: Call, operands: Sequence[Batch], distinct: Batch, codes: Any
+) -> Batch | None:
+    """The result for each distinct value of the one operand that varies, spread over the rest."""
+    once = [
+        Repeated(o.value, len(distinct)) if isinstance(o, Repeated) else distinct for o in operands
+    ]
+    try:
+        results = applied(call, once)
+    except Exception:  # perhaps on a value that no record has any more
+        return None
+    if isinstance(results, Values) and not all(map(ops.is_immutable, results.rows())):
+        return None  # records must not share a list
+    return _expanded(results, codes)
+
+
+def _expanded(distinct: Batch, codes: Any) -> Batch:
+    if isinstance(distinct, Values) and len(codes) >= _SAMPLE:
+        from workbench.batch import arrow
+
+        if (array := arrow.as_arrow(distinct)) is not None:
+            distinct = arrow.from_arrow(array)
+    return distinct.take(codes)
+
+
+def _of_objects(call: Call, operands: Sequence[Batch]) -> Batch | None:
+    first, name = operands[0], name_of(call.operation)
+    if len(operands) == 1 and isinstance(first, Values) and first.all_of_type(str):
+        if name == "split" or call.operation is words:
+            return Words(first, str if name == "split" else spaced)
+        if name in ("lower", "upper") and isinstance(first, TextLines) and first.data.isascii():
+            return TextLines(getattr(first.data, name)(), first.ends)
+    return numbers.applied(call.operation, operands)
+
+
+def _of_arrays(call: Call, operands: Sequence[Batch]) -> Batch | None:
+    from workbench.expr.kernels import nested, scaled, texts, times
+
+    if call.operation in ops.IDENTITIES and getattr(operands[1], "value", ...) is None:
+        return Repeated(call.operation is operator.is_not, len(operands[0]))
+    literal = list(operands)
+    if (
+        call.lenient
+        and (place := semantics.adapting_place(call.operation, call.operands)) is not None
+    ):
+        other, constant = operands[1 - place].row(0), call.operands[place]
+        assert isinstance(constant, Constant)
+        value = semantics.adapted(constant, type(other), getattr(other, "tzinfo", None))
+        literal[place] = Repeated(value, len(operands[0]))
+    for module in (texts, scaled, times, nested):
+        result: Batch | None = module.applied(call, literal)
+        if result is not None:
+            return result
+    varying = [one for one in operands if not isinstance(one, Repeated)]
+    if len(varying) == 1 and len(varying[0]) >= _SAMPLE:
+        sample = varying[0].slice(0, _SAMPLE).encoded()
+        if sample and len(sample[0]) < 0.8 * _SAMPLE and (coded := varying[0].encoded()):
+            return _by_distinct(call, operands, *coded)
+    return None
+
+
+def _is_plain(batch: Batch) -> bool:
+    if isinstance(batch, Repeated):
+        return type(batch.value) in ops.PLAIN or ops.is_pure(batch.value)
+    if not isinstance(batch, Values) or (len(batch) and batch.all_of_type(type(batch.row(0)))):
+        return not isinstance(batch, Values) or batch.kind in ops.PLAIN
+    return ops.PLAIN.issuperset(map(type, batch.values))
+
+
+def _mapped(call: Call, operands: Sequence[Batch]) -> Batch:
+    if not all(map(_is_plain, operands)):
+        raise TypeError("an operation on the user's own objects may have effects")
+    count, operation = len(operands[0]), call.operation
+    columns = [one.rows() for one in operands]
+    if isinstance(operation, ops.Method) and not operation.options:
+        kind = operands[0].kind if isinstance(operands[0], Values) else None
+        kind = type(operands[0].value) if isinstance(operands[0], Repeated) else kind
+        method: Any = getattr(kind, operation.name, None) if kind else None
+        operation = method if hasattr(method, "__objclass__") else operation
+    if call.lenient and not semantics.is_pythons(call.operation, call.operands):
+        operation = call.definition
+    try:
+        results = list(map(operation, *columns))
+    except Exception:
+        if not call.lenient:
+            raise
+        results = list(map(call.definition, *columns))
+    if len(results) != count:
+        raise ValueError("map() took a StopIteration for the end")
+    batch = Values(results)
+    if batch.all_of_type(bool):
+        return Numbers(np.frombuffer(bytes(results), np.bool_))
+    return batch

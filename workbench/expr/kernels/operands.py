@@ -1,0 +1,30 @@
+"""What the kernels ask of an operation and its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+from workbench.batch import Batch, Numbers, Repeated
+from workbench.expr.operations import Method, Operation
+
+if TYPE_CHECKING:
+    from workbench.batch.arrow import ArrowValues
+
+
+def is_arrow(batch: Batch) -> TypeGuard[ArrowValues]:
+    """Without importing Arrow, which small jobs never need."""
+    return not isinstance(batch, Numbers) and hasattr(type(batch), "array")
+
+
+def name_of(operation: Operation) -> str | None:
+    """The name of a method, whether it is called as `text.lower()` or as `str.lower(text)`."""
+    if isinstance(operation, Method):
+        return None if operation.options else operation.name
+    return operation.__name__ if getattr(operation, "__objclass__", None) is str else None
+
+
+def constants(operands: Sequence[Batch]) -> tuple[Any, ...] | None:
+    """The values of operands that are each the same for every record."""
+    values = tuple(one.value for one in operands if isinstance(one, Repeated))
+    return values if len(values) == len(operands) else None

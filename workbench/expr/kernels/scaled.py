@@ -1,0 +1,137 @@
+"""Decimals, as integers that count the smallest unit. Only where nothing rounds or overflows."""
+
+from __future__ import annotations
+
+import decimal
+import math
+import operator
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from workbench.batch import Batch, Numbers, Repeated
+from workbench.batch.arrow import ArrowValues, from_arrow, view, wrap
+from workbench.expr import operations as ops
+from workbench.expr.kernels.numbers import among, magnitude
+from workbench.expr.tree import Call
+
+_DIGITS = 18
+_MIRRORED = {operator.lt: operator.gt, operator.le: operator.ge}
+_MIRRORED |= {right: left for left, right in _MIRRORED.items()}
+
+
+class _Scaled(NamedTuple):
+    units: Any
+    scale: int
+
+    def at(self, scale: int) -> Any:
+        """The units at a scale that is no smaller."""
+        factor = 10 ** (scale - self.scale)
+        if magnitude(self.units) * factor >= 10**_DIGITS // 2:
+            raise OverflowError
+        return self.units if factor == 1 else self.units * factor
+
+
+def _is_decimals(batch: Batch) -> bool:
+    return isinstance(batch, ArrowValues) and pa.types.is_decimal64(batch.array.type)
+
+
+def _scaled(batch: Batch) -> _Scaled | None:
+    if isinstance(batch, ArrowValues):
+        return _Scaled(view(batch.array), batch.array.type.scale) if _is_decimals(batch) else None
+    if isinstance(batch, Numbers):
+        return _Scaled(batch.array, 0) if batch.array.dtype.kind == "i" else None
+    if isinstance(batch, Repeated) and type(batch.value) in (int, Decimal):
+        exponent = Decimal(batch.value).as_tuple().exponent
+        if isinstance(exponent, int) and -_DIGITS <= exponent <= 0:
+            units = int(Fraction(batch.value) * 10**-exponent)
+            negative_zero = not units and Decimal(batch.value).is_signed()
+            if abs(units) < 10**_DIGITS and not negative_zero:
+                return _Scaled(np.array(units), -exponent)
+    return None
+
+
+def _decimals(units: Any, scale: int) -> Batch:
+    return from_arrow(wrap(units, pa.decimal64(_DIGITS, scale)))
+
+
+def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
+    if not any(map(_is_decimals, operands)) or decimal.getcontext().prec < _DIGITS:
+        return None
+    try:
+        if len(operands) == 2:
+            return _binary(call.operation, *operands)
+        return _unary(call.operation, *operands) if len(operands) == 1 else None
+    except OverflowError:
+        return None
+
+
+def _unary(operation: ops.Operation, column: Batch) -> Batch | None:
+    assert isinstance(column, ArrowValues)
+    units, scale = view(column.array), column.array.type.scale
+    if operation is operator.neg or operation is abs:
+        return _decimals(operation(units), scale)
+    if operation is bool or operation is operator.not_:
+        return Numbers(units == 0 if operation is operator.not_ else units != 0)
+    if operation is float and magnitude(units) < 1 << 53:
+        return Numbers(units / float(10**scale))
+    return None
+
+
+def _is_finite_number(value: Any) -> bool:
+    return type(value) in (int, float, Decimal) and math.isfinite(value)
+
+
+def _binary(operation: ops.Operation, left: Batch, right: Batch) -> Batch | None:
+    if isinstance(left, Repeated) and operation in (*ops.ORDERINGS, *ops.EQUALITIES):
+        left, right, operation = right, left, _MIRRORED.get(operation, operation)
+    a, b = _scaled(left), _scaled(right)
+    if (
+        a
+        and isinstance(right, Repeated)
+        and (test := _against(operation, a, right.value)) is not None
+    ):
+        return Numbers(test)
+    if a is None or b is None:
+        return None
+    if operation is operator.mul:
+        return _product(a, b)
+    scale = max(a.scale, b.scale)
+    if operation in (*ops.ORDERINGS, *ops.EQUALITIES):
+        return Numbers(operation(a.at(scale), b.at(scale)))
+    if operation in (operator.add, operator.sub):
+        return _decimals(operation(a.at(scale), b.at(scale)), scale)
+    return None
+
+
+def _against(operation: ops.Operation, column: _Scaled, value: Any) -> Any:
+    """A comparison with a constant, which need not be a whole number of units."""
+    is_listed = operation in ops.MEMBERSHIPS and type(value) in ops.CONTAINERS
+    values = list(value) if is_listed else [value]
+    if not all(map(_is_finite_number, values)):
+        return None
+    bounds = [Fraction(one) * 10**column.scale for one in values]
+    if any(abs(bound) >= 10**_DIGITS for bound in bounds):
+        return None
+    if is_listed or operation in ops.EQUALITIES:
+        found = among(column.units, [int(one) for one in bounds if one.denominator == 1])
+        return found if operation in (operator.eq, ops.is_in) else ~found
+    if operation in ops.ORDERINGS:
+        whole = math.ceil if operation in (operator.lt, operator.ge) else math.floor
+        return operation(column.units, whole(bounds[0]))
+    return None
+
+
+def _product(a: _Scaled, b: _Scaled) -> Batch | None:
+    lows = int(a.units.min()), int(b.units.min())
+    size = max(-lows[0], int(a.units.max())) * max(-lows[1], int(b.units.max()))
+    if size >= 10**_DIGITS or a.scale + b.scale > _DIGITS:
+        return None
+    units = a.units * b.units
+    if min(lows) < 0 and ((units == 0) & ((a.units < 0) | (b.units < 0))).any():
+        return None  # Python gives -0.00, which an integer cannot hold
+    return _decimals(units, a.scale + b.scale)

@@ -1,0 +1,127 @@
+"""Texts. Arrow and Python agree on Unicode's order, but on case and white space only for ASCII."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from workbench.batch import Batch, Numbers, Repeated
+from workbench.batch.arrow import ArrowValues, from_arrow, scalar, strings, unpack, view, wrap
+from workbench.batch.arrow.buffers import string_parts
+from workbench.expr import operations as ops
+from workbench.expr.kernels.operands import constants, name_of
+from workbench.expr.tree import Call
+
+_COMPARISONS = {
+    operator.eq: pc.equal,
+    operator.ne: pc.not_equal,
+    operator.lt: pc.less,
+    operator.le: pc.less_equal,
+    operator.gt: pc.greater,
+    operator.ge: pc.greater_equal,
+}
+_ENDS = {"startswith": pc.starts_with, "endswith": pc.ends_with}
+_TRIMS = {"strip": pc.utf8_trim, "lstrip": pc.utf8_ltrim, "rstrip": pc.utf8_rtrim}
+_FOR_ASCII = {
+    "lower": pc.ascii_lower,
+    "casefold": pc.ascii_lower,
+    "upper": pc.ascii_upper,
+    "isdigit": pc.ascii_is_decimal,
+    "isalpha": pc.ascii_is_alpha,
+}
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+
+def _texts(batch: Batch) -> Any:
+    """An array of strings, or one string for a kernel."""
+    if isinstance(batch, Repeated):
+        return scalar(batch.value) if type(batch.value) is str else None
+    is_text = isinstance(batch, ArrowValues) and batch.array.type == pa.string()
+    return getattr(batch, "array", None) if is_text else None
+
+
+def _is_ascii(array: Any) -> bool:
+    offsets, data = string_parts(array)
+    return bool(np.frombuffer(data, np.uint8, int(offsets[-1])).max(initial=0) < 128)
+
+
+def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
+    operation, arrays = call.operation, list(map(_texts, operands))
+    if len(arrays) == 2 and arrays[0] is not None and arrays[1] is not None:
+        if operation in _COMPARISONS:
+            return from_arrow(_COMPARISONS[operation](*arrays))
+        if operation is operator.add:
+            return from_arrow(pc.binary_join_element_wise(*arrays, scalar("")))
+        if operation in ops.MEMBERSHIPS and isinstance(operands[0], Repeated):
+            return _flags(operation, _containing(arrays[1], operands[0].value))
+    rest = constants(operands[1:])
+    if not isinstance(arrays[0], pa.Array) or rest is None:
+        return None
+    if operation in ops.MEMBERSHIPS and type(rest[0]) in ops.CONTAINERS:
+        members = [one for one in rest[0] if type(one) is str]
+        if len(rest[0]) > len(arrays[0]) or not ops.SCALARS.issuperset(map(type, rest[0])):
+            return None
+        return _flags(operation, unpack(pc.is_in(arrays[0], strings(members))))
+    result = _function(operation, arrays[0], rest)
+    if result is None and (name := name_of(operation)):
+        result = _method(name, arrays[0], rest)
+    return None if result is None else from_arrow(result)
+
+
+def _flags(operation: ops.Operation, found: Any) -> Batch:
+    return Numbers(found if operation is ops.is_in else ~found)
+
+
+def _containing(array: Any, part: str) -> Any:
+    # RE2 finds a literal several times as fast as Arrow's own search does.
+    literal = "".join(f"\\x{{{ord(character):x}}}" for character in part)
+    return unpack(pc.match_substring_regex(array, literal))
+
+
+def _function(operation: ops.Operation, array: Any, rest: tuple[Any, ...]) -> Any:
+    if not rest and operation is len:
+        return pc.utf8_length(array)
+    if not rest and operation in (bool, operator.not_):
+        return wrap((view(pc.binary_length(array)) > 0) == (operation is bool), pa.bool_())
+    if not rest and operation is str:
+        return array
+    if not rest and operation is int:
+        digits = unpack(pc.ascii_is_decimal(array)) & (view(pc.binary_length(array)) < 19)
+        return array.cast(pa.int64()) if digits.all() else None
+    if operation is operator.getitem and type(cut := rest[0]) is slice and cut.step is None:
+        start, stop = cut.start or 0, (1 << 31) if cut.stop is None else cut.stop
+        if type(start) is int and type(stop) is int and max(abs(start), abs(stop)) <= 1 << 31:
+            if _is_ascii(array):
+                return pc.binary_slice(array.view(pa.binary()), start, stop).view(pa.string())
+            return pc.utf8_slice_codeunits(array, start, stop) if min(start, stop) >= 0 else None
+    return None
+
+
+def _method(name: str, array: Any, rest: tuple[Any, ...]) -> Any:
+    if name in _ENDS and len(rest) == 1:
+        ends = rest[0] if type(rest[0]) is tuple else rest
+        if ends and all(type(end) is str for end in ends):
+            return wrap(
+                np.logical_or.reduce([unpack(_ENDS[name](array, e)) for e in ends]), pa.bool_()
+            )
+    match name, rest:
+        case _, () if name in _FOR_ASCII:
+            return _FOR_ASCII[name](array) if _is_ascii(array) else None
+        case _, () if name in _TRIMS:
+            return _TRIMS[name](array, _SPACES)
+        case _, (str(characters),) if name in _TRIMS:
+            return _TRIMS[name](array, characters)
+        case "replace", (str(old), str(new)) if old:
+            return pc.replace_substring(array, old, new)
+        case "count", (str(part),) if part:
+            return pc.count_substring(array, part)
+        case "split", (str(separator),) if separator:
+            return pc.split_pattern(array, separator)
+        case "split", (str(separator), int(most)) if separator and most >= 0:
+            return pc.split_pattern(array, separator, max_splits=most)
+    return None

@@ -1,0 +1,150 @@
+"""The operations that a tree can apply, and which callables are known to have no effects."""
+
+from __future__ import annotations
+
+import ast
+import operator
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from fractions import Fraction
+from types import BuiltinMethodType, MethodDescriptorType
+from typing import Any, Final, TypeAlias
+from zoneinfo import ZoneInfo
+
+from workbench.core.records import ATOMS
+
+Operation: TypeAlias = Callable[..., Any]
+
+
+def is_in(item: Any, container: Any) -> bool:
+    return item in container
+
+
+def not_in(item: Any, container: Any) -> bool:
+    return item not in container
+
+
+@dataclass(frozen=True)
+class Method:
+    """`value.name(*arguments, **options)`."""
+
+    name: str
+    options: tuple[tuple[str, Any], ...] = ()
+
+    def __call__(self, value: Any, *arguments: Any) -> Any:
+        return getattr(value, self.name)(*arguments, **dict(self.options))
+
+
+def reads_item(operation: Operation) -> bool:
+    """Whether it is `record[name]` or `record.get(name)`."""
+    return operation is operator.getitem or operation == Method("get")
+
+
+@dataclass(frozen=True)
+class Unpack:
+    """One of the names in `a, b = value`."""
+
+    index: int
+    width: int
+
+    def __call__(self, value: Any) -> Any:
+        if type(value) not in (tuple, list) or len(value) != self.width:
+            raise ValueError(f"expected {self.width} values to unpack")
+        return value[self.index]
+
+
+OPERATORS: Final[dict[type, Operation]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Not: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: is_in,
+    ast.NotIn: not_in,
+}
+ORDERINGS: Final = (operator.lt, operator.le, operator.gt, operator.ge)
+EQUALITIES: Final = (operator.eq, operator.ne)
+MEMBERSHIPS: Final = (is_in, not_in)
+IDENTITIES: Final = (operator.is_, operator.is_not)
+TESTS: Final = (*ORDERINGS, *EQUALITIES, *MEMBERSHIPS, *IDENTITIES, operator.not_)
+ARITHMETIC: Final = (
+    *(operator.add, operator.sub, operator.mul, operator.truediv),
+    *(operator.floordiv, operator.mod, operator.pow),
+)
+
+SCALARS: Final = ATOMS | {bytes, Decimal, Fraction, date, datetime, time, timedelta}
+"""The types of values that have no parts and cannot be changed."""
+CONTAINERS: Final = frozenset({tuple, list, set, frozenset, dict, range})
+_OTHERS = frozenset({slice, re.Pattern, re.Match, re.RegexFlag, timezone, ZoneInfo})
+PLAIN: Final = SCALARS | CONTAINERS | _OTHERS | {Counter}
+"""The types whose subscripts and `PURE_METHODS` have no effects."""
+
+_CLOCKS = {"now", "today", "utcnow"}
+PURE_METHODS: Final = frozenset(
+    name
+    for kind in (*SCALARS, tuple, frozenset, re.Pattern, re.Match)
+    for name in dir(kind)
+    if not name.startswith("_") and name not in _CLOCKS
+) | {"get", "keys", "values", "items", "most_common"}
+
+_PURE_BUILTINS = {
+    *(abs, all, any, bool, chr, divmod, enumerate, float, format, frozenset, int, isinstance, len),
+    *(list, max, min, ord, pow, range, repr, reversed, round, set, sorted, str, sum, tuple, type),
+    *(zip, dict, map, filter, Counter, Decimal, Fraction, date, datetime, time, timedelta),
+    *(timezone, ZoneInfo),
+}
+_PURE_MODULES = {
+    *("math", "re", "statistics", "itertools", "unicodedata", "urllib.parse"),
+    *("workbench.expr.text", "workbench.expr.times"),
+}
+
+
+def is_pure(function: Any) -> bool:
+    """Whether calling it on plain values only computes a result from them."""
+    if isinstance(function, BuiltinMethodType | MethodDescriptorType):
+        owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
+        if (owner if isinstance(owner, type) else type(owner)) in PLAIN:
+            return function.__name__ in PURE_METHODS
+    module, name = getattr(function, "__module__", None), getattr(function, "__name__", None)
+    if not isinstance(module, str) or not isinstance(name, str):
+        return False
+    return (
+        module in _PURE_MODULES
+        or (module == "json" and name in ("loads", "dumps"))
+        or any(function is known for known in _PURE_BUILTINS)
+    )
+
+
+def is_fixed(value: Any) -> bool:
+    """Whether a value can be computed once, and then serve as an operand for every record."""
+    return is_immutable(value) or type(value) in _OTHERS
+
+
+def is_immutable(value: Any) -> bool:
+    if type(value) in (tuple, frozenset):
+        return all(map(is_immutable, value))
+    return type(value) in SCALARS

@@ -1,0 +1,193 @@
+"""The tree that expression strings and simple Python functions are lowered to.
+
+Its nodes are functions of one record. The leaves are those of `functions`: the record, its fields
+and constants. Calling a node is its definition, and `columns` evaluates it a batch at a time.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from workbench.expr import operations as ops
+from workbench.expr import semantics
+from workbench.expr.functions import (
+    Constant,
+    DictOf,
+    Field,
+    Fields,
+    Function,
+    Record,
+    TupleOf,
+    walk,
+)
+from workbench.expr.operations import Operation
+
+
+@dataclass(frozen=True, eq=False)
+class Variable(Constant):
+    """The value that a Python function's global or enclosing variable has now."""
+
+
+@dataclass(frozen=True, eq=False)
+class Branch(Function):
+    """A node with operands, all of which are functions of the same record."""
+
+    operands: tuple[Function, ...]
+
+    def children(self) -> Sequence[Function]:
+        return self.operands
+
+    def given(self, fields: Fields) -> Function:
+        return self.mapped(lambda operand: operand.given(fields))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in dataclasses.fields(self)}
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Branch):
+    """An operator, method or helper that has no effects."""
+
+    operation: Operation
+    lenient: bool
+    """Whether it has an expression's meaning, given in `semantics`, or else Python's."""
+
+    @cached_property
+    def definition(self) -> Operation:
+        return semantics.lenient(self.operation, self.operands) if self.lenient else self.operation
+
+    def __call__(self, record: Any) -> Any:
+        return self.definition(*[operand(record) for operand in self.operands])
+
+
+class And(Branch):
+    def __call__(self, record: Any) -> Any:
+        for operand in self.operands[:-1]:
+            if not (value := operand(record)):
+                return value
+        return self.operands[-1](record)
+
+
+class Or(Branch):
+    def __call__(self, record: Any) -> Any:
+        for operand in self.operands[:-1]:
+            if value := operand(record):
+                return value
+        return self.operands[-1](record)
+
+
+class If(Branch):
+    """The second operand where the first is true, and the third elsewhere."""
+
+    def __call__(self, record: Any) -> Any:
+        test, then, otherwise = self.operands
+        return then(record) if test(record) else otherwise(record)
+
+
+class After(Branch):
+    """The last operand. The others are a function's assignments, which may raise."""
+
+    def __call__(self, record: Any) -> Any:
+        return [operand(record) for operand in self.operands][-1]
+
+
+class Tentative(Branch):
+    """Its operand's truth, and true where that raises: an early filter that only saves work."""
+
+    def __call__(self, record: Any) -> Any:
+        try:
+            return bool(self.operands[0](record))
+        except Exception:
+            return True
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Branch):
+    """`[item(x) for x in operand if keep(x)]`. `item` and `keep` see nothing but `x`."""
+
+    item: Function
+    keep: Function | None
+
+    def __call__(self, record: Any) -> Any:
+        items = self.operands[0](record)
+        return [self.item(one) for one in items if self.keep is None or self.keep(one)]
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque(Branch):
+    """Code that only Python can run. Its operands are all that it takes from the record."""
+
+    why: str
+    """Completes "It runs record by record because ..."."""
+    pure: bool = True
+    """Whether it has no effects, provided that its operands have none."""
+    callee: Any = None
+    """For a call that is not pure, what is called; `...` if only the run will tell."""
+
+    def __call__(self, record: Any) -> Any:
+        raise NotImplementedError("the function that this was lowered from is its definition")
+
+
+def field_read_by(tree: Function) -> str | None:
+    """The name in `record[name]` or `record.get(name)`."""
+    match tree:
+        case Call(operands=(Record(), Constant(value=str(name)), *_)):
+            return name if ops.reads_item(tree.operation) else None
+    return None
+
+
+def fields_in(tree: Function) -> list[Field]:
+    """The fields that it names, each once."""
+    found: dict[Field, None] = {}
+    for part in walk(tree):
+        if isinstance(part, Field) and part.default is None:
+            found[part] = None
+        elif (name := field_read_by(part)) is not None:
+            found[Field(name, known=True)] = None
+    return list(found)
+
+
+def opaque_parts(tree: Function) -> Iterator[Opaque]:
+    return (part for part in walk(tree) if isinstance(part, Opaque))
+
+
+def is_pure(tree: Function) -> bool:
+    return all(part.pure for part in opaque_parts(tree))
+
+
+def is_transparent(tree: Function) -> bool:
+    """Whether the tree says all that its function does, and so can be called in its place."""
+    return not any(opaque_parts(tree))
+
+
+def leaves(tree: Function) -> Iterator[Function]:
+    """The parts that read the record."""
+    if isinstance(tree, Branch | TupleOf | DictOf):
+        for child in tree.children():
+            yield from leaves(child)
+    elif not isinstance(tree, Constant):
+        yield tree
+
+
+def conjuncts(condition: Function) -> list[Function]:
+    """The conditions that must all be true, in the order in which they are tried."""
+    if isinstance(condition, And):
+        return [part for operand in condition.operands for part in conjuncts(operand)]
+    return [condition]
+
+
+def is_condition(tree: Function) -> bool:
+    """Whether its very form makes it true or false."""
+    if isinstance(tree, And | Or):
+        return all(map(is_condition, tree.operands))
+    if isinstance(tree, Call) and tree.operation in (operator.and_, operator.or_, operator.xor):
+        return all(map(is_condition, tree.operands))
+    return isinstance(tree, Call) and (
+        tree.operation in ops.TESTS
+        or getattr(tree.operation, "name", "") in ("startswith", "endswith")
+    )
