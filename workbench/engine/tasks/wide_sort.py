@@ -16,7 +16,7 @@ from workbench.batch.sizes import slices, weight
 from workbench.engine.tasks.chunks import coalesced
 from workbench.engine.tasks.endpoints import Loader
 from workbench.engine.tasks.segments import KeyTally
-from workbench.engine.tasks.sorting import RangeReader, tally_sorted_keys, sorted_order
+from workbench.engine.tasks.sorting import RangeReader, sorted_order, tally_sorted_keys
 from workbench.engine.tasks.task import Head, Step, Task
 from workbench.plan.source import Chunk
 
