@@ -42,7 +42,9 @@ class Local(Backend):
             directory = os.getcwd()
         except FileNotFoundError as error:
             raise WorkerError("The working directory has been deleted. Go to another.") from error
-        self.environment = Environment(directory, sys.path[:], sys.argv[:], dict(os.environ))
+        self.environment = Environment(
+            directory, sys.path[:], sys.argv[:], dict(os.environ), settings.memory_limit
+        )
         POOL.resize(settings.workers)
 
     def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:

@@ -22,6 +22,8 @@ from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, ClassVar, TypeAlias, cast
 
 import cloudpickle
+import numpy as np
+from numpy.typing import NDArray
 
 from workbench.core.calls import Call
 from workbench.core.errors import UsageError
@@ -84,6 +86,13 @@ def _load_exception(kind: type[BaseException], args: Any, attributes: Any) -> Ba
     return error
 
 
+def _reduce_array(array: NDArray[Any]) -> Any:
+    """A column of numbers takes a third of the time this way, and a small block is mostly those."""
+    if array.ndim == 1 and array.dtype.kind in "biuf" and array.flags.carray and len(array):
+        return np.frombuffer, (pickle.PickleBuffer(array), array.dtype.str)
+    return array.__reduce_ex__(5)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, buffer_callback: _BufferCallback | None = None) -> None:
         # cloudpickle's own table is a ChainMap, which costs a microsecond for each object.
@@ -143,6 +152,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 _SPECIAL = (type, FunctionType, ModuleType, BaseException, _Memoized, functools.cached_property)
 _CLOUDPICKLE_TABLE = dict(cloudpickle.Pickler.dispatch_table.maps[0])
+_CLOUDPICKLE_TABLE[np.ndarray] = _reduce_array
 
 
 class _WorkerPickler(_Pickler):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import multiprocessing
 import os
 import pickle
@@ -75,7 +76,8 @@ class _Worker:
             starter.submit(self.kill)
             raise
         self._usage: psutil.Process | None = None
-        self._memory_at_start = 0
+        self._memory_at_start = self._last_memory = 0
+        self._measured_at = -math.inf
         self._environment: worker.Environment | None = None
         self.busy = self.used = False
 
@@ -124,8 +126,11 @@ class _Worker:
     def is_fit(self, memory_limit: int) -> bool:
         if self.busy or not self._usage:
             return not self.busy
+        if time.monotonic() > self._measured_at + _POLL:  # reading it costs a tenth of a small task
+            self._last_memory, self._measured_at = self._memory(), time.monotonic()
         # Freed memory is not always given back, and would count against the next task.
-        return 0 < self._memory() <= (self._memory_at_start + memory_limit) / 2
+        has_room = self._last_memory <= (self._memory_at_start + memory_limit) / 2
+        return has_room and self._process.poll() is None
 
     def call(self, call: Call, memory_limit: int, overdue: Overdue) -> Any:
         def watch() -> None:

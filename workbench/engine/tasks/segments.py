@@ -185,14 +185,23 @@ class Dealt(NamedTuple):
 
     def shares(self) -> Iterator[tuple[int, Segment]]:
         """Each reducer's share, if it has any."""
-        segment, by_target = self.segment, Groups(self.targets, self.reducers)
+        segment, groups, by_target = self.segment, self.groups, Groups(self.targets, self.reducers)
+        if self.reducers == 1 and groups is None and len(self.targets):
+            yield 0, segment
+            return
         order, bounds = by_target.order, by_target.bounds
-        if self.groups is None:
+        if groups is None:
             item_order, item_bounds = order, bounds
+        elif (groups.codes[1:] >= groups.codes[:-1]).all():
+            # Each key's items are together already, so whole groups move, with no sort.
+            sizes = groups.sizes[order]
+            ends = np.concatenate(([0], sizes.cumsum()))
+            item_order = (groups.bounds[order] - ends[:-1]).repeat(sizes) + np.arange(ends[-1])
+            item_bounds = ends[bounds]
         else:
             ranks = np.empty(len(order), np.intp)
             ranks[order] = np.arange(len(order))
-            ranked = Groups(ranks[self.groups.codes], len(order))
+            ranked = Groups(ranks[groups.codes], len(order))
             item_order, item_bounds = ranked.order, ranked.bounds[bounds]
         for reducer in np.flatnonzero(by_target.sizes).tolist():
             chosen = order[bounds[reducer] : bounds[reducer + 1]]
