@@ -62,3 +62,17 @@ def test_a_run_proves_the_columns_that_it_read(save, scan):
     assert [field.certain for field in source.schema().values()] == [False, True]
     table(range(1001), "csv", save)
     assert not source.schema()["x"].certain
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["2024-05-06", "01/02/2024"], [date(2024, 2, 1), date(2024, 1, 2)]),
+        (["5", "1,234"], [1234, 1.234]),
+    ],
+)
+def test_a_cell_with_two_readings_is_stray_and_has_its_options(cells, values, save, scan):
+    path = save("id\tx\n" + "".join(f"a\t{cell}\n" for cell in cells))
+    stray = wb.read_csv(path).node.source.schema()["x"].stray
+    assert (stray.cell, stray.location.line) == (cells[1], 3)
+    assert [scan(wb.read_csv(path, **fix.options)).records[1]["x"] for fix in stray.fixes] == values

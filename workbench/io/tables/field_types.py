@@ -57,5 +57,5 @@ class FieldTypes(Mapping[str, FieldType]):
             for index in [] if unfit is None else np.flatnonzero(unfit).tolist():
                 cell = cells[index].as_py()
                 if spoiled.is_stray(cell.strip()) and (where := origin.locate(index)):
-                    return Stray(cell, where, spoiled.reading.type)
+                    return Stray(cell, where, spoiled.others, spoiled.fixes)
         return None

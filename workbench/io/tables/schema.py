@@ -26,6 +26,14 @@ Sample = Mapping[str, Collection[str]]
 _ANY_NUMBER = (Reading(float, ".", declared=True), Reading(float, ",", declared=True))
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _CELLS_KEPT = 500
+_DATE_FIXES = (
+    Fix("Day first", options={"day_first": True}),
+    Fix("Month first", options={"day_first": False}),
+)
+_NUMBER_FIXES = (
+    Fix("Decimal point", options={"decimal": "."}),
+    Fix("Decimal comma", options={"decimal": ","}),
+)
 _DECLARABLE = {kind.__name__: kind for kind in TYPES[1:]}
 
 
@@ -108,11 +116,15 @@ class Spoiled(NamedTuple):
     """The one that most cells fit."""
     odd: Sequence[str]
     """The cells seen that do not fit it."""
+    others: type
+    """The column's type without those."""
+    fixes: tuple[Fix, ...] = ()
+    """If the cells that do not fit can be read in two ways: the options that decide."""
 
     def is_stray(self, text: str) -> bool:
         """For a cell that does not fit: 2.5 among integers is none."""
         usual = float if self.reading.type in (int, float) else date
-        return text in self.odd or kind_of(text) is not usual
+        return bool(self.fixes) or text in self.odd or kind_of(text) is not usual
 
 
 @dataclass
@@ -155,7 +167,7 @@ class _Evidence:
             return None
         best, odd = min(misfits.items(), key=lambda item: self.count(item[1]))
         mostly = 2 * self.count(odd) <= self.seen.total() or 2 * len(odd) <= len(self.seen)
-        return Spoiled(best, odd) if odd and mostly else None
+        return Spoiled(best, odd, best.type) if odd and mostly else None
 
     def count(self, texts: Iterable[str]) -> int:
         return sum(self.seen[text] for text in texts)
@@ -270,10 +282,7 @@ class Schema:
                     f"The dates in {name!r} could be day first or month first. "
                     "Pass day_first=True or day_first=False."
                 )
-                error.fixes = (
-                    Fix("Day first", options={"day_first": True}),
-                    Fix("Month first", options={"day_first": False}),
-                )
+                error.fixes = _DATE_FIXES
                 raise error
             return Rule(rivals[0], (), strict=True)
         # With nothing else in its column, NA may be Namibia.
@@ -288,6 +297,11 @@ class Schema:
 
     def spoiled(self, name: str) -> Spoiled | None:
         """If a few stray cells keep numbers or dates as text. Codes like 007 are not stray."""
+        if (unclear := self._unclear(name)) and readings.PART_NUMBERS not in unclear:
+            first = unclear[0]
+            if first.type in (int, float):
+                return Spoiled(Reading(int, "."), (), first.type, _NUMBER_FIXES)
+            return Spoiled(replace(first, spelling=""), (), first.type, _DATE_FIXES)
         for evidence in self._column(name).values():
             if (found := evidence.spoiled()) and found.reading.type not in (bool, object):
                 shapes = {re.sub(r"[\d.,]", "", text) for text in found.odd}
