@@ -48,3 +48,13 @@ def test_a_run_has_the_tasks_and_shuffles_that_were_explained(seed):
     assert len(measured.tasks) == sum(stage.partitions for stage in stages)
     mappers = sum(stage.partitions for stage in stages if stage.shuffles)
     assert sum(len(log.mappers) for log in measured.shuffles) == mappers
+
+
+def test_a_key_that_is_sampled_first_counts_once():
+    def key(n):
+        wb.increment("keys")
+        return n % 3
+
+    counts = wb.from_records(range(20)).group_by(key, partitioner=BALANCED).count()
+    _, measured = evaluate(counts.node, options=Options(inline=True))
+    assert sum(topics["counter", "keys"] for topics in measured.tallies.values()) == 20

@@ -37,6 +37,7 @@ from workbench.engine.tasks.operators import Prober
 from workbench.engine.tasks.segments import is_vague
 from workbench.engine.tasks.task import IN_TASK
 from workbench.expr.functions import RECORD
+from workbench.plan import checks
 from workbench.plan import nodes as n
 from workbench.plan.pruning import Needs
 from workbench.plan.source import Misfit
@@ -91,6 +92,8 @@ def _attempt(
     """Run `body` until no source asks for a restart. The last job is left in `jobs`."""
     chosen = settings.current()
     while True:
+        if not options.sampled:
+            checks.check_plan(ends)  # again after a restart, which may have widened a type
         with _backend(options, chosen) as backend, contextlib.suppress(Restart):
             memory = min(chosen.memory_limit, backend.memory_limit or chosen.memory_limit)
             runner = StageRunner(backend, options, _budget(memory), careful)
@@ -125,9 +128,11 @@ def _execute(
         raise better.with_traceback(None) from better.__cause__
     job = jobs[0]
     _check_names(job, job.runner.names, job.runner.other_names, options, job.runner.stopped_early)
+    if not options.sampled:
+        checks.check_run(ends, job.runner.measurements.tallies, whole=not job.runner.stopped_early)
     for read, fields in job.fields_read.items():
         if not job.runner.stopped_early and read in job.runner.read_whole:
-            getattr(read.source, "was_read", bool)(fields)
+            read.source.was_read(fields)
     caching.ENTRIES.update(job.new_entries)
     measured = job.runner.measurements
     measured.seconds = time.perf_counter() - started

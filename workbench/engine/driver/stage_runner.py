@@ -18,6 +18,7 @@ from workbench.engine.backends.pickling import can_ship, ship, unshippable_varia
 from workbench.engine.driver.partitions import Block, Output, Partition, Partitions
 from workbench.engine.measurements import Measurements, TaskLog, Trapped
 from workbench.engine.options import Options, Progress
+from workbench.engine.tasks.aggregation import KeySampler
 from workbench.engine.tasks.endpoints import Count
 from workbench.engine.tasks.frames import INLINE_BYTES, Frame, FrameWriter
 from workbench.engine.tasks.operators import Throttle
@@ -48,6 +49,7 @@ class StageRunner:
         """The nodes whose heads have run. Unless a limit `stopped_early`, they read everything."""
         self.failed: Report | None = None
         self._accounted: set[tuple[int, int]] = set()
+        self._counted: set[tuple[int, int]] = set()
 
     def step(self, node: Node, call: Call | None = None, counted: bool = True) -> Step:
         """A new step for `node`. Only a `counted` one tells how many records the node gave."""
@@ -208,7 +210,8 @@ class StageRunner:
         return writer.frames[0]
 
     def _account(self, partitions: Partitions, sink: Sink, finished: Sequence[Finished]) -> None:
-        measured = self.measurements
+        measured, counted = self.measurements, self._counted
+        is_trial = isinstance(sink, KeySampler)  # the shuffle will call the key's function again
         stage = len(measured.stages)
         measured.stages.append(self._label(partitions, sink))
         for part, (partition, report, _, attempts) in zip(partitions, finished, strict=True):
@@ -220,6 +223,9 @@ class StageRunner:
                 self.names[name] = had or self.names.get(name, False)
             self.other_names = report.other_names | self.other_names
             self._account_records(part, report)
+            if report.counters and not is_trial and (sink.step.id, part.serial) not in counted:
+                counted.add((sink.step.id, part.serial))
+                measured.tallies[self.nodes[sink.step.id]].update(report.counters)
             for listener in part.listeners:
                 listener(report)
 

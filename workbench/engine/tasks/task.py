@@ -15,6 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from workbench.core.counters import counting
 from workbench.core.errors import (
     RecordError,
     ResourceError,
@@ -105,6 +106,8 @@ class Report:
     left_out: list[tuple[int, LeftOutRow]] = field(default_factory=list)
     tallies: Counter[tuple[int, Any]] = field(default_factory=Counter)
     """Counts by step and topic."""
+    counters: Counter[Any] | None = None
+    """What its functions counted, by topic."""
     error: BaseException | None = None
     cause: BaseException | None = None
     worker: int = field(default_factory=os.getpid)
@@ -239,7 +242,10 @@ def _run(task: Task) -> Any:
     for operator in operators:
         chunks = _counted(operator.apply(chunks, task), operator.step, task.report)
     try:
-        return sink.drain(chunks, task)
+        with counting() as counts:
+            value = sink.drain(chunks, task)
+        task.report.counters = counts
+        return value
     except WorkbenchError as error:
         raise sink.step.blame(error) from error.__cause__
     except Unpicklable as error:
