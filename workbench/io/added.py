@@ -130,6 +130,10 @@ class AddedFields(Source):
     def learn(self, correction: Any) -> None:
         self.stored.learn(correction)
 
+    def was_read(self, fields: Fields) -> None:
+        if self.files is None:  # else only a part was
+            self.stored.was_read(fields)
+
     def decisions(self) -> Sequence[tuple[str, str]]:
         return self.stored.decisions()
 

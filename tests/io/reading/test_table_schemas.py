@@ -55,11 +55,12 @@ def test_the_first_stray_cell_however_late(strays, save, scan):
     assert str(after.stray.location) == f"data.csv, line {strays[0] + 2}"
 
 
-def test_a_run_proves_the_columns_that_it_read(save, scan):
-    source = (pipe := table(range(1000), "csv", save)).node.source
-    scan(pipe, 2, ["x"])
-    source.was_read(frozenset(["x"]))
-    assert [field.certain for field in source.schema().values()] == [False, True]
+@pytest.mark.parametrize("origin", [False, True])
+def test_a_run_proves_the_columns_that_it_read(origin, save):
+    table(range(1000), "csv", save)
+    source = (pipe := wb.read_csv("data.csv", origin=origin)).node.source
+    assert pipe.aggregate(wb.agg.sum("x")).item() == sum(range(1000))
+    assert [source.schema()[name].certain for name in ("id", "x")] == [False, True]
     table(range(1001), "csv", save)
     assert not source.schema()["x"].certain
 
