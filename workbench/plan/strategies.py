@@ -2,60 +2,112 @@
 
 from __future__ import annotations
 
-from workbench.engine.backends.bags import BagSource
+from typing import NamedTuple
+
 from workbench.plan import nodes as n
+from workbench.plan.cardinality import must_be_unique
+from workbench.plan.pruning import Needs
 
 BROADCAST_LIMIT = 96 << 20
-"""The most memory that a side may take as Python objects for `strategy="auto"` to broadcast it."""
+"""The most memory that a side's records may take for `strategy="auto"` to broadcast them."""
 
 _USUAL_SWELLING, _WORST_SWELLING = 6, 24
 """The size of records as Python objects, over that as text."""
 
 
+class Estimate(NamedTuple):
+    """A guess at a node's records, good only for choosing how to join them."""
+
+    size: float
+    """Their bytes as text."""
+    kept: float = 1
+    """The share of them that filters have left."""
+
+    def times(self, share: float) -> Estimate:
+        return Estimate(self.size * share, self.kept * share)
+
+
+def estimates(*ends: n.Node) -> dict[n.Node, Estimate]:
+    found: dict[n.Node, Estimate] = {}
+    for node in n.upstream(*ends):
+        found[node] = _estimate(node, [found[source] for source in node.inputs])
+    return found
+
+
+def _estimate(node: n.Node, inputs: list[Estimate]) -> Estimate:
+    whole = Estimate(sum(one.size for one in inputs), max((one.kept for one in inputs), default=1))
+    match node:
+        case n.Read():
+            return Estimate(node.source.size())
+        case n.Aggregate():
+            return whole._replace(size=whole.size / 10 if node.key else 0)
+        case n.Filter():
+            return whole.times(1 / 2)
+        case n.Sample():
+            return whole.times(node.fraction)
+        case n.Limit():
+            return whole._replace(size=min(whole.size, 200 * node.count))
+        case n.Join(how="semi"):
+            return inputs[0].times(inputs[1].kept)
+        case n.Join(how="anti"):
+            return inputs[0]
+        case n.Join(how="inner", lookup=False):
+            # As if each record of the larger side had one partner, unless a filter took that.
+            small, large = sorted(inputs, key=lambda one: one.size / (one.kept or 1))
+            return Estimate(large.size * small.kept + small.size, large.kept * small.kept)
+    return whole
+
+
 def estimated_size(node: n.Node) -> float:
-    """A guess at the bytes of a node's records as text, good only for choosing a join's sides."""
-    sizes: dict[n.Node, float] = {}
-    for one in n.upstream(node):
-        size = sum(sizes[source] for source in one.inputs)
-        match one:
-            case n.Read():
-                size = one.source.size()
-            case n.Aggregate():
-                size = size / 10 if one.key else 0
-            case n.Filter():
-                size /= 2
-            case n.Sample():
-                size *= one.fraction
-            case n.Limit():
-                size = min(size, 200 * one.count)
-        sizes[one] = size
-    return sizes[node]
+    return estimates(node)[node].size
+
+
+def least_size(node: n.Node, needs: Needs) -> float:
+    """So few bytes that the `needs` of a node's records are unlikely to take fewer."""
+    size, kept = estimates(node)[node]
+    if needs is not None:
+        size *= min(1, len(needs) / len(node.fields)) if node.fields else 1 / 4
+    return size / 2 if isinstance(node, n.Read) else size * kept / 16
+
+
+def can_swap(join: n.Join) -> bool:
+    """Whether either side may be the table. Only a table shows at once that it repeats a key."""
+    return not join.lookup and join.validate in (None, "1:1")
 
 
 def builds_left(join: n.Join) -> bool:
     """Whether the left side is the smaller by enough to be the table. The right is by default."""
-    left, right = estimated_size(join.left), estimated_size(join.right)
-    return not join.lookup and right > 2 * left and (right > 1 << 16 or join.strategy == "skew")
+    if not can_swap(join):
+        return must_be_unique(join.validate, left=True)
+    left, right = (guess.size for guess in map(estimates(join).__getitem__, join.inputs))
+    return right > 2 * left and (right > 1 << 16 or join.strategy == "skew")
 
 
 def broadcasts(join: n.Join, limit: int = BROADCAST_LIMIT) -> bool | None:
     """`None` where the run must compute the table, to see whether it is within `limit`."""
+    if join.validate == "1:1":
+        return False
     if join.strategy != "auto" or join.partitions or join.partitioner:
         return join.strategy == "broadcast"
     built, streamed = join.inputs if builds_left(join) else join.inputs[::-1]
-    if not isinstance(built, n.Read) or isinstance(built.source, BagSource):
+    if not isinstance(built, n.Read) or not getattr(built.source, "size_is_known", True):
         return None
     size = estimated_size(built)
     if size * _WORST_SWELLING < limit:
         return True
+    if built.fields is not None or not isinstance(streamed, n.Read):
+        return None
     gains_little = size > 4 * BROADCAST_LIMIT or estimated_size(streamed) < 4 * size
     return False if size * _USUAL_SWELLING > BROADCAST_LIMIT and gains_little else None
 
 
 def likely_strategy(join: n.Join) -> str:
+    if join.validate == "1:1":
+        return "shuffle"
     if join.strategy != "auto":
         return join.strategy
     if (verdict := broadcasts(join)) is None:
-        smaller = estimated_size(join.left if builds_left(join) else join.right)
-        verdict = smaller * _USUAL_SWELLING < BROADCAST_LIMIT
+        smaller = join.left if builds_left(join) else join.right
+        swelling = _USUAL_SWELLING if smaller.fields is None else 1 / 2  # few fields, as columns
+        verdict = estimated_size(smaller) * swelling < BROADCAST_LIMIT
     return "broadcast" if verdict else "skew"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, overload
 
 from workbench.agg.structural import MapGroups
 from workbench.api.composing import (
@@ -31,6 +31,7 @@ from workbench.expr.functions import (
     TupleOf,
 )
 from workbench.plan import nodes
+from workbench.plan.cardinality import Cardinality
 from workbench.plan.nodes import How, Node, Strategy
 
 if TYPE_CHECKING:
@@ -55,11 +56,14 @@ class JoinSteps(Steps[T]):
         right_on: FieldName | Sequence[FieldName] | None = None,
         how: How = "inner",
         suffix: str = "_right",
+        validate: Cardinality | None = None,
         strategy: Strategy = "auto",
         partitions: int | None = None,
         partitioner: Routing = None,
     ) -> Pipe[Row]:
         """Merge each record with those of another chain that have the same key.
+
+        `validate="m:1"` refuses a key that the right side repeats, "1:m" the left, "1:1" either.
 
         >>> names = wb.from_records([{"id": 1, "name": "Ahab"}])
         >>> wb.from_records([{"id": 1, "legs": 1}]).join(names, "id").collect()
@@ -78,8 +82,10 @@ class JoinSteps(Steps[T]):
         )
         merge = nodes.Merge(tuple(a for a, b in pairs if a is not None and a == b), suffix)
         keys = one_key(lefts), one_key(rights)
+        if validate is not None:
+            one_of("validate", validate, get_args(Cardinality))
         return self._pipe(
-            _join(self.node, right, keys, merge, how, strategy, partitions, partitioner)
+            _join(self.node, right, keys, merge, how, strategy, partitions, partitioner, validate)
         )
 
     @overload
@@ -168,9 +174,11 @@ def _join(
     strategy: Strategy,
     partitions: int | None,
     partitioner: Routing,
+    validate: Cardinality | None = None,
 ) -> Node:
     how, strategy = one_of("how", how, _HOWS), one_of("strategy", strategy, _STRATEGIES)
-    joined = nodes.Join(left, right, *keys, how, merge, strategy, *routing(partitions, partitioner))
+    routes = routing(partitions, partitioner)
+    joined = nodes.Join(left, right, *keys, how, merge, strategy, *routes, validate=validate)
     if merge or how in ("semi", "anti"):
         return joined
     if how == "inner":

@@ -156,9 +156,9 @@ class Planner:
                 return shuffles.repartition(runner, node, inputs[0])
             case n.Union():
                 return inputs[0] + inputs[1]
-            case n.Join():
-                needs = [self.needs.get(side) for side in node.inputs]
-                return JoinPlanner(runner, node, needs).plan(*inputs)
+            case n.Join() if boundary:
+                self.pruned |= self.needs.get(node) is not None
+                return JoinPlanner(runner, node, self.needs).plan(inputs, boundary)
             case n.Iterate():
                 return self._iterate(node, inputs[0])
         raise AssertionError(node)

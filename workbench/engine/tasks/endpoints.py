@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.batch import Batch, Columns, Values
 from workbench.batch.compaction import compact
-from workbench.batch.sizes import slices, weight
+from workbench.batch.sizes import footprint, slices, weight
 from workbench.core.errors import Location, RecordError
 from workbench.core.records import field_names
 from workbench.engine.measurements import LEFT_OUT, MAX_TRAPPED, LeftOutRow
@@ -95,7 +95,7 @@ class Store(Sink):
                 chunk = sliced(chunk, 0, self.limit - stored)
             batch, stored = compact(chunk.batch), stored + len(chunk.batch)
             origin = chunk.origin if self.origins else None
-            task.writer.add(Chunk(batch, origin), len(batch), weight(batch))
+            task.writer.add(Chunk(batch, origin), len(batch), weight(batch), footprint(batch))
             if stored == self.limit:
                 break
 

@@ -45,6 +45,8 @@ class FrameInfo(NamedTuple):
     size: int
     weight: int
     """About how many bytes its records take in memory."""
+    footprint: int
+    """As `weight`, but with columns counted as arrays, if the writer told that apart."""
 
 
 def raw(frame: Frame) -> bytes:
@@ -115,7 +117,7 @@ class FrameWriter:
         self._file: IO[bytes] | None = None
         self._total = self._offset = 0
 
-    def add(self, value: object, records: int, weight: int) -> int:
+    def add(self, value: object, records: int, weight: int, footprint: int = 0) -> int:
         """Write a frame, and return its index."""
         try:
             pieces = _encoded(value)
@@ -129,7 +131,7 @@ class FrameWriter:
             self.frames.append(b"".join(pieces))
         else:
             self.frames.append(self._spilled(pieces, size))
-        self.infos.append(FrameInfo(records, size, max(weight, size)))
+        self.infos.append(FrameInfo(records, size, max(weight, size), footprint or weight))
         return len(self.frames) - 1
 
     def _spilled(self, pieces: Sequence[bytes | memoryview], size: int) -> FileSlice:

@@ -1,10 +1,10 @@
-"""The tasks of a join on a worker, for each strategy."""
+"""The mappers and reducers of a shuffle join, and of a skew join."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,10 @@ from workbench.batch import (
 )
 from workbench.batch.keying import group
 from workbench.batch.sizes import SLICE, slices
-from workbench.core.errors import UsageError
-from workbench.core.keys import canonical_all, key_hash, key_hashes
-from workbench.engine.measurements import MAX_CULPRITS
-from workbench.engine.tasks.chunks import coalesced
+from workbench.core.keys import canonical_all, key_hashes
 from workbench.engine.tasks.endpoints import names_in
 from workbench.engine.tasks.evaluator import Evaluator
-from workbench.engine.tasks.frames import load
-from workbench.engine.tasks.join_table import Matches, Shape, Table
+from workbench.engine.tasks.join_table import Matches, Probe, Shape, Table
 from workbench.engine.tasks.segments import (
     Gathered,
     KeyTally,
@@ -32,12 +28,12 @@ from workbench.engine.tasks.segments import (
     Segment,
     Sent,
     buckets,
-    check_keys,
     deal,
     post,
 )
-from workbench.engine.tasks.task import Head, Operator, Relearn, Sink, Step, Task
-from workbench.expr.functions import RECORD, Function
+from workbench.engine.tasks.task import Head, Sink, Step, Task
+from workbench.expr.functions import Function
+from workbench.plan.cardinality import must_be_unique
 from workbench.plan.source import Chunk
 
 
@@ -50,7 +46,8 @@ def is_hot(records: Any, mapper_records: int, reducers: int, least: int) -> Any:
 class JoinMapper(Sink):
     step: Step
     key: Function
-    record: Function
+    shape: Shape
+    left: bool
     router: Router
     hot_from: int | None = None
     """For the streamed side of a skew join: the fewest records that make a key hot."""
@@ -58,16 +55,14 @@ class JoinMapper(Sink):
     """For the other side: the hot keys, whose records every reducer needs."""
 
     def drain(self, chunks: Iterator[Chunk], task: Task) -> Sent:
-        gathered, evaluate, sent = (
-            Gathered(self.step, task, self.key),
-            Evaluator(self.step, task),
-            Sent(),
-        )
+        gathered, sent = Gathered(self.step, task, self.key), Sent()
+        evaluate = Evaluator(self.step, task)
         for chunk in chunks:
-            records = evaluate(self.record, chunk)
-            gathered.add(chunk, records)
+            records = evaluate(self.shape.record, chunk)
+            keys = gathered.add(chunk, self.shape.narrowed(records, self.left))
+            self.shape.note_kinds(keys, self.left, self.step, task)
             sent.records_in += len(records)
-            if self.record != RECORD:
+            if self.shape.merges:
                 sent.names |= names_in(records)
             if gathered.is_full():
                 self._flush(gathered, task, sent)
@@ -131,20 +126,58 @@ class JoinReducer(Head):
         blocks = task.blocks[self.step.id]
         sides = blocks[: self.built_blocks], blocks[self.built_blocks :]
         for built, streamed in buckets(sides, self.weight, task):
-            segments = list(built)
-            table, seen = Table(segments, self.shape, matches), list[Segment]()
-            found = [np.empty(0, np.intp)]
-            for segment in _bundled(streamed, seen if task.spec.measure else None, len(table.keys)):
-                if not self.split_keys:
-                    self.router.verify(segment.keys, self.index)
-                found.append(table.find(segment.keys))
-                each = (found[-1] if task.spec.measure else found.pop()).repeat(segment.counts)
-                for start, batch in zip(count(0, 4 * SLICE), slices(segment.payload, 4 * SLICE)):
-                    yield from table.probe(Chunk(batch), each[start : start + len(batch)])
-            yield from table.leftovers(self.split_keys)
-            if task.spec.measure and (segments or seen):
-                self._tally(tally, table, segments, seen, np.concatenate(found))
+            yield from self._join(list(built), streamed, matches, tally, task.spec.measure)
         tally.load.records_out = matches.records_out
+
+    def _join(
+        self,
+        built: list[Segment],
+        streamed: Iterator[Segment],
+        matches: Matches,
+        tally: KeyTally,
+        measure: bool,
+    ) -> Iterator[Chunk]:
+        shape, whole = self.shape, _merged(built)
+        table = Table(shape, whole.keys, whole.payload, whole.counts)
+        probe, found = Probe(table, matches, measure), [np.empty(0, np.intp)]
+        validates = must_be_unique(shape.validate, not shape.build_left)
+        seen: list[Segment] | None = [] if measure or validates else None
+        least = 2 * len(table.keys) if table.index.rehashes else SLICE
+        for segment in _bundled(streamed, seen, least):
+            if not self.split_keys:
+                self.router.verify(segment.keys, self.index)
+            places = table.index.find(segment.keys)
+            if measure:
+                found.append(places)
+            if len(places) < len(segment.payload):
+                places = places.repeat(segment.counts)
+            for start, batch in zip(count(0, 4 * SLICE), slices(segment.payload, 4 * SLICE)):
+                yield from probe(Chunk(batch), places[start : start + len(batch)])
+        if validates and seen:
+            keys, groups = group((every := _merged(seen)).keys)
+            sizes = np.bincount(groups.codes, every.counts).astype(np.intp)
+            shape.check_unique(keys, sizes, not shape.build_left)
+        if probe.marks:
+            yield from self._leftovers(probe, built)
+        if measure and (built or seen):
+            self._tally(tally, table, built, seen or [], np.concatenate(found))
+
+    def _leftovers(self, probe: Probe, built: list[Segment]) -> Iterator[Chunk]:
+        table = probe.table
+        own = np.ones(len(table.records), np.bool_)
+        if self.split_keys and built:
+            # A key that is hot in one mapper may have sent nothing to its home reducer.
+            probe.matched[table.index.find(Values(list(self.split_keys)))] = True
+            flags = [np.zeros(len(s.keys), bool) if s.copies is None else s.copies for s in built]
+            copied = np.zeros(len(table.keys), np.bool_)
+            copied[table.key_codes[np.concatenate(flags)]] = True
+            own = ~copied[table.groups.codes]
+        matched = probe.matched_records()
+        probe.matches.built_unmatched += int(np.count_nonzero(own & ~matched))
+        if self.shape.needs_leftovers:
+            for chunk in self.shape.leftovers(table.records, matched, own):
+                probe.matches.records_out += len(chunk.batch)
+                yield chunk
 
     def _tally(
         self,
@@ -155,7 +188,7 @@ class JoinReducer(Head):
         found: Indices,
     ) -> None:
         """Count both sides' keys. Only those that the table lacks are still to be grouped."""
-        keys, absent = table.keys, np.flatnonzero(found == len(table.keys))
+        keys, absent = table.keys, np.flatnonzero(found < 0)
         if len(absent):
             strangers = concat([segment.keys for segment in seen]).take(absent)
             keys, groups = group(concat([keys, strangers]))
@@ -166,82 +199,24 @@ class JoinReducer(Head):
         tally.add(keys, groups, lefts + rights, len(left_codes))
 
 
+def _merged(segments: Sequence[Segment]) -> Segment:
+    counts = np.concatenate([np.empty(0, np.intp), *(one.counts for one in segments)])
+    keys, records = [one.keys for one in segments], [one.payload for one in segments]
+    return Segment(concat(keys), counts, concat(records), False)
+
+
 def _bundled(
-    segments: Iterator[Segment], seen: list[Segment] | None, keys: int
+    segments: Iterator[Segment], seen: list[Segment] | None, least: int
 ) -> Iterator[Segment]:
-    """Segments merged to outweigh a table of `keys`. Each is noted in `seen`, less its records."""
+    """Segments merged to at least `least` records. Each is noted in `seen`, less its records."""
     held: list[Segment] = []
-    for segment in chain(segments, [None]):
-        if segment:
-            held.append(segment)
-            if seen is not None:
-                seen.append(segment._replace(payload=Values([])))
-        if held and (segment is None or sum(len(one.payload) for one in held) >= 2 * keys):
-            keys_, counts, payloads, *_ = zip(*held, strict=True)
-            yield Segment(concat(keys_), np.concatenate(counts), concat(payloads), False)
-            held = []
-
-
-def _broadcast_table(step: Step, shape: Shape, task: Task) -> Table:
-    frames = [frame for block in task.blocks[step.id] for frame in block]
-    task.report.notes[step.id] = matches = Matches()
-    return Table([load(frame) for frame in frames], shape, matches)
-
-
-@dataclass
-class BroadcastJoin(Operator):
-    step: Step
-    shape: Shape
-    key: Function
-    guesses = True
-
-    def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
-        shape, evaluate = self.shape, Evaluator(self.step, task)
-        table = _broadcast_table(self.step, shape, task)
-        table.matches.matched_keys = table.matched[:-1]
-        table.matches.key_sizes = table.groups.sizes.astype(np.int32)
-        table.is_packed &= not task.limited
-        multiplies = (
-            task.spec.measure and not shape.filters and len(table.records) > len(table.keys)
-        )
-        hits = np.zeros(len(table.keys) + 1 if multiplies else 0, np.int64)  # the last: no key
-        if table.is_packed:  # each look-up passes over the table's keys
-            chunks = coalesced(chunks, 4 * len(table.keys), task.spec.budget // 2)
-        for chunk in chunks:
-            keys = evaluate(self.key, chunk)
-            try:
-                key_hash(keys.row(0))  # what no shuffle could route is refused here too
-                found = table.find(keys)
-            except (TypeError, UsageError):
-                check_keys(self.step, keys, chunk)
-                raise
-            records = evaluate(shape.record, chunk)
-            if shape.merge and not shape.filters:
-                table.matches.names |= (names := names_in(records))
-                clashes = (names.keys() - shape.left_names.keys()) & shape.right_names.keys()
-                if not shape.build_left and clashes - set(shape.merge.shared):
-                    raise Relearn(self.step.id, names)
-            if multiplies:
-                np.add.at(hits, table.matchable[found], 1)
-            yield from table.probe(Chunk(records, chunk.origin), found)
-        if multiplies:
-            table.matches.hits = hits[:-1]
-            top = np.argsort(-hits[:-1] * table.groups.sizes, kind="stable")[:MAX_CULPRITS]
-            table.matches.culprits = {int(code): table.keys.row(code) for code in top}
-
-    def learn(self, correction: dict[Any, None]) -> None:
-        self.shape.left_names |= correction
-
-
-@dataclass
-class Leftovers(Head):
-    """The part of a broadcast join that must wait until every partition has been matched."""
-
-    step: Step
-    shape: Shape
-    matched_keys: Any
-
-    def read(self, task: Task) -> Iterator[Chunk]:
-        table = _broadcast_table(self.step, self.shape, task)
-        table.matched[:-1] = self.matched_keys
-        return table.leftovers()
+    records = 0
+    for segment in segments:
+        held.append(segment)
+        if seen is not None:
+            seen.append(segment._replace(payload=Values([])))
+        if (records := records + len(segment.payload)) >= least:
+            yield _merged(held)
+            held, records = [], 0
+    if held:
+        yield _merged(held)

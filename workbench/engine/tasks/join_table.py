@@ -3,48 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count, repeat
 from typing import Any
 
 import numpy as np
 
-from workbench.batch import (
-    Batch,
-    Columns,
-    Groups,
-    Indices,
-    Numbers,
-    Repeated,
-    Tuples,
-    Values,
-    concat,
-)
-from workbench.batch.compaction import compact, is_worthwhile
-from workbench.batch.keying import group, is_packed
+from workbench.batch import Batch, Columns, Groups, Indices, Repeated, Tuples, Values, concat
+from workbench.batch.keying import group
 from workbench.batch.layouts import Mask
 from workbench.batch.sizes import SLICE, slices
-from workbench.core.keys import canonical_all, has_missing_part
 from workbench.engine.tasks.chunks import Picked, kept
 from workbench.engine.tasks.endpoints import names_in
-from workbench.engine.tasks.evaluator import merged
-from workbench.engine.tasks.segments import (
-    Segment,
-)
+from workbench.engine.tasks.join_index import Index, Places, has_missing
+from workbench.engine.tasks.task import Step, Task
+from workbench.expr import kinds
+from workbench.expr.columns import merged
 from workbench.expr.functions import RECORD, DictOf, Function
+from workbench.plan.cardinality import Cardinality, RepeatedKeyError, must_be_unique
 from workbench.plan.nodes import How, Merge
+from workbench.plan.pruning import Needs
 from workbench.plan.source import Chunk
 
-
-def _unmatchable(keys: Batch) -> Mask:
-    if isinstance(keys, Tuples):
-        mask: Mask = np.logical_or.reduce([_unmatchable(part) for part in keys.parts])
-        return mask
-    if isinstance(keys, Values) and any(issubclass(k, tuple) for k in set(map(type, keys.values))):
-        return np.fromiter(map(has_missing_part, keys.values), np.bool_, len(keys))
-    missing = keys.missing()
-    return np.zeros(len(keys), np.bool_) if missing is None else missing
+_MOST_RECORDS = 4 * SLICE
+"""In one chunk of output, where the join multiplies records."""
 
 
 @dataclass
@@ -55,6 +37,12 @@ class Shape:
     merge: Merge | None
     build_left: bool
     lookup: bool
+    validate: Cardinality | None = None
+    wanted: Needs = None
+    """The fields of the output that later steps read. Other columns may be left out."""
+    shows_records: bool = False
+    """Whether a trace will show the records sent, so that even unread ones must be."""
+    checks_kinds: bool = False
     left_names: dict[Any, None] = field(default_factory=dict)
     right_names: dict[Any, None] = field(default_factory=dict)
 
@@ -63,9 +51,13 @@ class Shape:
         return self.how in ("semi", "anti")
 
     @property
+    def merges(self) -> bool:
+        return self.merge is not None and not self.filters
+
+    @property
     def record(self) -> Function:
         """Makes a record of either side ready to join."""
-        return DictOf({}, base=RECORD) if self.merge and not self.filters else RECORD
+        return DictOf({}, base=RECORD) if self.merges else RECORD
 
     def keeps_unmatched(self, left: bool) -> bool:
         return self.how in (("outer", "left") if left else ("outer", "right"))
@@ -74,6 +66,27 @@ class Shape:
     def needs_leftovers(self) -> bool:
         """Whether the table's records give output after the stream has passed."""
         return self.keeps_unmatched(self.build_left) or (self.filters and self.build_left)
+
+    def with_names(self, names: dict[Any, None], left: bool) -> Shape:
+        if left:
+            return replace(self, left_names=self.left_names | names)
+        return replace(self, right_names=self.right_names | names)
+
+    def narrowed(self, batch: Batch, left: bool) -> Batch:
+        """A side's records, without the columns that no wanted field can come from."""
+        if self.shows_records:
+            return batch
+        if self.filters and not left:
+            return Repeated(None, len(batch))
+        if self.wanted is None or not isinstance(batch, Columns):
+            return batch
+        suffix = self.merge.suffix if self.merge and not left else ""
+        columns = {
+            name: column
+            for name, column in batch.columns.items()
+            if name in self.wanted or f"{name}{suffix}" in self.wanted
+        }
+        return Columns(columns, len(batch))
 
     def prepared(self, batch: Batch, left: bool) -> Batch:
         """A side's records with their output names."""
@@ -93,7 +106,8 @@ class Shape:
         if self.merge is None:
             return Repeated(None, count)
         names = self.left_names if left else self.right_names
-        return self.prepared(Columns(dict.fromkeys(names, Repeated(None, count)), count), left)
+        blank = Columns(dict.fromkeys(names, Repeated(None, count)), count)
+        return self.prepared(self.narrowed(blank, left), left)
 
     def alone(self, batch: Batch, left: bool) -> Batch:
         """The output for records that have no match."""
@@ -101,9 +115,35 @@ class Shape:
             return self.combined(batch, self.nothing(False, len(batch)))
         stand_in = self.nothing(True, len(batch))
         if self.merge and self.merge.shared:
-            rows = [{name: row.get(name) for name in self.merge.shared} for row in batch.rows()]
-            stand_in = merged(stand_in, Values(rows))
+            stand_in = merged(stand_in, _fields_of(batch, self.merge.shared))
         return self.combined(stand_in, self.prepared(batch, False))
+
+    def leftovers(self, records: Batch, matched: Mask, own: Mask | bool = True) -> Iterator[Chunk]:
+        """What the table's `own` records give, once it is known which were `matched`."""
+        chosen = records.keep(own & (matched == (self.how == "semi")))
+        for batch in slices(chosen, _MOST_RECORDS):
+            yield Chunk(batch if self.filters else self.alone(batch, self.build_left))
+
+    def note_kinds(self, keys: Batch, left: bool, step: Step, task: Task) -> None:
+        """For the check, after the run, that some keys of the two sides could be equal."""
+        if self.checks_kinds:
+            task.report.tallies.update((step.id, met) for met in kinds.of_keys(int(not left), keys))
+
+    def check_unique(self, keys: Batch, sizes: Indices, left: bool) -> None:
+        """Raise if `validate` forbids a side to have so many records of these distinct keys."""
+        if must_be_unique(self.validate, left) and (repeated := sizes > 1).any():
+            keys, sizes = keys.keep(repeated), sizes[repeated]
+            missing = has_missing(keys)
+            if missing is None or not missing.all():
+                first = 0 if missing is None else int(missing.argmin())
+                raise RepeatedKeyError(self.validate, left, keys.row(first), int(sizes[first]))
+
+
+def _fields_of(batch: Batch, names: Sequence[str]) -> Batch:
+    if isinstance(batch, Columns):
+        blank = Repeated(None, len(batch))
+        return Columns({name: batch.columns.get(name, blank) for name in names}, len(batch))
+    return Values([{name: row.get(name) for name in names} for row in batch.rows()])
 
 
 @dataclass
@@ -114,137 +154,118 @@ class Matches:
     streamed_unmatched: int = 0
     built_unmatched: int = 0
     records_out: int = 0
-    matched_keys: Any = None
-    key_sizes: Any = None
+    matched: Any = None
+    """Which records of a broadcast table were matched, packed in bits."""
     hits: Any = None
     """Where a broadcast table repeats keys: the streamed records that met each key."""
-    culprits: dict[int, Any] = field(default_factory=dict)
-    """The keys that made the most records, by their index in `hits`."""
+    culprits: dict[int, tuple[Any, int]] = field(default_factory=dict)
+    """The keys that made the most records, with their table records, by index in `hits`."""
     names: dict[Any, None] = field(default_factory=dict)
 
 
 class Table:
-    def __init__(self, segments: Sequence[Segment], shape: Shape, matches: Matches) -> None:
-        self.shape, self.matches = shape, matches
-        self.keys, groups = group(concat([segment.keys for segment in segments]))
-        counts = np.concatenate([np.empty(0, np.intp), *(segment.counts for segment in segments)])
-        self.key_codes = groups.codes
-        """The index in `keys` of each key of each segment."""
-        self.groups = Groups(groups.codes.repeat(counts), groups.count)
-        self.records = concat([segment.payload for segment in segments])
-        self.matched = np.zeros(groups.count + 1, np.bool_)  # the last stands for no key
-        self.copies = np.zeros(groups.count, np.bool_)
-        start = 0
-        for segment in segments:
-            if segment.copies is not None:
-                self.copies[groups.codes[start : start + len(segment.keys)]] |= segment.copies
-            start += len(segment.keys)
-        self.is_packed = is_worthwhile(len(self.keys)) and is_packed(self.keys)
-        self._ready: Batch | None = None
+    """The built side. Tasks on one worker may share it, so none changes it."""
+
+    def __init__(
+        self, shape: Shape, keys: Batch, records: Batch, counts: Indices | None = None
+    ) -> None:
+        """Each of `keys` stands for its count of consecutive records, or else for one."""
+        self.shape, self.records = shape, records
+        self.index = Index(keys, shape.lookup)
+        if self.index.proves_distinct():
+            self.key_codes = np.arange(len(keys))
+            """The place in `self.keys` of each of `keys`."""
+        else:
+            keys, groups = group(keys)
+            self.index, self.key_codes = Index(keys, shape.lookup), groups.codes
+        self.keys = keys
+        codes = self.key_codes if counts is None else self.key_codes.repeat(counts)
+        self.groups = Groups(codes, len(keys))
+        self.repeats = len(records) > len(keys)
+        """If not, a key's place is that of its record too."""
+        if self.repeats:
+            shape.check_unique(keys, self.groups.sizes, shape.build_left)
+
+    @property
+    def pads(self) -> bool:
+        """Whether unmatched left records keep their places, by matching a last row of stand-ins."""
+        return not self.shape.build_left and self.shape.keeps_unmatched(True)
 
     @cached_property
-    def _index(self) -> dict[Any, int]:
-        return dict(zip(canonical_all(self.keys.rows()), count()))
+    def partners(self) -> Batch:
+        """The records as they go into the output."""
+        shape, records = self.shape, self.records
+        partners = shape.prepared(records, shape.build_left) if len(records) else records
+        return concat([partners, shape.nothing(False, 1)]) if self.pads else partners
 
     @cached_property
-    def matchable(self) -> Indices:
-        """Each key's own index, or -1 where it is missing and so matches nothing. Then -1."""
-        codes = np.append(np.arange(len(self.keys)), -1)
-        if not self.shape.lookup and len(self.keys):
-            codes[:-1][_unmatchable(self.keys)] = -1
-        return codes
+    def _runs(self) -> tuple[Indices, Indices]:
+        """How many partners each key has, and the partners key by key. The last is for no key."""
+        sizes = np.append(self.groups.sizes, int(self.pads))
+        return sizes, np.append(self.groups.order, len(self.records))
 
-    @cached_property
-    def _by_value(self) -> tuple[int, Indices] | None:
-        """Where the keys are integers close together: the index of each, from below the least."""
-        if not isinstance(self.keys, Numbers) or self.keys.array.dtype.kind != "i":
-            return None
-        array = self.keys.array
-        low, high = int(array.min()) - 1, int(array.max()) + 1
-        if high - low > 8 * len(array) or max(-low, high) > 1 << 62:
-            return None
-        codes = np.full(high - low + 1, len(array))
-        codes[array - low] = np.arange(len(array))
-        return low, codes
+    def pairs(self, places: Places, found: Mask) -> Iterator[tuple[Indices | None, Indices]]:
+        """For each output, its streamed record (`None`: each in turn) and its partner."""
+        owners = None if self.pads or found.all() else np.flatnonzero(found)
+        codes = (places if owners is None else places.take(owners)).astype(np.intp)
+        if not self.repeats:
+            if self.pads:
+                codes[~found] = len(self.records)
+            yield owners, codes
+            return
+        sizes, order = self._runs
+        sizes, starts = sizes.take(codes), self.groups.bounds.take(codes)
+        ends = np.cumsum(sizes)
+        if ends[-1] == len(codes):
+            yield owners, order.take(starts)
+            return
+        offsets = starts - (ends - sizes)
+        for start in range(0, int(ends[-1]), _MOST_RECORDS):
+            stop = min(start + _MOST_RECORDS, ends[-1])
+            first, last = np.searchsorted(ends, [start, stop - 1], side="right")
+            shares = np.diff(ends[first : last + 1].clip(max=stop), prepend=start)
+            picks = np.arange(first, last + 1).repeat(shares)
+            partners = order.take(offsets.take(picks) + np.arange(start, stop))
+            yield (picks if owners is None else owners.take(picks)), partners
 
-    def find(self, keys: Batch) -> Indices:
-        """Each key's index in the table, or the table's size."""
-        size = len(self.keys)
-        if isinstance(keys, Numbers) and keys.array.dtype.kind == "i" and self._by_value:
-            low, codes = self._by_value
-            slots: Indices = keys.array.clip(low, low + len(codes) - 1) - low
-            return codes[slots]
-        if self.is_packed and is_packed(keys := compact(keys, size)):
-            # The table's keys come first and are distinct, so their codes are their indices.
-            return np.minimum(group(concat([self.keys, keys]))[1].codes[size:], size)
-        if not isinstance(keys, Values) and (encoded := keys.encoded()):
-            return self.find(Values(encoded[0].rows()))[encoded[1]]
-        rows = canonical_all(keys.rows()) if self.shape.lookup else keys.rows()
-        return np.fromiter(map(self._index.get, rows, repeat(size)), np.intp, len(rows))
 
-    def probe(self, chunk: Chunk, found: Indices) -> Iterator[Chunk]:
-        """The output for a chunk, given what `find` gave for each record."""
-        for result in self._probe(chunk, self.matchable[found]):
+class Probe:
+    """One task's pass of records by a table."""
+
+    def __init__(self, table: Table, matches: Matches, measure: bool) -> None:
+        self.table, self.matches = table, matches
+        self.marks = measure or table.shape.needs_leftovers
+        """Whether anything depends on which of the table's keys are `matched`."""
+        self.matched = np.zeros(len(table.keys) * self.marks + 1, np.bool_)  # the last: no key
+
+    def matched_records(self) -> Mask:
+        return self.matched.take(self.table.groups.codes)
+
+    def __call__(self, chunk: Chunk, places: Places) -> Iterator[Chunk]:
+        """The output for a chunk, given where its keys are in the table."""
+        found = places >= 0
+        hits = int(np.count_nonzero(found))
+        if self.marks and hits:
+            self.matched[places if 2 * hits > len(places) else places[found]] = True
+        self.matches.streamed += len(places)
+        self.matches.streamed_unmatched += len(places) - hits
+        for result in self._output(chunk, places, found):
             self.matches.records_out += len(result.batch)
             yield result
 
-    def _probe(self, chunk: Chunk, codes: Indices) -> Iterator[Chunk]:
-        shape, found = self.shape, codes >= 0
+    def _output(self, chunk: Chunk, places: Places, found: Mask) -> Iterator[Chunk]:
+        table, shape = self.table, self.table.shape
         left = not shape.build_left
-        self.matched[codes] = True
-        self.matches.streamed += len(codes)
-        self.matches.streamed_unmatched += len(codes) - int(found.sum())
         if shape.filters:
             if left:
                 yield kept(chunk, found if shape.how == "semi" else ~found)
             return
-        # Unmatched left records keep their places, by matching a last row of stand-ins.
-        in_place = left and shape.keeps_unmatched(True)
         if not left and shape.keeps_unmatched(False) and not found.all():
             alone = kept(chunk, ~found)
             yield Chunk(shape.alone(alone.batch, False), alone.origin)
-        if self._ready is None:
-            self._ready = (
-                shape.prepared(self.records, shape.build_left)
-                if len(self.records)
-                else self.records
-            )
-            if in_place:
-                self._ready = concat([self._ready, shape.nothing(False, 1)])
-            self._sizes = np.append(self.groups.sizes, int(in_place))
-            self._order = np.append(self.groups.order, len(self.records))
-        streamed = shape.prepared(chunk.batch, left)
-        for owners, places in self._pairs(codes):
-            ours = streamed if owners is None else streamed.take(owners)
-            theirs = self._ready.take(self._order[places])
-            batch = shape.combined(ours, theirs) if left else shape.combined(theirs, ours)
+        streamed, partners = shape.prepared(chunk.batch, left), table.partners
+        for owners, theirs in table.pairs(places, found) if table.pads or found.any() else ():
+            sides = streamed if owners is None else streamed.take(owners), partners.take(theirs)
+            batch = shape.combined(*sides) if left else shape.combined(*sides[::-1])
             origin = chunk.origin
             yield Chunk(batch, origin if owners is None else origin and Picked(origin, owners))
-
-    def _pairs(self, codes: Indices) -> Iterator[tuple[Indices | None, Indices]]:
-        """For each output, its streamed record (`None`: each in turn) and its place in `_order`."""
-        sizes, starts = self._sizes[codes], self.groups.bounds[codes]
-        if sizes.max() <= 1:
-            owners = None if sizes.all() else np.flatnonzero(sizes)
-            yield owners, starts if owners is None else starts[owners]
-            return
-        ends = np.cumsum(sizes)
-        offsets = starts - (ends - sizes)
-        for start in range(0, int(ends[-1]), 4 * SLICE):
-            outputs = np.arange(start, min(start + 4 * SLICE, ends[-1]))
-            owners = np.searchsorted(ends, outputs, side="right")
-            yield owners, offsets[owners] + outputs
-
-    def leftovers(self, split: Sequence[Any] = ()) -> Iterator[Chunk]:
-        """What the table's own records give. The `split` keys were matched on other reducers."""
-        # A key that is hot in one mapper may have sent nothing to its home reducer.
-        if split and not self.matched[:-1].all():
-            self.matched[self.matchable[self.find(Values(list(split)))]] = True
-        own, matched = ~self.copies[self.groups.codes], self.matched[self.groups.codes]
-        self.matches.built_unmatched += int((own & ~matched).sum())
-        if self.shape.needs_leftovers:
-            for batch in slices(self.records.keep(own & (matched == (self.shape.how == "semi")))):
-                self.matches.records_out += len(batch)
-                yield Chunk(
-                    batch if self.shape.filters else self.shape.alone(batch, self.shape.build_left)
-                )
