@@ -7,7 +7,8 @@ import pytest
 from workbench.api.readers import read_json, read_text
 from workbench.batch import Columns
 from workbench.core.errors import ReadError
-from workbench.io import json_document, lines
+from workbench.io import lines
+from workbench.io.json import document
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -224,7 +225,7 @@ def test_a_long_array_gives_the_records_and_lines_of_a_short_one(
     whole, ids = scan(pipe), scan(pipe, 1, ["id"]).records
     assert whole.records == records
     assert [one["id"] for one in ids[:1500]] == list(range(1500))
-    monkeypatch.setattr(json_document, "_SHORTEST_RUN", math.inf)
+    monkeypatch.setattr(document, "_SHORTEST_RUN", math.inf)
     assert scan(pipe) == whole
 
 

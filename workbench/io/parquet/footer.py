@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from workbench.core.errors import ReadError
 from workbench.io.files import File
 from workbench.io.parquet.values import python_type
+from workbench.plan.nested_fields import WantedParts
 
 BYTES_A_VALUE = 8
 
@@ -55,12 +56,18 @@ def parquet_file(stream: Any, int96_unit: str = "us", **options: Any) -> Any:
     )
 
 
-def leaves(metadata: Any) -> dict[str, list[int]]:
-    """For each field, the places in a row group of the columns that hold its values."""
-    found, start = {}, 0
-    for field in metadata.schema.to_arrow_schema():
-        stop = start + _leaf_count(field.type)
-        found[field.name], start = list(range(start, stop)), stop
+def leaves(fields: Any, parts: WantedParts, start: int = 0) -> dict[str, list[int]]:
+    """For each field, the places in a row group of the columns that hold its wanted values."""
+    found = {}
+    for field in fields:
+        stop, wanted = start + _leaf_count(field.type), parts.get(field.name)
+        is_dict = pa.types.is_struct(field.type) and python_type(field) is dict
+        if wanted and is_dict and wanted.keys() <= set(field.type.names):
+            inner = leaves(field.type, wanted, start)
+            found[field.name] = [place for name in inner if name in wanted for place in inner[name]]
+        else:
+            found[field.name] = list(range(start, stop))
+        start = stop
     return found
 
 

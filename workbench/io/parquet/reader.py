@@ -15,6 +15,7 @@ from workbench.io.files import File
 from workbench.io.parquet.footer import BYTES_A_VALUE, footer, leaves, parquet_file, seekable
 from workbench.io.parquet.values import batch_of, with_nanoseconds
 from workbench.io.source import Fields
+from workbench.plan.nested_fields import WantedParts, parts_of
 from workbench.plan.source import Chunk, Reject
 
 _BATCH_BYTES = 8 << 20
@@ -59,7 +60,7 @@ class ParquetReader:
         texts = {column.stored for column in columns.values() if column.kind is str}
         first = sum(rows for rows, _ in groups[: part.indices.start])
         with seekable(part.file) as stream:
-            for count, found in _batches(stream, part, stored, texts):
+            for count, found in _batches(stream, part, stored, texts, parts_of(fields)):
                 batches: dict[str, Batch] = {}
                 for name in wanted:
                     place = places.get(name)
@@ -81,11 +82,12 @@ class ParquetReader:
 
 
 def _batches(
-    stream: Any, part: Groups, names: Sequence[str], texts: set[Any]
+    stream: Any, part: Groups, names: Sequence[str], texts: set[Any], parts: WantedParts
 ) -> Iterator[tuple[int, dict[str, Batch]]]:
     """The number of rows and the named columns of each batch."""
-    metadata = parquet_file(stream).metadata
-    group, places = metadata.row_group(part.indices.start), leaves(metadata)
+    parquet = parquet_file(stream)
+    metadata = parquet.metadata
+    group, places = metadata.row_group(part.indices.start), leaves(parquet.schema_arrow, parts)
     chunks = {name: list(map(group.column, places[name])) for name in names}
     sizes = {name: sum(c.total_uncompressed_size for c in chunks[name]) for name in names}
     weight = sum(max(size, BYTES_A_VALUE * group.num_rows) for size in sizes.values())

@@ -64,7 +64,7 @@ def group_bounds(file: File, name: str) -> Sequence[Bounds | None]:
     with seekable(file) as stream:
         parquet = parquet_file(stream)
     metadata, kind = parquet.metadata, parquet.schema_arrow.field(column.stored).type
-    (leaf,) = leaves(metadata)[str(column.stored)]
+    (leaf,) = leaves(parquet.schema_arrow, {})[str(column.stored)]
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     return [_bounds(group.column(leaf), column.kind, kind) for group in groups]
 

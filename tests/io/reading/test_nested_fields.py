@@ -1,0 +1,70 @@
+import pytest
+
+import workbench as wb
+from workbench import agg
+from workbench.plan.nested_fields import NestedFields, parts_of, with_parts
+from workbench.plan.nodes import upstream
+from workbench.plan.pruning import needed_fields
+
+USERS = [
+    {"n": n, "user": {"tags": [n], "name": f"u{n % 2}", "home": {"zip": n, "town": "x"}}}
+    for n in range(4)
+]
+
+
+@pytest.fixture(params=["jsonl", "parquet"])
+def read(request, save):
+    def written(records):
+        method = "write_json" if request.param == "jsonl" else "write_parquet"
+        return wb.read(getattr(wb.from_records(records), method)(f"t.{request.param}"))
+
+    return written
+
+
+@pytest.mark.parametrize(
+    ("chain", "parts"),
+    [
+        (lambda p: p.map("user.name"), {"name": {}}),
+        (
+            lambda p: p.filter("user.home.zip > 0").group_by("user.name").aggregate(n=agg.count()),
+            {"home": {"zip": {}}, "name": {}},
+        ),
+        (lambda p: p.assign(h="user.home").select("h", z="user.home.zip"), {"home": {}}),
+        (lambda p: p.filter("user.name == 'u1'").select("n"), {"name": {}}),
+        (lambda p: p.filter("user.name == 'u1'"), None),
+        (lambda p: p.filter("user.name == 'u1'").select("user"), None),
+        (lambda p: p.filter("user.name == 'u1'").limit(1).map("len(user)"), None),
+        (lambda p: p.filter("user.name == 'u1'").map(lambda r: len(r["user"])), None),
+        (lambda p: p.map("(user.name, list(user.keys()))"), None),
+        (lambda p: p.map("user.name").union(p.map("len(user)")), None),
+    ],
+)
+def test_only_a_field_that_is_never_seen_whole_is_cut_down(chain, parts, read):
+    source = read(USERS)
+    pipe = chain(source)
+    plan, ends = upstream(pipe.node), {pipe.node: None}
+    fields = with_parts(source.node, plan, ends, needed_fields(plan, ends))
+    assert (parts_of(fields).get("user") or None) == parts
+    assert sorted(pipe.collect(), key=repr) == sorted(
+        chain(wb.from_records(USERS)).collect(), key=repr
+    )
+
+
+def rows(pipe, parts):
+    fields = NestedFields(parts)
+    fields.parts = parts
+    (split,) = pipe.node.source.splits(1, fields)
+    return [row for batch, _ in split.read(fields, None) for row in batch.rows()]
+
+
+def test_readers_leave_out_the_other_parts(read):
+    pipe = read(USERS)
+    assert rows(pipe, {"user": {"home": {"zip": {}}, "tags": {"count": {}}}}) == [
+        {"user": {"tags": [n], "home": {"zip": n}}} for n in range(4)
+    ]
+    assert rows(pipe, {"user": {"nmae": {}}}) == [{"user": one["user"]} for one in USERS]
+
+
+def test_a_missing_dict_stays_missing(read):
+    found = rows(read([*USERS, {"n": 4, "user": None}]), {"user": {"name": {}}})
+    assert [row["user"] and row["user"]["name"] for row in found] == ["u0", "u1", "u0", "u1", None]
