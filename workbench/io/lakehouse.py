@@ -98,6 +98,16 @@ def _delta_files(name: str, log: tuple[tuple[str, File], ...]) -> Current:
             raise ReadError(f"The Delta table {name} cannot be read: {error}") from error
 
 
+def _deletes_single_rows(table: Any) -> bool:
+    """Many tables allow deletion vectors and have none. Those in files fail to load here."""
+    import pyarrow as pa
+
+    try:
+        return bool(pa.table(table.deletion_vectors()).num_rows)
+    except Exception:  # also an older deltalake, which cannot tell
+        return True
+
+
 def _added_files(name: str, table: Any) -> Current:
     import pyarrow as pa
 
@@ -105,6 +115,8 @@ def _added_files(name: str, table: Any) -> Current:
     features = set(table.protocol().reader_features or ()) - _HARMLESS_FEATURES - {"columnMapping"}
     if about.configuration.get("delta.columnMapping.mode", "none") != "none":
         features.add("columnMapping")
+    if "deletionVectors" in features and not _deletes_single_rows(table):
+        features.remove("deletionVectors")
     if features:
         raise ReadError(
             f"The Delta table {name} uses {', '.join(sorted(features))}, so its files alone do "

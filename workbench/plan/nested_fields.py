@@ -25,27 +25,37 @@ def parts_of(fields: frozenset[str] | None) -> WantedParts:
 
 
 def with_parts(
-    read: n.Node,
-    plan: Sequence[n.Node],
-    ends: Collection[n.Node],
+    plan: Sequence[n.Node], ends: Collection[n.Node], needs: Mapping[n.Node, frozenset[str] | None]
+) -> dict[n.Node, frozenset[str] | None]:
+    """`needs`, with the wanted parts of each source's fields that are reached only by paths."""
+    only_user: dict[n.Node, n.Node | None] = dict.fromkeys(ends)
+    for user in plan:
+        for node in user.inputs:
+            only_user[node] = None if node in only_user else user
+    narrowed = dict(needs)
+    for node in plan:
+        if isinstance(node, n.Read) and (names := needs.get(node)):
+            parts = _tree(_paths_after(node, only_user, needs))
+            if any(parts.values()):
+                narrowed[node] = fields = NestedFields(names)
+                fields.parts = parts
+    return narrowed
+
+
+def _paths_after(
+    node: n.Node,
+    only_user: Mapping[n.Node, n.Node | None],
     needs: Mapping[n.Node, frozenset[str] | None],
-) -> frozenset[str] | None:
-    """The needs of `read`, with the parts of the fields that are reached only by longer paths."""
-    names, node, paths = needs.get(read), read, list[Path]()
-    while names is not None:
-        users = [one for one in plan if node in one.inputs]
-        use = _use(users[0]) if len(users) == 1 and node not in ends else None
-        if use is None:  # from here on, a field that is needed at all is needed whole
-            if (later := needs.get(node)) is None:
-                break
-            use = [(name,) for name in later], False
-        paths += use[0]
-        if not use[1]:
-            fields = NestedFields(names)
-            fields.parts = _tree(paths)
-            return fields if any(fields.parts.values()) else names
-        node = users[0]
-    return names
+) -> list[Path]:
+    paths: list[Path] = []
+    while (user := only_user.get(node)) and (use := _use(user)):
+        read, hands_on = use
+        paths += read
+        if not hands_on:
+            return paths
+        node = user
+    later = needs.get(node)  # from here on, a field that is needed at all is needed whole
+    return [] if later is None else [*paths, *((name,) for name in later)]
 
 
 def _use(node: n.Node) -> tuple[list[Path], bool] | None:

@@ -1,9 +1,11 @@
+import json
 import lzma
 import ntpath
 import os
 import sys
 import zipfile
 from datetime import UTC, date, datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import deltalake
@@ -177,6 +179,13 @@ def test_a_delta_table_needs_its_extra(delta, monkeypatch):
 def test_a_delta_table_with_deletion_vectors_is_refused(save):
     settings = {"delta.enableDeletionVectors": "true"}
     deltalake.write_deltalake("t", pa.table({"n": [1]}), configuration=settings)
+    assert wb.read_parquet("t").collect() == [{"n": 1}]
+    log = Path("t/_delta_log", f"{0:020}.json")
+    (add,) = [one["add"] for one in map(json.loads, log.read_text().splitlines()) if "add" in one]
+    vector = {"storageType": "u", "pathOrInlineDv": "ab^-aqEH.-t@S}K{vb[*k^", "offset": 1}
+    changed = add | {"deletionVector": vector | {"sizeInBytes": 34, "cardinality": 1}}
+    actions = {"remove": {"path": add["path"], "dataChange": True}}, {"add": changed}
+    log.with_stem(f"{1:020}").write_text("\n".join(map(json.dumps, actions)))
     with pytest.raises(ReadError, match="deletionVectors"):
         wb.read_parquet("t")
 

@@ -43,7 +43,7 @@ def test_only_a_field_that_is_never_seen_whole_is_cut_down(chain, parts, read):
     source = read(USERS)
     pipe = chain(source)
     plan, ends = upstream(pipe.node), {pipe.node: None}
-    fields = with_parts(source.node, plan, ends, needed_fields(plan, ends))
+    fields = with_parts(plan, ends, needed_fields(plan, ends))[source.node]
     assert (parts_of(fields).get("user") or None) == parts
     assert sorted(pipe.collect(), key=repr) == sorted(
         chain(wb.from_records(USERS)).collect(), key=repr

@@ -5,8 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -51,13 +50,18 @@ _INFINITIES = _msgpack.encode(math.inf), _msgpack.encode(-math.inf)
 _KEYS = (str, int, float, Decimal, date, time, timedelta, UUID, bytes, Enum, PurePath, np.number)
 
 
-def _check(value: Any) -> None:
+def _checked(encode: Callable[[Any], bytes], value: Any) -> bytes:
     """Refuse what msgspec would change. A look at the binary form spares most values a walk."""
-    with suppress(TypeError, OverflowError):  # such a key, or an integer past 64 bits
+    try:
         packed = _msgpack.encode(value)
-        if not any(infinity in packed for infinity in _INFINITIES):
-            return
-    _check_parts(value)
+    except (TypeError, OverflowError):  # such a key, or an integer past 64 bits
+        packed = None
+    if packed is None:
+        _check_parts(value)
+    data = encode(value)
+    if packed and b"null" in data and any(infinity in packed for infinity in _INFINITIES):
+        _check_parts(value)
+    return data
 
 
 def _check_parts(value: Any) -> None:
@@ -104,8 +108,7 @@ def _is_plain(batch: Batch) -> bool:
 
 def to_json(value: Any) -> str:
     """A list or dict as the text of one cell."""
-    _check(value)
-    return _json.encode(value).decode()
+    return _checked(_json.encode, value).decode()
 
 
 class Json(Lines):
@@ -119,9 +122,8 @@ class Json(Lines):
         records = batch.rows()
         if any(hasattr(kind, "_asdict") for kind in set(map(type, records))):
             records = [r._asdict() if hasattr(r, "_asdict") else r for r in records]
-        if not _is_plain(batch):
-            _check(records)
-        data = _json.encode_lines(records)
+        encode = _json.encode_lines
+        data = encode(records) if _is_plain(batch) else _checked(encode, records)
         return b"\n" + data[:-1].replace(b"\n", b",\n") if self.array else data
 
     def draft(self, batches: Iterator[Batch], folder: Path) -> list[Draft]:
