@@ -173,6 +173,15 @@ def test_arithmetic_on_times_gives_what_the_definition_does(name):
             check(fold, TIMES[name], seed)
 
 
+@pytest.mark.parametrize("q", [0, 0.3, 0.5, 0.999, 1])
+def test_quantiles_of_large_groups(q):
+    rng = np.random.default_rng(0)
+    values, groups = Numbers(rng.integers(0, 500, 900)), Groups(rng.integers(0, 3, 900), 3)
+    fold = agg.quantile(q=q)
+    expected = [by_definition(fold, own) for own in groups.lists(values)]
+    assert fold.finish_groups(values, groups).rows() == expected
+
+
 def test_a_sum_of_decimals_keeps_every_digit():
     prices = [Decimal("9" * 20 + "." + "0" * 17 + "1"), Decimal("-0." + "0" * 17 + "3")] * 5
     one = Groups(np.zeros(10, np.intp), 1)
@@ -183,9 +192,18 @@ def test_a_sum_of_decimals_keeps_every_digit():
 
 @pytest.mark.parametrize("zero", [None, int])
 @pytest.mark.parametrize("reducer", ["a + b", operator.add, "a + b + 0"])
-@pytest.mark.parametrize("kind", ["small ints", "ints near 2**63", "bools", "zeros"])
+@pytest.mark.parametrize("kind", ["small ints", "ints near 2**63", "bools", "zeros", "prices"])
 def test_reducing_by_addition_gives_what_python_does(kind, reducer, zero):
     fold = Reduce(Reducer(reducer), zero)
     fold.input = X
     for seed in range(10):
         check(fold, NUMBERS[kind], seed, holes=())
+
+
+@pytest.mark.parametrize("reducer", [max, "min(a, b)"])
+@pytest.mark.parametrize("kind", ["bools", "zeros", "prices", *TIMES])
+def test_reducing_to_an_extreme_gives_what_python_does(kind, reducer):
+    fold = Reduce(Reducer(reducer), None)
+    fold.input = X
+    for seed in range(10):
+        check(fold, (NUMBERS | TIMES)[kind], seed, holes=())

@@ -1,6 +1,5 @@
 """A reducer that changes things never changes a record, which others may share."""
 
-import operator
 import threading
 from collections import Counter, defaultdict, namedtuple
 from dataclasses import dataclass
@@ -9,8 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.agg.ownership import may_mutate, owned
-from workbench.expr.expression import Reducer
+from workbench.agg.ownership import owned
 
 Pair = namedtuple("Pair", "name items")
 
@@ -88,10 +86,3 @@ def test_copies_are_deep_and_equal():
     own = owned(value)
     assert repr(own) == repr(value)
     assert [name for name in value if own[name] is value[name]] == ["lock"]
-
-
-def test_only_reducers_that_may_change_things_cost_copies():
-    harmless = ["a + b", "max(a, b)", max, operator.add, lambda a, b: a if a.n > b.n else b]
-    assert not any(may_mutate(Reducer(given).function) for given in harmless)
-    assert all(map(may_mutate, [add_n, operator.iadd, lambda a, b: a.update(b) or a]))
-    assert may_mutate(lambda a, b: add_n(a, b))

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pytest
 
+import workbench as wb
 from workbench.batch import Tuples, Values, concat
 from workbench.batch.arrow import as_arrow, from_arrow
 from workbench.batch.compaction import compact
@@ -78,6 +79,20 @@ def test_many_values_of_one_type_are_packed_unchanged(name):
     packed = compact(Values(values))
     assert not isinstance(packed, Values)
     assert repr(packed.rows()) == repr(values)
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_the_first_few_in_order(name):
+    rng = random.Random(name)
+    for down in (False, True):
+        records = list(enumerate(column(rng, name, 2100).rows()))
+        ranked = sorted(records, key=lambda record: sort_key(record[1:], [down]))
+        pairs = wb.from_records(records, partitions=1)
+        top = pairs.sort_by("value", descending=down).limit(5)
+        assert [place for place, _ in top.collect()] == [place for place, _ in ranked[:5]]
+        each = pairs.group_by("key % 2").sorted_by("value", descending=down).limit(3)
+        firsts = [[place for place, _ in ranked if place % 2 == odd][:3] for odd in (0, 1)]
+        assert [place for place, _ in each.collect()] == firsts[0] + firsts[1]
 
 
 def test_a_dictionary_with_repeated_and_unused_entries():

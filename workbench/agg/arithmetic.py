@@ -5,8 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import getcontext
 from typing import Any
 
+import numpy as np
+
+from workbench.agg.base import magnitude
 from workbench.agg.picks import extremes
 from workbench.agg.sums import add_up
 from workbench.batch import Batch, Columns, Groups, Numbers, Tuples
@@ -78,7 +82,6 @@ def _operations(batch: Batch, result: Any, path: tuple[Any, ...] = ()) -> Iterat
 
 def operations(reducer: Reducer, values: Batch) -> list[str] | None:
     """For each part of the values: "add", "max" or "min"."""
-    reducer = reducer if isinstance(reducer, Reducer) else Reducer(reducer)
     try:
         result = _result(reducer.tree, (_symbols(values, "a"), _symbols(values, "b")))
         return list(_operations(values, result))
@@ -88,7 +91,6 @@ def operations(reducer: Reducer, values: Batch) -> list[str] | None:
 
 def reduced(reducer: Reducer, values: Batch, groups: Groups) -> Batch | None:
     """Each group's values reduced left to right, where arrays give just what Python would."""
-    reducer = reducer if isinstance(reducer, Reducer) else Reducer(reducer)
     if not is_transparent(reducer.tree) or not groups.sizes.all():
         return None
     values = compact(values)
@@ -102,12 +104,17 @@ def _reduced(values: Batch, found: Iterator[str], groups: Groups) -> Batch | Non
         if len(done) < len(parts):
             return None
         return Tuples(*done.values()) if isinstance(values, Tuples) else Columns(done, groups.count)
-    operation, array = next(found), values.numbers()
-    if array is None:
+    operation, array, unit = next(found), values.ordinals(), values.unit()
+    if array is None or values.missing() is not None:
         return None
-    if operation == "add":
+    if operation != "add":
+        # Python's own max and min compare the clocks of zoned times, not their instants.
+        is_zoned = unit is not None and unit.kind == "instant"
+        return None if is_zoned else values.take(extremes(array, groups, operation == "max"))
+    if values.numbers() is not None:
         totals = add_up(array, groups)
         return None if totals is None else Numbers(totals)
-    numbers = Numbers(array)
-    has_nan = numbers.missing() is not None
-    return None if has_nan else numbers.take(extremes(array, groups, operation == "max"))
+    if unit is None or unit.kind not in ("decimal", "duration"):
+        return None
+    is_exact = magnitude(array) * len(array) < 10 ** min(getcontext().prec, 18)
+    return values.like(np.asarray(add_up(array, groups))) if is_exact else None

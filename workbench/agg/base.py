@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from workbench.batch import Batch, Groups, Indices, Numbers, Tuples, Values
 from workbench.batch.compaction import is_worthwhile
 from workbench.batch.lists import Lists
-from workbench.batch.order import argsort
+from workbench.batch.order import argsort, scores
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import can_be_missing, is_missing
 from workbench.expr.functions import RECORD, Function
@@ -149,9 +149,7 @@ def _contenders(key: Batch, down: bool, groups: Groups, count: int) -> Indices |
     Deal the records into `count` piles. In each group, the worst of the piles' best records has
     `count` at least as good, so no worse one matters.
     """
-    if 4 * count * groups.count > len(key) or key.missing() is not None:
-        return None
-    if (array := key.ordinals()) is None:
+    if 4 * count * groups.count > len(key) or (array := scores(key, down)) is None:
         return None
     best, worst = (np.maximum, np.minimum) if down else (np.minimum, np.maximum)
     piles = np.full((count, groups.count), worst.reduce(array))

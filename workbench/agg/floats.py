@@ -101,7 +101,10 @@ class FloatSums(Batch):
             pivot = math.ldexp(1.0, math.frexp(largest)[1] + headroom)
             high = array + pivot
             high -= pivot
-            layers.append(np.bincount(groups.codes, high, groups.count))
+            is_one = groups.count == 1
+            layers.append(
+                high.sum(keepdims=True) if is_one else np.bincount(groups.codes, high, groups.count)
+            )
             array = np.subtract(array, high, out=high)
         return FloatSums(np.array(layers or [np.zeros(groups.count)]), groups.sizes > 0)
 

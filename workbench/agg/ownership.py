@@ -7,14 +7,11 @@ first argument, and may put parts of its second there, so it is given copies of 
 from __future__ import annotations
 
 import copy
-import dis
-import operator
 from collections import Counter
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from types import CodeType, FunctionType
 from typing import Any
 
 from workbench.core.records import ATOMS
@@ -23,12 +20,6 @@ _IMMUTABLE = ATOMS | {bytes, complex, Decimal, date, datetime, time, timedelta, 
 _all_immutable = _IMMUTABLE.issuperset
 _DEPTH = 16
 """Deeper parts are left to `copy.deepcopy`, which is slow but follows cycles."""
-
-_HARMLESS = (max, min, operator.add, operator.mul, operator.or_, operator.and_, operator.concat)
-_HARMLESS_GLOBALS = {"max", "min", "len", "abs", "sum", "sorted", "round", "zip", "range"}
-_HARMLESS_GLOBALS |= {"int", "float", "str", "bool", "tuple", "list", "set", "frozenset", "dict"}
-_HARMLESS_METHODS = {"get", "keys", "values", "items", "union", "intersection"}
-_STORES = {f"{verb}_{what}" for verb in ("STORE", "DELETE") for what in ("ATTR", "SUBSCR", "SLICE")}
 
 
 def owned(value: Any) -> Any:
@@ -116,35 +107,3 @@ def _is_plain_class(kind: type) -> bool:
     bases = kind.__mro__[:-1]
     is_bare = kind.__basicsize__ == _Bare.__basicsize__ and bool(kind.__dictoffset__)
     return is_bare and not any(name in vars(base) for base in bases for name in special)
-
-
-def may_mutate(function: Callable[..., Any]) -> bool:
-    """False only where its bytecode shows that it changes nothing, as with `a + b`."""
-    if type(function) is not FunctionType:
-        return not any(function is harmless for harmless in _HARMLESS)
-    code = function.__code__
-    shadowed = any(name in function.__globals__ for name in _HARMLESS_GLOBALS)
-    return bool(shadowed or code.co_freevars or _has_defaults(function) or _mutates(code))
-
-
-def _has_defaults(function: FunctionType) -> bool:
-    return bool(function.__defaults__ or function.__kwdefaults__)
-
-
-@lru_cache(maxsize=256)
-def _mutates(code: CodeType) -> bool:
-    steps = list(dis.get_instructions(code))
-    calls = any(step.opname.startswith("CALL") for step in steps)
-    for step in steps:
-        if step.opname in _STORES or (step.opname == "BINARY_OP" and step.argrepr.endswith("=")):
-            return True
-        if isinstance(step.argval, CodeType) and _mutates(step.argval):
-            return True
-        if step.opname == "IMPORT_NAME":
-            return True
-        if step.opname == "LOAD_GLOBAL" and step.argval not in _HARMLESS_GLOBALS:
-            return True
-        is_attribute = step.opname in ("LOAD_METHOD", "LOAD_ATTR")
-        if calls and is_attribute and step.argval not in _HARMLESS_METHODS:
-            return True
-    return False

@@ -38,6 +38,8 @@ def _beats(new: Any, old: Any, largest: bool) -> bool:
 
 
 def _best(array: NDArray[Any], groups: Groups, largest: bool) -> NDArray[Any]:
+    if groups.count == 1:
+        return np.array([array.max() if largest else array.min()])
     best = np.full(groups.count, array.min() if largest else array.max())
     (np.maximum if largest else np.minimum).at(best, groups.codes, array)
     return best

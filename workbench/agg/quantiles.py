@@ -62,12 +62,19 @@ def _between(low: Any, high: Any, share: float) -> Any:
     return low + gap * share if share < 0.5 else high - gap * (1 - share)
 
 
-def _sorted_by_group(array: NDArray[Any], groups: Groups) -> NDArray[Any]:
+def _sorted_by_group(array: NDArray[Any], groups: Groups, levels: list[float]) -> NDArray[Any]:
+    """The values group by group, and in order at least around each of these quantiles."""
     if groups.count * 16 > len(array):
         return array[argsort([Numbers(groups.codes), Numbers(array)], [False, False])]
     ordered = array[groups.order]
     for start, stop in pairwise(groups.bounds.tolist()):
-        ordered[start:stop].sort()
+        own = ordered[start:stop]
+        if len(levels) > 1 or len(own) < 100:
+            own.sort()
+        else:
+            below = min(int(levels[0] * (len(own) - 1)), len(own) - 2)
+            own.partition(below)
+            own[below + 1] = own[below + 1 :].min()
     return ordered
 
 
@@ -107,7 +114,8 @@ class Quantile(ToList):
             return super().finish_groups(values, groups)
         if not _can_interpolate(type(values.row(0))):
             raise not_a_number(values.row(0))
-        ordered, used = _sorted_by_group(array, groups), groups.sizes > 0
+        levels = self.q if isinstance(self.q, list) else [self.q]
+        ordered, used = _sorted_by_group(array, groups, levels), groups.sizes > 0
         starts, spans = groups.bounds[:-1][used], groups.sizes[used] - 1
 
         def at(q: float) -> Batch:

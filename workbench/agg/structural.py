@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Final
 
 from workbench.agg.arithmetic import reduced
 from workbench.agg.base import Builtin, close, leading, order_if_any, pick
 from workbench.agg.gather import Gather
-from workbench.agg.ownership import all_owned, may_mutate, owned
+from workbench.agg.ownership import all_owned, owned
 from workbench.batch import Batch, Columns, Groups, Tuples, Values
 from workbench.batch.lists import Lists
 from workbench.core.ordering import sort_key
@@ -98,33 +97,29 @@ class Reduce(Fold):
     def __init__(self, reducer: Reducer, zero: Callable[[], Any] | None) -> None:
         self.reducer, self.factory = reducer, zero
 
-    @cached_property
-    def _mutates(self) -> bool:
-        return may_mutate(self.reducer.function)
-
     def zero(self) -> Any:
         return NOTHING if self.factory is None else self.factory()
 
     def add(self, state: Any, value: Any) -> Any:
-        value = owned(value) if self._mutates else value
+        value = value if self.reducer.is_pure else owned(value)
         return value if state is NOTHING else self.reducer.function(state, value)
 
     def merge(self, left: Any, right: Any) -> Any:
         return left if right is NOTHING else self.add(left, right)
 
     def fold(self, values: list[Any]) -> Any:
-        values = all_owned(values) if self._mutates else values
+        values = values if self.reducer.is_pure else all_owned(values)
         if self.factory is not None:
             values.insert(0, self.factory())
         return self.reducer.fold(values) if values else NOTHING
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
-        if self.factory is None and (totals := reduced(self.reducer.function, values, groups)):
+        if self.factory is None and (totals := reduced(self.reducer, values, groups)):
             return totals
         return super().fold_groups(values, groups)
 
     def merge_groups(self, states: Batch, groups: Groups) -> Batch:
-        if totals := reduced(self.reducer.function, states, groups):
+        if totals := reduced(self.reducer, states, groups):
             return totals
         if isinstance(states, Values) and _Nothing in set(map(type, states.values)):
             return super().merge_groups(states, groups)

@@ -20,6 +20,8 @@ class Groups:
 
     @cached_property
     def sizes(self) -> Indices:
+        if self.count == 1:
+            return np.array([len(self.codes)])
         return np.bincount(self.codes, minlength=self.count)
 
     @cached_property
@@ -30,7 +32,7 @@ class Groups:
     @cached_property
     def order(self) -> Indices:
         """The records' indices, group by group, in input order within each."""
-        if (self.codes[1:] >= self.codes[:-1]).all():
+        if self.count == 1 or (self.codes[1:] >= self.codes[:-1]).all():
             return np.arange(len(self.codes))
         # numpy sorts 16-bit integers by radix, in linear time: the low half, then the high.
         order = np.argsort(self.codes.astype(np.uint16), kind="stable")
@@ -41,6 +43,8 @@ class Groups:
     @cached_property
     def firsts(self) -> Indices:
         """The index of each group's first record; `len(codes)` for an empty group."""
+        if self.count == 1:
+            return np.zeros(1, np.intp)
         firsts = np.full(self.count, len(self.codes), np.intp)
         np.minimum.at(firsts, self.codes, np.arange(len(self.codes)))
         return firsts

@@ -17,6 +17,7 @@ Digits: TypeAlias = tuple[NDArray[np.uint64], int]
 """Unsigned numbers that sort as a key does, and how many bits they take."""
 
 _FEW = 512
+_FEW_RUNS = 16
 
 
 def argsort(keys: Sequence[Batch], descending: Sequence[bool]) -> Indices:
@@ -28,6 +29,17 @@ def argsort(keys: Sequence[Batch], descending: Sequence[bool]) -> Indices:
     if len(keys[0]) < _FEW and digits:
         return np.lexsort([numbers for numbers, _ in reversed(digits)])
     return _radix_order(digits, len(keys[0]))
+
+
+def scores(key: Batch, down: bool) -> NDArray[Any] | None:
+    """The key's `ranks`, with a missing one as late in the order as any."""
+    missing = key.missing()
+    array = key.ranks() if missing is None else key.keep(~missing).ranks()
+    if missing is None or array is None or not len(array):
+        return array if missing is None else None
+    filled = np.full(len(key), array.min() if down else array.max())
+    filled[~missing] = array
+    return filled
 
 
 def _digits(key: Batch, down: bool) -> list[Digits]:
@@ -75,19 +87,35 @@ def _ranks_of_objects(rows: list[Any]) -> Indices:
 
 
 def _radix_order(digits: list[Digits], count: int) -> Indices:
-    """Sorts words that hold some of the key's bits above a position, the lowest bits first.
+    """Sorts words that hold some of the key's bits above a position.
 
     numpy sorts plain words many times faster than it finds a stable order.
     """
     shift = count.bit_length()
-    positions, order = np.arange(count, dtype=np.uint64), None
-    for word in _words(digits, 64 - shift):
-        word = (word if order is None else word.take(order)) << np.uint64(shift)
-        word |= positions
-        word.sort()
-        word &= np.uint64((1 << shift) - 1)
-        order = word.view(np.intp) if order is None else order.take(word.view(np.intp))
-    return np.arange(count) if order is None else order
+    if not (bits := sum(bits for _, bits in digits)):
+        return np.arange(count)
+    # Padding fills the most significant word, which alone is likely to decide.
+    padding = [(np.zeros(count, np.uint64), -bits % (64 - shift))] if bits > 64 - shift else []
+    *lesser, first = _words([*digits, *padding], 64 - shift)
+    order, ordered = _word_order(first, shift)
+    if not lesser:
+        return order
+    same = ordered[1:] == ordered[:-1]
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+    rows = order[tied]
+    for word in (*lesser, first):
+        rows = rows.take(_word_order(word.take(rows), shift)[0])
+    order[tied] = rows
+    return order
+
+
+def _word_order(word: NDArray[np.uint64], shift: int) -> tuple[Indices, NDArray[np.uint64]]:
+    """The stable order of words without their `shift` highest bits, and those words in order."""
+    word = word << np.uint64(shift)
+    word |= np.arange(len(word), dtype=np.uint64)
+    is_in_runs = np.count_nonzero(word[1:] < word[:-1]) < _FEW_RUNS  # as a reducer's records are
+    word.sort(kind="stable" if is_in_runs else None)
+    return (word & np.uint64((1 << shift) - 1)).view(np.intp), word >> np.uint64(shift)
 
 
 def _words(digits: list[Digits], room: int) -> Iterator[NDArray[np.uint64]]:

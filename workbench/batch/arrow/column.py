@@ -18,7 +18,6 @@ from workbench.batch.arrow.buffers import (
     nulls,
     spaced,
     string_parts,
-    strings,
     to_arrow,
     unpack,
     view,
@@ -172,11 +171,6 @@ class ArrowValues(Batch):
             return None
         missing = nulls(array)
         return found if missing is None else np.where(missing, key_hash(None), found)
-
-    def equals_text(self, text: str) -> Mask | None:
-        if self.array.type not in (pa.string(), CODED_TEXT):
-            return None
-        return unpack(pc.is_in(self.array, strings([text])))
 
     def numbers(self) -> NDArray[Any] | None:
         plain = _batch(self.array)

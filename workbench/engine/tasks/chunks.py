@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.batch import Batch, concat
+from workbench.batch import concat
 from workbench.batch.compaction import compact
 from workbench.batch.layouts import Mask
 from workbench.batch.lazy import Deferred
-from workbench.batch.lists import Lists
 from workbench.batch.sizes import weight
 from workbench.core.errors import Location
 from workbench.plan.source import Chunk, Origin
@@ -36,28 +35,6 @@ class Picked:
 
     def locate(self, index: int) -> Location | None:
         return self.origin.locate(int(self._indices[index]))
-
-
-@dataclass
-class Expanded:
-    """The origin of the records in `lists`, one list for each record of a batch."""
-
-    origin: Origin
-    lists: Batch
-
-    @cached_property
-    def _picked(self) -> Picked:
-        if isinstance(self.lists, Lists):
-            sizes = self.lists.sizes()
-        else:
-            sizes = np.fromiter(map(len, self.lists.rows()), np.intp, len(self.lists))
-        return Picked(self.origin, np.arange(len(sizes), dtype=np.int32).repeat(sizes))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Picked, (self.origin, self._picked.picks)
-
-    def locate(self, index: int) -> Location | None:
-        return self._picked.locate(index)
 
 
 @dataclass

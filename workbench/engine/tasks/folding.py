@@ -27,7 +27,7 @@ def suits(aggregator: Fold, values: Batch) -> bool:
         return False
     if isinstance(aggregator, Reduce):
         sample = Tuples.transposed(values.slice(0, 1))
-        return operations(aggregator.reducer.function, sample) is None
+        return operations(aggregator.reducer, sample) is None
     kind = type(aggregator)
     return kind.fold is Fold.fold and kind.fold_groups is Fold.fold_groups
 

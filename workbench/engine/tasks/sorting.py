@@ -17,7 +17,7 @@ import numpy as np
 
 from workbench.batch import Batch, Indices, Tuples, concat
 from workbench.batch.compaction import compact
-from workbench.batch.order import argsort
+from workbench.batch.order import argsort, scores
 from workbench.batch.sizes import even_bounds, slices, weight
 from workbench.core.errors import UsageError
 from workbench.core.keys import canonical_all
@@ -95,10 +95,11 @@ class RunSorter(Sink):
     def _contenders(self, items: Tuples) -> Batch:
         """Without those that the first key alone puts outside the top."""
         first = items.parts[0]
-        while isinstance(first, Tuples):
+        if self.top is None or not 0 < 4 * self.top < len(items):
+            return items
+        while isinstance(first, Tuples) and first.parts[0].missing() is None:
             first = first.parts[0]
-        array = first.ranks() if self.top and len(items) > 4 * self.top else None
-        if self.top is None or array is None or first.missing() is not None:
+        if (array := scores(first, self.descending[0])) is None:
             return items
         place = -self.top if self.descending[0] else self.top - 1
         last = np.partition(array, place)[place]
