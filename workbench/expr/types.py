@@ -29,6 +29,8 @@ class FieldType:
     certain: bool = True
     """False while a part of the input that has not been read could still widen `kind`."""
     stray: Stray | None = None
+    complete: bool = False
+    """For a source's own field: every record has a value, and none is missing."""
 
 
 UNKNOWN: Final = FieldType()
