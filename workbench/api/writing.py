@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, overload
 
+from workbench.api.today import today
 from workbench.core.errors import UsageError, brief
 
 if TYPE_CHECKING:  # the writers are imported on first use, to keep `import workbench` quick
+    from workbench.expr.functions import Fields
     from workbench.io.listing import StorageOptions
     from workbench.io.output.destination import Target
     from workbench.io.output.format import Format
@@ -18,38 +21,39 @@ if TYPE_CHECKING:  # the writers are imported on first use, to keep `import work
 
 Where: TypeAlias = str | os.PathLike[str]
 Keys: TypeAlias = str | Sequence[str] | None
+MakeFormat: TypeAlias = "Callable[[Fields], Format]"
+
+
+class _Write(NamedTuple):
+    node: Node
+    format: Format
+    keys: tuple[str, ...]
 
 
 class Output:
     """A write that has not happened yet. Give it to `run_all`, or call `compute()`."""
 
-    format: Format
-
     def __init__(
-        self, node: Node, path: Where, partition_by: Keys, overwrite: bool, options: StorageOptions
+        self, pipe: Writing, destination: Target, partition_by: Keys, format: MakeFormat
     ) -> None:
-        from workbench.io.output.destination import Destination, path_text
-        from workbench.io.output.partitioning import checked_keys
-        from workbench.io.output.upload import Upload
-        from workbench.io.remote import checked_options, is_url
+        self.pipe, self.destination = pipe, destination
+        self._partition_by, self._format = partition_by, format
+        self._planned()  # a wrong option is an error now
 
-        text, options = path_text(path), checked_options(options)
-        self.destination: Target = (
-            Upload(text, overwrite, options) if is_url(text) else Destination(text, overwrite)
-        )
-        self.node, self.keys = node, checked_keys(partition_by, node.fields)
-        if self.keys and not self.destination.is_folder:
+    def _planned(self) -> _Write:
+        """For the fields that the chain's files have today."""
+        from workbench.io.output.partitioning import checked_keys
+
+        node = today(self.pipe).node
+        keys = checked_keys(self._partition_by, node.fields)
+        if keys and not self.destination.is_folder:
             raise UsageError(
                 f"partition_by makes folders, but {self.destination} names one file. "
                 "Leave out its ending, or end it with a slash."
             )
-        self.fields = node.fields and tuple(name for name in node.fields if name not in self.keys)
-        """Those that the files hold, if they are known."""
-
-    def _in_format(self, format: Format, compute: bool) -> Path | Output:
+        format = self._format(node.fields and tuple(n for n in node.fields if n not in keys))
         format.check_ending(self.destination)
-        self.format = format
-        return self.compute() if compute else self
+        return _Write(node, format, keys)
 
     def compute(self) -> Path:
         """Write it now, and give the path, which for a URL is its text."""
@@ -58,6 +62,15 @@ class Output:
 
     def __repr__(self) -> str:
         return f"<Output {self.destination}, not yet written>"
+
+
+def _target(path: Where, overwrite: bool, options: StorageOptions) -> Target:
+    from workbench.io.output.destination import Destination, path_text
+    from workbench.io.output.upload import Upload
+    from workbench.io.remote import checked_options, is_url
+
+    text, options = path_text(path), checked_options(options)
+    return Upload(text, overwrite, options) if is_url(text) else Destination(text, overwrite)
 
 
 class Writing:
@@ -70,6 +83,10 @@ class Writing:
     """
 
     node: Node
+
+    def _write(self, to: Target, keys: Keys, compute: bool, format: MakeFormat) -> Path | Output:
+        output = Output(self, to, keys, format)
+        return output.compute() if compute else output
 
     @overload
     def write_text(
@@ -112,8 +129,8 @@ class Writing:
         """
         from workbench.io.output.text import Text
 
-        output = Output(self.node, path, partition_by, overwrite, storage_options)
-        return output._in_format(Text(output.destination.compression, sep), compute)
+        to = _target(path, overwrite, storage_options)
+        return self._write(to, partition_by, compute, lambda _: Text(to.compression, sep))
 
     @overload
     def write_csv(
@@ -156,11 +173,10 @@ class Writing:
         """
         from workbench.io.output.csv import Csv
 
-        output = Output(self.node, path, partition_by, overwrite, storage_options)
+        to = _target(path, overwrite, storage_options)
         if delimiter is None:
-            delimiter = "\t" if output.destination.ending == ".tsv" else ","
-        format = Csv(output.destination.compression, delimiter, output.fields)
-        return output._in_format(format, compute)
+            delimiter = "\t" if to.ending == ".tsv" else ","
+        return self._write(to, partition_by, compute, partial(Csv, to.compression, delimiter))
 
     @overload
     def write_json(
@@ -200,9 +216,9 @@ class Writing:
         """
         from workbench.io.output.json import Json
 
-        output = Output(self.node, path, partition_by, overwrite, storage_options)
-        format = Json(output.destination.compression, array=output.destination.ending == ".json")
-        return output._in_format(format, compute)
+        to = _target(path, overwrite, storage_options)
+        format = Json(to.compression, array=to.ending == ".json")
+        return self._write(to, partition_by, compute, lambda _: format)
 
     @overload
     def write_parquet(
@@ -243,9 +259,8 @@ class Writing:
         """
         from workbench.io.output.parquet import Parquet
 
-        output = Output(self.node, path, partition_by, overwrite, storage_options)
-        format = Parquet(output.fields, one_file=not output.destination.is_folder)
-        return output._in_format(format, compute)
+        to = _target(path, overwrite, storage_options)
+        return self._write(to, partition_by, compute, partial(Parquet, one_file=not to.is_folder))
 
     @overload
     def write_excel(
@@ -285,8 +300,8 @@ class Writing:
         """
         from workbench.io.output.excel import Excel
 
-        output = Output(self.node, path, partition_by, overwrite, storage_options)
-        return output._in_format(Excel(output.fields), compute)
+        to = _target(path, overwrite, storage_options)
+        return self._write(to, partition_by, compute, Excel)
 
 
 def run_all(*wanted: Writing | Output) -> list[Any]:
@@ -314,16 +329,16 @@ def run_all(*wanted: Writing | Output) -> list[Any]:
             )
     if not wanted:
         return []
-    nodes = [one.node for one in wanted]
-    outputs = [one for one in dict.fromkeys(wanted) if isinstance(one, Output)]
+    outputs = {one: one._planned() for one in wanted if isinstance(one, Output)}
+    nodes = [(outputs[one] if isinstance(one, Output) else today(one)).node for one in wanted]
     check_apart([output.destination for output in outputs])
     for output in outputs:
         output.destination.check(nodes)
 
     with ExitStack() as cleanup:
         stagings = {
-            one: cleanup.enter_context(staged(one.destination, one.format, one.keys))
-            for one in outputs
+            one: cleanup.enter_context(staged(one.destination, write.format, write.keys))
+            for one, write in outputs.items()
         }
         for staging in stagings.values():  # to be removed even if the kernel is killed
             JANITOR.watch(str(staging.folder))
@@ -334,10 +349,10 @@ def run_all(*wanted: Writing | Output) -> list[Any]:
                 if nodes.count(node) > 1:
                     job.keep(node)
             for output, staging in stagings.items():
-                staging.partitions = job.consume(output.node, staging.drafter)
+                staging.partitions = job.consume(outputs[output].node, staging.drafter)
             return [
-                one.destination.given if isinstance(one, Output) else job.result(one.node).rows()
-                for one in wanted
+                one.destination.given if isinstance(one, Output) else job.result(node).rows()
+                for one, node in zip(wanted, nodes, strict=True)
             ]
 
         with watched() as options:

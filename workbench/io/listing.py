@@ -60,7 +60,8 @@ class Place(NamedTuple):
             files = []
         if not files and inside:
             archives = self._replace(given=inside[1], path=self.path[: -len(inside[2]) - 1])
-            files = [member for file in archives._listed() for member in _members(file, inside[2])]
+            found = (file for file in archives._listed() if file.ending == ".zip")
+            files = [member for file in found for member in _members(file, inside[2])]
         if not files:
             raise ReadError(self._nothing_found())
         return files

@@ -64,6 +64,11 @@ class Server:
     def is_web(self) -> bool:
         return self.url.startswith(("http://", "https://"))
 
+    @property
+    def uses_web(self) -> bool:
+        """There fsspec reports every failure as a missing file, with the real one as its cause."""
+        return not self.settings.keys().isdisjoint(("http", "https"))
+
     def connect(self) -> tuple[Any, str]:
         """The fsspec file system, which remembers no listing, and the URL's path in it."""
         import fsspec
@@ -98,12 +103,15 @@ class Server:
             raise
         except Exception as error:
             # A traceback would print the causes, which quote the whole URL.
-            cause = error.__cause__ if self.is_web and error.__cause__ else error
+            cause: BaseException = error
+            while self.uses_web and isinstance(cause, FileNotFoundError) and cause.__cause__:
+                cause = cause.__cause__
             status = getattr(cause, "status", None)
             if kind is ReadError and (isinstance(cause, FileNotFoundError) or status == 404):
                 raise kind(f"There is no file {name}.") from None
             answer = f"the server answered {status} {getattr(cause, 'message', '')}".rstrip()
-            why = self._scrubbed(answer if status else str(cause) or type(cause).__name__)
+            told = "" if status == 0 else str(cause)  # 0 for too many redirects
+            why = self._scrubbed(answer if status else told or type(cause).__name__)
             raise kind(f"{name} {what}: {why.removesuffix('.')}.") from None
 
     def _scrubbed(self, message: str) -> str:

@@ -126,14 +126,14 @@ class Remote(Store):
         return self._details[path]
 
     def kind(self, path: str) -> str | None:
-        if self._server.is_web:  # where a failure has a cause worth telling
-            return str(self._info(path)["type"])
         try:
             details = self._info(path)
-        except FileNotFoundError:
+        except FileNotFoundError as error:
+            if self._server.uses_web and error.__cause__:
+                raise
             return None
         # Some tools mark a folder in an object store by an empty object of its name.
-        marker = details.get("size") == 0 and self.names(path)
+        marker = details.get("size") == 0 and not self._server.is_web and self.names(path)
         return "directory" if details["type"] == "directory" or marker else "file"
 
     def matches(self) -> tuple[str, list[str]]:

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from workbench.expr import functions as f
-from workbench.expr.expression import Expression
+from workbench.expr import tree
+from workbench.expr.expression import Expression, tree_of
+from workbench.expr.operations import reads_item
 from workbench.plan import nodes as n
 
 Path: TypeAlias = tuple[str, ...]
@@ -83,13 +85,17 @@ def _paths(functions: Iterable[f.Function]) -> list[Path] | None:
     for function in functions:
         inner: list[Path] | None
         match function:
-            case f.Field(name=name, path=path):
-                inner = [(name, *path)]
+            case _ if path := _path_to(function):
+                inner = [path]
             case f.Then(first=first):
                 inner = _paths([first])
             case Expression():  # whose whole text may be the name of a field
-                inner = _paths([f.Field(function.text), *function.arguments])
-            case f.Constant() | f.TupleOf() | f.Present() | f.DictOf():
+                lowered = tree_of(function)
+                parts = [lowered] if tree.is_transparent(lowered) else function.arguments
+                inner = _paths([f.Field(function.text), *parts])
+            case f.Python() if tree.is_transparent(lowered := tree_of(function)):
+                inner = _paths([lowered])
+            case f.Constant() | f.TupleOf() | f.Present() | f.DictOf() | tree.Branch():
                 inner = _paths(function.children())
             case _:
                 inner = None
@@ -97,6 +103,20 @@ def _paths(functions: Iterable[f.Function]) -> list[Path] | None:
             return None
         paths += inner
     return paths
+
+
+def _path_to(function: f.Function) -> Path | None:
+    """The keys in `user.name`, `record["user"]["name"]` or `user.get("name")`."""
+    match function:
+        case f.Record():
+            return ()
+        case f.Field(name=name, path=path):
+            return name, *path
+        case tree.Call(operands=(owner, f.Constant(value=str(key)), *rest)):
+            is_item = reads_item(function.operation) and _paths(rest) == []
+            above = _path_to(owner) if is_item else None
+            return None if above is None else (*above, key)
+    return None
 
 
 def _tree(paths: Collection[Path]) -> WantedParts:

@@ -257,11 +257,28 @@ def test_workers_that_share_no_disk_with_the_kernel_send_their_drafts(bucket, mo
     assert bucket.contents() == {"a.txt": b"0\n1\n2\n3\n"}
 
 
+def test_brackets_in_a_url_are_no_pattern(bucket):
+    pipe = wb.from_records([1], partitions=1)
+    pipe.write_text(f"{bucket.url}/a[1]", storage_options=bucket.options)
+    assert bucket.contents() == {"a[1]/part-00000.txt": b"1\n"}
+
+
+def test_a_planned_write_has_the_columns_of_todays_file():
+    Path("in.csv").write_text("a,b\n1,2\n")
+    pipe = wb.read_csv("in.csv")
+    output = pipe.write_csv("out.csv", compute=False)
+    Path("in.csv").write_text("a,new\n1,2\n")
+    assert wb.run_all(pipe.filter("a > 0"), output)[0] == [{"a": 1, "new": 2}]
+    assert Path("out.csv").read_text() == "a,new\n1,2\n"
+
+
 def test_outputs_go_to_ftp(ftp):
     wb.from_records(SALES).write_json(f"{ftp}/new/out", partition_by="year")
     output = wb.from_records([1]).write_text(f"{ftp}/new/a.txt", compute=False)
     assert "hunter2" not in repr(output)
     output.compute()
+    wb.from_records([2]).write_text(f"{ftp}/new/a.txt", overwrite=True)
+    assert Path("served/new/a.txt").read_text() == "2\n"
     assert in_order(wb.read(f"{ftp}/new/out").collect()) == SALES
     assert sorted(os.listdir("served/new")) == ["a.txt", "out"]
     assert sorted(os.listdir("served/new/out")) == ["year=2023", "year=2024"]

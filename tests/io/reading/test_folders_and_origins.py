@@ -123,6 +123,12 @@ def test_the_advice_for_one_member_of_an_archive_works(save, scan):
         wb.read("all.zip/c.csv")
 
 
+def test_a_folder_named_like_an_archive_is_none(save):
+    save("x", "d.zip/a.txt")
+    with pytest.raises(ReadError, match=r"There is no file d\.zip/b\.txt"):
+        wb.read("d.zip/b.txt")
+
+
 def test_what_windows_leaves_in_a_folder_is_no_data(save, scan):
     for name in ("a.txt", "desktop.ini", "Thumbs.db", "~$a.txt"):
         save(name, f"d/{name}")

@@ -25,6 +25,13 @@ def read(request, save):
     ("chain", "parts"),
     [
         (lambda p: p.map("user.name"), {"name": {}}),
+        (lambda p: p.map("user['name'].upper()"), {"name": {}}),
+        (
+            lambda p: p.map(lambda r: r["user"].get("home", 0)["zip"] + r["n"]),
+            {"home": {"zip": {}}},
+        ),
+        (lambda p: p.map(lambda r: r["user"].get("x", r["user"])), None),
+        (lambda p: p.map(lambda r: r["user"]["name"] if "tags" in r["user"] else 0), None),
         (
             lambda p: p.filter("user.home.zip > 0").group_by("user.name").aggregate(n=agg.count()),
             {"home": {"zip": {}}, "name": {}},

@@ -65,6 +65,7 @@ def test_sparks_times_keep_their_year_and_their_nanoseconds(save, scan):
         pa.array([2**58], pa.timestamp("us")),
         pa.array([-(2**50)], pa.timestamp("ms")),
         pa.array([3_000_000], pa.date32()),
+        pa.array([2**62], pa.duration("s")),
         pa.array([[2**58]], pa.list_(pa.timestamp("us"))),
         pa.array([[("a", 3_000_000)]], pa.map_(pa.string(), pa.date32())),
         pa.array([datetime(9999, 12, 31, 23, tzinfo=UTC)], pa.timestamp("us", "Asia/Tokyo")),
@@ -75,6 +76,12 @@ def test_a_time_that_python_cannot_hold_names_its_file(array, save, scan):
     with pytest.raises(ReadError, match=r"t\.parquet has a date or time in 't'"):
         scan(wb.read("t.parquet"))
     assert scan(wb.read("t.parquet"), 1, ["n"]).records == [{"n": 1}]
+
+
+def test_an_unknown_zone_names_its_file(save, scan):
+    pq.write_table(pa.table({"t": pa.array([1], pa.timestamp("us", "Mars/Base"))}), "t.parquet")
+    with pytest.raises(ReadError, match=r"t\.parquet has an unknown time zone.*Mars/Base"):
+        scan(wb.read("t.parquet"))
 
 
 MONTHS = pd.period_range("2024-01", periods=3, freq="M")

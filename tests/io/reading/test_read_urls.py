@@ -87,6 +87,22 @@ def test_a_refusal_has_its_real_cause_and_no_token(status, cause, after, web):
     assert "t0ken" not in message
 
 
+@pytest.mark.parametrize("link", ["zip://a.txt::", "simplecache::"])
+def test_a_refusal_inside_a_chain_of_urls(link, web):
+    url = link + web(lambda request: (403, {}, b"")) + "/a.zip?sig=t0ken"
+    message = shown(lambda: wb.read_text(url))
+    assert "403 Forbidden" in message
+    assert "t0ken" not in message
+
+
+def test_nothing_that_a_chain_shows_has_a_secret(web):
+    url = web(lambda request: (200, {}, b"n\n1\n")).replace("//", "//ann:hunter2@")
+    options = {"headers": {"X-Key": "hunter3"}}
+    pipe = wb.read(f"{url}/a.csv?sig=hunter4", origin=True, storage_options=options)
+    texts = [pipe, pipe.call, pipe.to_code(), pipe.explain(), pipe.run(), pipe.collect()]
+    assert "hunter" not in "".join(f"{one} {one!r}" for one in texts)
+
+
 def test_a_length_of_0_from_head_hides_no_record(web, scan):
     bodies = {"/a.parquet": parquet(n=[1]), "/a.jsonl.gz": gzip.compress(b'{"n": 1}\n')}
     url = web(lambda r: (200, {}, bodies[r.path] if r.command == "GET" else b""))

@@ -81,8 +81,9 @@ class Upload(Target):
     def clear(self) -> None:
         """Remove what `send` stored, if the server can still be reached."""
         with suppress(WriteError), self._connected() as (system, path):
-            if system.exists(self._hidden(path)):
-                system.rm(self._hidden(path), recursive=True)
+            _remove(system, _stored(system, folder := self._hidden(path)))
+            if not system.async_impl and system.exists(folder):
+                system.rmdir(folder)
 
     def commit(self, whole: Path) -> None:
         if whole.is_dir():
@@ -116,6 +117,8 @@ class Upload(Target):
 
 def _stored(system: Any, path: str) -> list[str]:
     system.invalidate_cache()
+    if system.isfile(path) and not system.async_impl:  # an object may have others below it
+        return [path]
     return list(system.find(path)) if system.exists(path) else []
 
 

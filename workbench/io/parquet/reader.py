@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfoNotFoundError
 
 import numpy as np
 import pyarrow as pa
@@ -119,9 +120,11 @@ def _batches(
                     found[field.name] = batch_of(array, field)
             except OverflowError:
                 raise ReadError(
-                    f"{part.file.name} has a date or time in {field.name!r} that is outside the "
-                    "years 1 to 9999, which Python cannot hold. Leave that field out with drop."
+                    f"{part.file.name} has a date or time in {field.name!r} that Python cannot "
+                    "hold, such as one past the year 9999. Choose the other fields with select."
                 ) from None
+            except ZoneInfoNotFoundError as error:
+                raise ReadError(f"{part.file.name} has an unknown time zone: {error}") from None
         yield len(table), found
 
 

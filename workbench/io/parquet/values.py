@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -78,8 +79,13 @@ def leaf_arrays(array: Any) -> Iterator[Any]:
 
 
 def _require_python_range(array: Any) -> None:
-    kind = array.type
-    if _types.is_timestamp(kind) and kind.unit != "ns":
+    kind, days = array.type, range(_FIRST_DAY, _LAST_DAY + 1)
+    if _types.is_timestamp(kind) and kind.tz not in (None, "UTC") and kind.tz[0] not in "+-":
+        ZoneInfo(kind.tz)  # raises here, where the file is known
+    if _types.is_duration(kind) and kind.unit in ("s", "ms"):
+        per_day, days = _DAY * PER_SECOND[kind.unit], range(timedelta.min.days, timedelta.max.days)
+        array = array.view(pa.int64())
+    elif _types.is_timestamp(kind) and kind.unit != "ns":
         per_day = _DAY * PER_SECOND[kind.unit]
     elif _types.is_date(kind):
         per_day = 1 if kind == pa.date32() else _DAY * 1000
@@ -87,8 +93,8 @@ def _require_python_range(array: Any) -> None:
         return
     extremes = pc.min_max(array)
     for extreme in (extremes["min"], extremes["max"]) if extremes["min"].is_valid else ():
-        day = extreme.value // per_day
-        if not _FIRST_DAY <= day <= _LAST_DAY:
+        day = extreme.cast(pa.int64() if kind.bit_width == 64 else pa.int32()).as_py() // per_day
+        if day not in days:
             raise OverflowError
         if day in (_FIRST_DAY, _LAST_DAY):
             extreme.as_py()  # its zone may carry it over the edge
