@@ -41,7 +41,10 @@ class Fleet(Source):
         return tuple(FIELDS)
 
     def schema(self) -> Schema:
-        return {name: FieldType(kind, "the data set has it so") for name, kind in FIELDS.items()}
+        return {
+            name: FieldType(kind, "the data set has it so", complete=True)
+            for name, kind in FIELDS.items()
+        }
 
     def size(self) -> int:
         return 90 * self.n

@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from workbench.core.missing import is_missing
 from workbench.expr.types import FieldType
 
 MISSING = "__HIVE_DEFAULT_PARTITION__"
@@ -95,14 +96,18 @@ def typed(files: Sequence[Sequence[FolderField]]) -> FolderFields:
     for fields in dict.fromkeys(map(tuple, files)):
         for field in fields:
             by_key.setdefault(field.key, set()).add(field)
-    types, values = {}, {}
-    for key, found in by_key.items():
-        kind, values[key] = _key_values(found)
-        types[key] = FieldType(kind, f"of the names of the folders {key}=...")
-    nothing = dict.fromkeys(types)
-    return FolderFields(
-        types, [nothing | {f.key: values[f.key].get(f.text) for f in fields} for fields in files]
-    )
+    keys = {key: _key_values(found) for key, found in by_key.items()}
+    nothing = dict.fromkeys(keys)
+    values = [nothing | {f.key: keys[f.key][1].get(f.text) for f in fields} for fields in files]
+    types = {
+        key: FieldType(
+            kind,
+            f"of the names of the folders {key}=...",
+            complete=not any(is_missing(one[key]) for one in values),
+        )
+        for key, (kind, _) in keys.items()
+    }
+    return FolderFields(types, values)
 
 
 def _key_values(found: set[FolderField]) -> tuple[type, Mapping[Any, Any]]:

@@ -17,6 +17,7 @@ from workbench.expr.reshaping import Explode, Parse
 from workbench.expr.syntax import numbers_in
 from workbench.expr.tree import Call
 from workbench.plan import nodes as n
+from workbench.plan.nested_fields import with_parts
 
 Needs: TypeAlias = frozenset[str] | None
 """Field names, or `None` for the whole record."""
@@ -150,4 +151,4 @@ def needed_fields(plan: Sequence[n.Node], ends: Mapping[n.Node, Needs]) -> dict[
             node.inputs, _needs_of_inputs(node, needs.get(node)), strict=True
         ):
             needs[source] = _union([wanted, needs.get(source, frozenset())])
-    return needs
+    return with_parts(plan, ends, needs)

@@ -2,7 +2,7 @@ import pytest
 
 import workbench as wb
 from workbench import agg
-from workbench.plan.nested_fields import NestedFields, parts_of, with_parts
+from workbench.plan.nested_fields import NestedFields, parts_of
 from workbench.plan.nodes import upstream
 from workbench.plan.pruning import needed_fields
 
@@ -50,7 +50,7 @@ def test_only_a_field_that_is_never_seen_whole_is_cut_down(chain, parts, read):
     source = read(USERS)
     pipe = chain(source)
     plan, ends = upstream(pipe.node), {pipe.node: None}
-    fields = with_parts(plan, ends, needed_fields(plan, ends))[source.node]
+    fields = needed_fields(plan, ends)[source.node]
     assert (parts_of(fields).get("user") or None) == parts
     assert sorted(pipe.collect(), key=repr) == sorted(
         chain(wb.from_records(USERS)).collect(), key=repr

@@ -27,6 +27,20 @@ def test_the_schema_is_that_of_the_values(save):
     assert kinds(wb.read("t"))["i"] is object
 
 
+def test_a_field_is_complete_only_where_every_file_shows_it(save):
+    def complete():
+        return {name for name, one in wb.read("t").node.source.schema().items() if one.complete}
+
+    first = {"n": [1, 2], "gap": [1, None], "f": [0.5, 1.5], "own": ["a", "b"]}
+    save("", "t/k=1/_")
+    pq.write_table(pa.table(first), "t/k=1/a.parquet", row_group_size=1)
+    assert complete() == {"n", "own", "k"}
+    pq.write_table(pa.table({"n": [3]}), "t/b.parquet")
+    assert complete() == {"n"}
+    pq.write_table(pa.table({"n": [None, 3]}), "t/b.parquet", write_statistics=False)
+    assert complete() == set()
+
+
 @pytest.mark.parametrize("name", ["flights", "fleet"])
 def test_the_data_sets_know_their_types(name):
     pipe = getattr(wb.datasets, name)()
@@ -165,7 +179,8 @@ def test_what_proves_nothing_skips_nothing(save):
         ("l", "<", 0),
         ("misspelt", "<", 0),
     ]:
-        assert len(narrowed("t.parquet", condition)) == 2
+        source = wb.read("t.parquet").node.source
+        assert source.where([Condition(*condition)]) is source
 
 
 def test_a_greatest_text_that_was_cut_short_is_still_a_bound(save):

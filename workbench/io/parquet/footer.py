@@ -19,6 +19,7 @@ from workbench.plan.nested_fields import WantedParts
 
 BYTES_A_VALUE = 8
 
+_CHUNKS_INSPECTED = 4000  # each takes some microseconds
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 
 
@@ -26,6 +27,8 @@ class Column(NamedTuple):
     kind: type
     stored: str | range
     """Its name in the file or, for an evenly spaced index of pandas, its values."""
+    complete: bool = False
+    """Whether the file shows that no value is missing."""
 
 
 class Footer(NamedTuple):
@@ -85,7 +88,7 @@ def footer(file: File) -> Footer:
         schema, metadata = parquet.schema_arrow, parquet.metadata
     if len(set(schema.names)) < len(schema.names):
         raise ReadError(f"{file.name} has several columns of the same name.")
-    columns = _columns(schema, metadata.num_rows)
+    columns = _columns(schema, metadata.num_rows, _complete(schema, metadata))
     row_bytes = len(columns) * BYTES_A_VALUE
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     return Footer(
@@ -93,8 +96,22 @@ def footer(file: File) -> Footer:
     )
 
 
-def _columns(schema: Any, rows: int) -> dict[str, Column]:
-    columns = {field.name: Column(python_type(field), field.name) for field in schema}
+def _complete(schema: Any, metadata: Any) -> set[str]:
+    """The flat fields that have no nulls, and cannot hold NaN."""
+    flat = [field for field in schema if python_type(field) not in (float, dict, list, object)]
+    found = {field.name for field in flat if not field.nullable}
+    if metadata.num_row_groups * (len(flat) - len(found)) <= _CHUNKS_INSPECTED:
+        places = leaves(schema, {})
+        groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        for field in flat:
+            counts = (group.column(places[field.name][0]).statistics for group in groups)
+            if field.nullable and all(one and one.null_count == 0 for one in counts):
+                found.add(field.name)
+    return found
+
+
+def _columns(schema: Any, rows: int, complete: set[str]) -> dict[str, Column]:
+    columns = {f.name: Column(python_type(f), f.name, f.name in complete) for f in schema}
     unnamed = [columns.pop(name) for name in schema.names if name.startswith(_UNNAMED_INDEX)]
     # One level of integers without a name is row numbers. Others are named as by `reset_index`.
     levels = len(_pandas(schema, "index_columns"))
@@ -109,7 +126,7 @@ def _columns(schema: Any, rows: int) -> dict[str, Column]:
         with suppress(TypeError, KeyError, ValueError):  # it is a stored column's name
             values = range(index["start"], index["stop"], index["step"])
             if index["name"] is not None and len(values) == rows:
-                columns.setdefault(str(index["name"]), Column(int, values))
+                columns.setdefault(str(index["name"]), Column(int, values, complete=True))
     return columns
 
 

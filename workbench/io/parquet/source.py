@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -13,7 +14,7 @@ from workbench.core.missing import is_missing
 from workbench.expr.types import UNKNOWN, FieldType, Schema
 from workbench.io import folders
 from workbench.io.files import File
-from workbench.io.parquet.footer import footer
+from workbench.io.parquet.footer import Column, footer
 from workbench.io.parquet.reader import Groups, ParquetReader
 from workbench.io.parquet.statistics import Bounds, group_bounds, may_pass
 from workbench.io.source import Fields, FileSource, Parts, pack
@@ -28,33 +29,34 @@ class ParquetFiles(FileSource):
         return tuple(self.schema() or ()) or None
 
     def schema(self) -> Schema:
-        files = self.files()
-        return _schema(files, folders.typed([file.folder_fields for file in files]).types) or None
+        return _schema(self.files()) or None
 
     def where(self, conditions: Sequence[Condition]) -> Source:
         narrowed = copy.copy(self)
         narrowed.conditions = (*self.conditions, *conditions)
-        return narrowed if conditions else self
+        return narrowed if conditions and None in narrowed._units(self.files()) else self
 
     def size(self) -> int:
         return sum(weight for file in self.files() for _, weight in footer(file).groups)
 
+    def _units(self, files: Sequence[File]) -> list[Groups | None]:
+        """Each row group, or `None` where it can be skipped."""
+        constants = folders.typed([file.folder_fields for file in files]).values
+        schema = _schema(files) if self.conditions else {}
+        conditions = [one for one in self.conditions if one.field in schema]
+        return [
+            Groups(file, range(index, index + 1), values) if is_needed else None
+            for file, values in zip(files, constants, strict=True)
+            for index, is_needed in enumerate(_needed(file, values, conditions))
+        ]
+
     def splits(self, count: int, fields: Fields) -> Sequence[Split]:
         files = self.files()
-        types, constants = folders.typed([file.folder_fields for file in files])
-        schema = _schema(files, types)
-        conditions = [one for one in self.conditions if one.field in schema]
-        units: list[Groups | None] = []
-        for file, values in zip(files, constants, strict=True):
-            needed = _needed(file, values, conditions)
-            units += [
-                Groups(file, range(index, index + 1), values) if is_needed else None
-                for index, is_needed in enumerate(needed)
-            ]
+        units = self._units(files)
         # Skipped groups keep their weight, so that no record moves to another partition.
         weights = [weight for file in files for _, weight in footer(file).groups]
         runs = pack(weights, count, lambda item, offset: False)
-        reader = ParquetReader(tuple(schema))
+        reader = ParquetReader(tuple(_schema(files)))
         return [Parts(reader, _merged([units[item] for item, _, _ in run])) for run in runs]
 
 
@@ -77,24 +79,23 @@ class EvenParquet(ParquetFiles):
         return self
 
 
-def _schema(files: Sequence[File], of_folders: Mapping[str, FieldType]) -> dict[str, FieldType]:
+def _schema(files: Sequence[File]) -> dict[str, FieldType]:
+    of_folders = folders.typed([file.folder_fields for file in files]).types
     kinds: dict[str, set[type]] = {}
+    complete_in = Counter[str]()
     for file in files:
-        columns = footer(file).columns
+        columns = dict(footer(file).columns)
+        for key, _, _ in file.folder_fields:
+            columns.setdefault(key, Column(of_folders[key].kind, key, of_folders[key].complete))
         for name, column in columns.items():
             kinds.setdefault(name, set()).add(column.kind)
-        for field in file.folder_fields:
-            if field.key not in columns:
-                kinds.setdefault(field.key, set()).add(of_folders[field.key].kind)
-    schema = {}
+            complete_in[name] += column.complete
+    schema = dict.fromkeys(kinds, UNKNOWN)
     for name, (kind, *others) in kinds.items():
-        stored = FieldType(kind, "the Parquet file declares it so")
-        if others or kind is object:
-            schema[name] = UNKNOWN
-        else:
-            schema[name] = (
-                of_folders[name] if of_folders.get(name, UNKNOWN).kind is kind else stored
-            )
+        if not others and kind is not object:
+            named = of_folders.get(name, UNKNOWN)
+            why = named.why if named.kind is kind else "the Parquet file declares it so"
+            schema[name] = FieldType(kind, why, complete=complete_in[name] == len(files))
     return schema
 
 
