@@ -13,8 +13,7 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from workbench.core.errors import ReadError
 from workbench.io import remote
-from workbench.io.compression import CODECS as CODECS
-from workbench.io.compression import decompressed as decompressed
+from workbench.io.compression import CODECS, decompressed
 from workbench.io.remote import RemoteStream, Server
 from workbench.io.versions import FileChanged, Snapshot, Version
 

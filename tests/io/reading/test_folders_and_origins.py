@@ -205,3 +205,12 @@ def test_other_table_formats_are_refused(format, mark, path, save):
     save("", "t/data/a.parquet")
     with pytest.raises(ReadError, match=format):
         wb.read_parquet(path)
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl"])
+def test_a_chain_may_use_only_a_folders_field_and_a_new_key_appears(ending, save):
+    part(f"t/a.{ending}", n=1)
+    pipe = wb.read("t")
+    part(f"t/year=2024/a.{ending}", n=2)
+    assert pipe.collect() == [{"n": 1, "year": None}, {"n": 2, "year": 2024}]
+    assert wb.read("t").filter("year == 2024").map("year").collect() == [2024]
