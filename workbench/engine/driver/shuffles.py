@@ -201,7 +201,7 @@ def aggregate(
     sink = Combiner(step, key_step, node.key, node.value, node.aggregator, combine, router)
     outputs = runner.run(partitions, sink)
     log = None
-    if node.key:
+    if node.key or runner.options.record_traffic:  # a trace draws what a keyless one sends too
         records_in = [output.report.value.records_in for output in outputs]
         log = log_shuffle(runner, node, "group", outputs, reducers, records_in)
         log.combined = combine
