@@ -192,6 +192,12 @@ def step(owner: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
             try:
                 result = function(*args, **kwargs)
             except WorkbenchError as error:
+                # The file may have gained the field since the chain was built.
+                current = getattr(type(receiver), "_current", None)
+                if isinstance(error, UnknownFieldError) and current:
+                    _building.set(None)
+                    if (now := current(receiver)) is not receiver:
+                        return recorded(now, *args[1:], **kwargs)  # type: ignore[arg-type]
                 if error.step is None:
                     _blame(error, call)
                 raise

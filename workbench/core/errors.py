@@ -173,8 +173,10 @@ class RecordError(WorkbenchError):
         """The fields that the step reads and that are missing in this record."""
         where = f" ({location})" if location else ""
         what = cause if isinstance(cause, WorkbenchError) else f"{type(cause).__name__}: {cause}"
-        what = str(what).removesuffix(".") if hint.startswith(".") else what
-        super().__init__(f"{step} failed on the record {brief(record)}{where}: {what}{hint}")
+        what = str(what).removesuffix(".")
+        shown = ", ".join(f"{name} = {brief(value)}" for name, value in (read or {}).items())
+        problem = f"{what}{f', with {shown}' if shown else ''}{hint or '.'}"
+        super().__init__(f"{step}: {problem} It failed on the record {brief(record)}{where}.")
         self.__cause__, self.fixes = cause, getattr(cause, "fixes", ())
 
 

@@ -22,7 +22,7 @@ _FUNCTIONS = {
     "right": "{0}[-{1}:]",
 }
 _OF_PANDAS = {
-    r"\.(?:dt|str)(?=\.|\[)": "",
+    r"\.(?:dt|str)(?=[.\[])": "",
     r"\.(?:isna|isnull)\(\)": " is None",
     r"\.(?:notna|notnull)\(\)": " is not None",
 }
@@ -98,7 +98,7 @@ def translated(text: str, fields: Iterable[object] = ()) -> str:
     rewrite(r"(?<![.@])\b(TRUE|FALSE)\b", lambda found: found[0].title())
     rewrite(r"(?<![.@])\bNULL\b", "None")
     rewrite(r"\bCASE\s+WHEN\s+(.+?)\s+THEN\s+(.+?)\s+ELSE\s+(.+?)\s+END\b", r"(\2 if \1 else \3)")
-    while re.search(innermost := r"(\w*)\(([^()]*)\)", text):
+    while re.search(innermost := r"([\w.]*)\(([^()]*)\)", text):
         rewrite(innermost, called)
     whole = restored(text)
     return whole[1:-1] if re.fullmatch(_HELD, text) and whole[0] + whole[-1] == "()" else whole

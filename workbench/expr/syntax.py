@@ -86,7 +86,7 @@ def parse(text: str, bound: tuple[str, ...] = ()) -> Parsed:
     """Parse `text`. With `bound`, those names are the arguments, and there are no fields."""
     if len(text) > MAX_LENGTH:
         raise UsageError(f"An expression can have at most {MAX_LENGTH:,} characters.")
-    source, quoted, captures = _replace_extensions(text)
+    source, quoted, captures = replace_extensions(text)
     try:
         tree = ast.parse(f"({source}\n)" if source.strip() else "", mode="eval")
         ast.parse(f"[{source}\n]", mode="eval")  # refuses "a) + (b", which our brackets would mend
@@ -98,7 +98,7 @@ def parse(text: str, bound: tuple[str, ...] = ()) -> Parsed:
         problem = f"{brief(text)} is not a Python expression: {reason}"
         raise NotAnExpression(problem, _HINT) from None
     if slip := slip_in(source):
-        raise corrected(slip.problem, text, *(_respelt(one, quoted) for one in slip.corrections))
+        raise corrected(slip.problem, text, *(respelt(one, quoted) for one in slip.corrections))
     if isinstance(tree.body, ast.Lambda):
         raise UsageError("Write the expression without lambda, or the lambda without quotes.")
     nodes = list(ast.walk(tree))
@@ -109,8 +109,8 @@ def parse(text: str, bound: tuple[str, ...] = ()) -> Parsed:
     return Parsed(code, parameters, captures)
 
 
-def _respelt(source: str, quoted: Mapping[str, str]) -> str:
-    """The inverse of `_replace_extensions`."""
+def respelt(source: str, quoted: Mapping[str, str]) -> str:
+    """The inverse of `replace_extensions`."""
     return _ALIAS.sub(lambda found: f"`{quoted[found[0]]}`" if found[0] in quoted else "@", source)
 
 
@@ -122,12 +122,10 @@ def refuse_numerals(text: str, names: Container[Any]) -> None:
     """Raise where `text` computes with numbers alone, and one of them is also a field's name."""
     if not any(number in names for number in numbers_in(text)):
         return
-    source, quoted, _ = _replace_extensions(text)
+    source, quoted, _ = replace_extensions(text)
     for name, correction in numerals(source, names).items():
         problem = f"{name} is both a number and a field's name. The number is written ({name})"
-        raise corrected(
-            f"{problem}, and the field in backticks", text, _respelt(correction, quoted)
-        )
+        raise corrected(f"{problem}, and the field in backticks", text, respelt(correction, quoted))
 
 
 def _check_depth(tree: ast.AST) -> None:
@@ -138,7 +136,7 @@ def _check_depth(tree: ast.AST) -> None:
         raise ValueError(f"it nests more than {MAX_DEPTH} levels deep")
 
 
-def _replace_extensions(text: str) -> tuple[str, dict[str, str], dict[str, str]]:
+def replace_extensions(text: str) -> tuple[str, dict[str, str], dict[str, str]]:
     """Turn `quoted names` and @variables into identifiers."""
     aliases: dict[str, str] = {}
     captures: dict[str, str] = {}

@@ -9,6 +9,7 @@ from workbench.core.errors import UnknownFieldError
 from workbench.core.records import ABSENT, field_names, field_of, member_of
 from workbench.expr.expression import Expression
 from workbench.expr.functions import Field, Fields, Function, Then, walk
+from workbench.expr.syntax import numbers_in
 from workbench.plan.nodes import Node
 
 
@@ -17,6 +18,7 @@ def fitted(node: Node, function: Function, records: list[Any], complete: bool = 
     if not records or not _has_open_names(function):
         return function
     if isinstance(function, Expression) and function.may_be_name:
+        function.as_field(_numerals_among(function.text, records))
         named = any(field_of(record, function.text) is not ABSENT for record in records)
         if named and (whole := function.as_field([function.text])):
             return whole
@@ -31,6 +33,11 @@ def fitted(node: Node, function: Function, records: list[Any], complete: bool = 
                 results.append(first(record))
         return Then(first, fitted(node, function.second, results, complete))
     return function.mapped(lambda child: fitted(node, child, records, complete))
+
+
+def _numerals_among(text: str, records: list[Any]) -> list[str]:
+    others = (number for number in numbers_in(text) if number != text)
+    return [n for n in others if any(field_of(record, n) is not ABSENT for record in records)]
 
 
 def _check_field(node: Node, field: Field, records: list[Any]) -> None:

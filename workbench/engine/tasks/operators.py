@@ -17,7 +17,7 @@ from workbench.core.errors import Location
 from workbench.engine.measurements import MISSING
 from workbench.engine.tasks.chunks import Picked, kept, parsed_fields, sliced
 from workbench.engine.tasks.evaluator import Evaluator, record_error
-from workbench.engine.tasks.task import Operator, Relearn, Step, Task
+from workbench.engine.tasks.task import Operator, Step, Task, WrongGuess
 from workbench.expr import tree
 from workbench.expr.columns import flattened, merged
 from workbench.expr.expression import Expression, tree_of
@@ -223,7 +223,7 @@ class Typer(Operator):
             texts = {name: evaluate(Field(name, known=True), chunk).rows() for name in self.kinds}
             found = {name: kind_of(texts[name], kind) for name, kind in self.kinds.items()}
             if found != self.kinds:
-                raise Relearn(self.step.id, found)
+                raise WrongGuess(self.step.id, found)
             typed: dict[str, Batch] = {
                 name: Values(converted(texts[name], kind))
                 for name, kind in found.items()
@@ -234,20 +234,6 @@ class Typer(Operator):
 
     def learn(self, correction: dict[str, Kind]) -> None:
         self.kinds = {name: max(kind, correction[name]) for name, kind in self.kinds.items()}
-
-
-@dataclass
-class Masker(Operator):
-    """Keeps the records of one partition that a mask, packed in bits, marks."""
-
-    step: Step
-    bits: Any
-
-    def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
-        mask, start = np.unpackbits(self.bits).view(np.bool_), 0
-        for chunk in chunks:
-            yield kept(chunk, mask[start : start + len(chunk.batch)])
-            start += len(chunk.batch)
 
 
 @dataclass
