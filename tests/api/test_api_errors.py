@@ -77,7 +77,7 @@ def stop_at_7(x):
     ],
 )
 def test_stop_iteration_is_an_error(run, steps):
-    with pytest.raises(wb.WorkbenchError, match=r"7.*StopIteration") as caught:
+    with pytest.raises(wb.WorkbenchError, match=r"StopIteration.*7") as caught:
         run(steps(wb.from_records(range(20), partitions=2)))
     assert isinstance(caught.value.__cause__, StopIteration)
 
@@ -237,7 +237,7 @@ def test_bad_arguments_fail_when_the_step_is_built(build, message):
     ],
 )
 def test_other_spellings_name_ours(theirs, ours):
-    with pytest.raises(AttributeError, match=f"Use {ours}"):
+    with pytest.raises(AttributeError, match=f"(Use|Did you mean) {ours}"):
         getattr(ROWS, theirs)
 
 

@@ -225,7 +225,7 @@ def test_a_filter_that_leaves_only_records_without_the_field(run, json_file):
     [
         ("x = 1", "Write x == 1"),
         ("x > 1 && x < 3", "Write x > 1 and x < 3"),
-        ("x == true", "Write x == True"),
+        ("x == true", "Write x == True|True, False"),
         ("x >", "not a Python expression"),
         ("", "not a Python expression"),
         ("x) + (x", "not a Python expression"),

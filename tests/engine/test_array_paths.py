@@ -86,7 +86,7 @@ def test_a_format_that_leaves_out_its_value_fails_as_in_python():
 
 def test_a_reducer_that_exits_names_its_record():
     lists = wb.from_records([[1], [2]], partitions=1)
-    with pytest.raises(wb.WorkbenchError, match=r"record \[2\]: SystemExit"):
+    with pytest.raises(wb.WorkbenchError, match=r"SystemExit.* record \[2\]"):
         lists.reduce(lambda a, b: sys.exit()).collect()
 
 
@@ -101,7 +101,7 @@ def test_a_failure_in_a_large_batch_names_its_record_and_line(tmp_path):
     (tmp_path / "big.jsonl").write_text("".join(lines))
     ids = wb.from_records([{"id": i} for i in range(4500, 9000, 2)])
     joined = wb.read_json(tmp_path / "big.jsonl").filter("id % 2 == 0").join(ids, "id")
-    with pytest.raises(wb.WorkbenchError, match=r"'id': 7000.*big.jsonl, line 7001.*ZeroDivision"):
+    with pytest.raises(wb.WorkbenchError, match=r"Zero.* x = 0.*'id': 7000.*big.jsonl, line 7001"):
         joined.map(lambda record: 1 / record["x"]).count()
 
 

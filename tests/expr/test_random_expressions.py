@@ -19,7 +19,6 @@ import workbench as wb
 from workbench.batch import Columns, Values
 from workbench.batch.arrow import from_arrow
 from workbench.batch.compaction import compact
-from workbench.core.errors import KindError
 from workbench.engine.driver.job import evaluate
 from workbench.engine.options import Options
 from workbench.export.code import run_code
@@ -191,6 +190,7 @@ def test_columns_give_what_records_give(as_lambda, layout):
     assert answered > 2 * ROUNDS
 
 
+@pytest.mark.filterwarnings("ignore:In your function")
 @pytest.mark.parametrize("as_lambda", [False, True])
 def test_the_engine_agrees_with_the_oracle_and_the_schema(tmp_path, as_lambda):
     for seed in range(-ROUNDS, 0):
@@ -198,11 +198,7 @@ def test_the_engine_agrees_with_the_oracle_and_the_schema(tmp_path, as_lambda):
         table = pa.table({name: in_arrow(values, seed % 2) for name, values in fields.items()})
         pq.write_table(table, tmp_path / f"{seed}.parquet", row_group_size=12)
         source = wb.read_parquet(tmp_path / f"{seed}.parquet", partitions=2)
-        try:
-            pipe = source.filter(given) if seed % 3 == 0 else source.select(out=given)
-        except KindError:
-            assert as_lambda and re.search(r"'2024", text), text
-            continue
+        pipe = source.filter(given) if seed % 3 == 0 else source.select(out=given)
         expected = outcome(lambda: wb.single_machine(pipe))  # noqa: B023
         options = Options(inline=True, measure=True)
         found = outcome(lambda: evaluate(pipe.node, options=options)[0][0].rows())  # noqa: B023

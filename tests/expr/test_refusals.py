@@ -52,6 +52,22 @@ def refusal(build):
         ("month != 1 and 2", "month not in (1, 2)", [3]),
         ("day == 1 and month == 1 or 2", "day == 1 and month in (1, 2)", [1]),
         ("'T' or 'ips' in name", "'T' in name or 'ips' in name", [1, 2]),
+        ("month == 1 & late", "month == 1 and late", [1]),
+        ("month & 1 == 0 | day & 2 == 2", "month & 1 == 0 or day & 2 == 2", [2]),
+        ("month == (1 or 2)", "month in (1, 2)", [1, 2]),
+        ("('T' or 'ips') in name", "'T' in name or 'ips' in name", [1, 2]),
+        ("name.startswith('T' or 'Chi')", "name.startswith(('T', 'Chi'))", [1, 2]),
+        ("month == [1, 2]", "month in [1, 2]", [1, 2]),
+        ("name is 'Tea'", "name == 'Tea'", [2]),
+        ("'month == 1'", "month == 1", [1]),
+        ("delay == float('nan')", "delay is None", [1]),
+        ("delay != ''", "delay is not None", [2, 3]),
+        ("late == 'true'", "late == True", [1, 3]),
+        ("ts > 2024-2-1", "ts > '2024-02-01'", [2, 3]),
+        ("ts > 2024-02-01", "ts > '2024-02-01'", [2, 3]),
+        ("month.isin([1, 2])", "month in [1, 2]", [1, 2]),
+        ("month.between(2, 3)", "2 <= month <= 3", [2, 3]),
+        ("month => 3 OR name == “Tea”", 'month >= 3 or name == "Tea"', [2, 3]),
         ("month > 1,5", "month > 1.5", [2, 3]),
         ("month == '2'", "month == 2", [2]),
         ("month > '2'", "month > 2", [3]),
@@ -86,7 +102,7 @@ def refusal(build):
 def test_a_slip_is_refused_with_what_was_meant(typed, meant, months):
     error = refusal(lambda: ROWS.filter(typed))
     assert error.fixes[0].replace == {typed: meant}
-    assert meant in str(error) or not hasattr(error, "problem")
+    assert meant in str(error) or typed in ("name == Chips", "monht == 1")
     assert ROWS.filter(meant).map("month").collect() == months
 
 
@@ -95,6 +111,7 @@ def test_a_slip_is_refused_with_what_was_meant(typed, meant, months):
     [
         ("flight & 1 == 1", [1, 3]),
         ("(month == 1) | (month == 2)", [1, 2]),
+        ("0 < flight & 2 < 3", [1, 2, 3]),
         ("0 < (flight & 2) < 3", [1, 2, 3]),
         ("month == (1 | 2)", [3]),
         ("~month < -2", [2, 3]),
@@ -113,9 +130,10 @@ def test_a_decimal_comma_makes_no_pair():
     error = refusal(lambda: ROWS.assign(gross="month * 1,2"))
     assert error.fixes[0].replace == {"month * 1,2": "month * 1.2"}
     ways = refusal(lambda: ROWS.filter("flight > 2,000")).fixes
-    assert [way.label for way in ways] == ["Write flight > 2.000", "Write flight > 2000"]
+    assert [way.label for way in ways] == ["Write flight > 2000", "Write flight > 2.000"]
     assert "month > 1 and day > 1" in str(refusal(lambda: ROWS.filter("month > 1, day > 1")))
     assert ROWS.map("month * 1, 2").take(1) == [(1, 2)]
+    assert ROWS.map("month % 2,1").take(1) == [(1, 1)]
 
 
 def test_counting_a_test_is_refused():
@@ -133,11 +151,16 @@ def test_numbers_that_name_fields_need_backticks(run, tmp_path):
         assert run(source.map("`2016` / `2000`, year == 2016")) == [(1.25, True)]
 
 
-@pytest.mark.parametrize("test", ["month == '2'", "month != '2'", lambda r: r["month"] == "2"])
+@pytest.mark.parametrize("test", ["month == '2'", "month != '2'"])
 def test_unknown_types_are_judged_by_the_run(run, tmp_path, test):
     pipe = as_json(tmp_path / "a.jsonl", [{"month": 1}, {"month": None}, {"month": 2}] * 200)
     with pytest.raises(KindError, match="month is a number; '2' is text"):
         run(pipe.filter(test))
+
+
+def test_a_function_gives_pythons_answer_with_a_warning(run):
+    with pytest.warns(UserWarning, match="month is a number.*; '2' is text"):
+        assert run(ROWS.filter(lambda r: r["month"] == "2")) == []
 
 
 def test_a_field_that_mixes_kinds_is_fine(run, tmp_path):
@@ -210,7 +233,9 @@ def test_stray_cells_may_be_handled_as_text(run, readings):
 
 
 def test_only_a_likely_slip_is_offered():
-    assert "unpivot" not in str(pytest.raises(AttributeError, getattr, ROWS, "pivot").value)
-    assert "write_text" not in str(pytest.raises(AttributeError, getattr, ROWS, "with_index").value)
+    for name, unlike in {"pivot": "unpivot", "with_index": "write_text"}.items():
+        with pytest.raises(AttributeError) as caught:
+            getattr(ROWS, name)
+        assert unlike not in str(caught.value)
     names = ["day", "dep_delay", "Unit Price"]
     assert [nearest(n, names) for n in ("delay", "depdealy", "unit_price")] == [None, *names[1:]]

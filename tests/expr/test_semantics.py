@@ -32,7 +32,7 @@ def value(request):
         ("(x > 15, x <= 15, x == 15, 0 < x < 9, 'a' in x, x in (1, 2))", (False,) * 6),
         ("(x != 15, not x > 15, x is None, x == None, x not in (1,))", (True,) * 5),
         ("(str(x), f'{x}', words(x), x or 0, bool(x))", ("None", "None", [], 0, False)),
-        ("(sorted(x, key=len), [c for c in x], sum(c for c in x))", (None,) * 3),
+        ("(sorted(x, key=len), [c for c in x], sum(c for c in x), sum([x, 1]))", (None,) * 4),
         ("re.match('a', 'b' if x is None else 'a').group()", None),
         ("(bucket(x, '1h'), to_zone(x, 'UTC'), to_time(x), number(x))", (None,) * 4),
     ],

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import operator
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 
+from workbench.core.calls import user_frame
 from workbench.core.errors import Fix, KindError, UnknownFieldError, brief
+from workbench.core.missing import is_missing
 from workbench.expr import kinds
 from workbench.expr import operations as ops
 from workbench.expr.dialects import translated
@@ -16,11 +19,12 @@ from workbench.expr.expression import Expression, tree_of
 from workbench.expr.functions import Constant, Field, Function, walk
 from workbench.expr.inference import Types, type_at
 from workbench.expr.printing import text_of
-from workbench.expr.tree import Call
+from workbench.expr.tree import Call, Opaque
 from workbench.expr.types import FieldType
 
 _COMPARING = (*ops.EQUALITIES, *ops.MEMBERSHIPS, *ops.ORDERINGS)
 _NEEDING_NUMBERS = (*ops.ORDERINGS, *ops.ARITHMETIC, operator.neg, abs, round, max, min, getattr)
+_BLANKS = ("", "NA", "N/A", "NaN", "nan", "NULL", "null", "None")
 _NUMERAL = re.compile(r"\s*[-+]?(?:0|[1-9]\d*)(?:\.\d+)?\s*")
 
 
@@ -32,8 +36,10 @@ def check(function: Function, types: Types) -> None:
             _check_bits(function, part, types)
         elif isinstance(part, Field) and part.path and part.default is None:
             _check_path(function, part, types)
+        elif isinstance(part, Opaque) and isinstance(function, Expression):
+            _check_method(function, part, types)
     for call in kinds.comparisons(tree, _COMPARING):
-        if call.lenient or call.operation not in ops.ORDERINGS:
+        if call.lenient:
             left, right = (_kinds(call, operand, types) for operand in call.operands)
             if not kinds.can_meet(left, right):
                 raise never_holds(function, call, (left, right), types)
@@ -44,7 +50,11 @@ def check_met(function: Function, types: Types, met: Mapping[tuple[object, int],
     for call in kinds.comparisons(tree_of(function), _COMPARING):
         left, right = (met.get((text_of(call), side), set()) for side in (0, 1))
         if not kinds.can_meet(left, right):
-            raise never_holds(function, call, (left, right), types)
+            error = never_holds(function, call, (left, right), types)
+            if call.lenient:
+                raise error
+            # A function gives what Python gives.
+            warnings.warn(f"In your function, {error}", stacklevel=user_frame()[1])
 
 
 def known_kinds(own: FieldType) -> set[str]:
@@ -65,6 +75,7 @@ def _kinds(call: Call, operand: Function, types: Types) -> set[str]:
 def described(name: str, found: set[str], own: FieldType) -> str:
     """`hour is text, because ...`."""
     shown = found - {kinds.ZONED} if own.kind is datetime and len(found) > 1 else found
+    shown = {"true or false"} if own.kind is bool else shown
     return f"{name} is {' or '.join(sorted(shown))}" + (f", because {own.why}" if own.why else "")
 
 
@@ -115,6 +126,8 @@ def _refusal(problem: str, function: Function, ways: list[str]) -> KindError:
 
 
 def _corrections(text: str, call: Call, found: tuple[set[str], set[str]]) -> Iterator[str]:
+    if isinstance(literal := call.operands[1], Constant) and call.operation in ops.EQUALITIES:
+        yield from _other_tests(text, literal.value, call.operation is operator.eq)
     for side, operand in enumerate(call.operands):
         if isinstance(operand, Constant) and kinds.NUMBER in found[1 - side]:
             values = operand.value if call.operation in ops.MEMBERSHIPS else [operand.value]
@@ -131,10 +144,22 @@ def _corrections(text: str, call: Call, found: tuple[set[str], set[str]]) -> Ite
             yield re.sub(alone, new.replace("\\", r"\\"), text)
 
 
+def _other_tests(text: str, literal: object, equals: bool) -> Iterator[str]:
+    sign = "==" if equals else "!="
+    if isinstance(literal, tuple | list | frozenset):
+        yield re.sub(rf"\s*{sign}\s*(?=[(\[{{])", " in " if equals else " not in ", text)
+    elif is_missing(literal) or literal in _BLANKS:
+        blank = rf"""\s*{sign}\s*(?:(['"]){re.escape(str(literal))}\1|math\.nan|float\(.nan.\))"""
+        yield re.sub(blank, " is None" if equals else " is not None", text)
+    elif str(literal).title() in ("True", "False"):
+        yield re.sub(rf"""(['"]){literal}\1""", str(literal).title(), text)
+
+
 def refuse_stray(name: str, own: FieldType, action: str) -> None:
     """Raise if stray cells keep a column of numbers or dates as text."""
     if (stray := own.stray) is None:
         return
+    name = "the value" if name == "..." else name
     others = "dates" if stray.others in (date, datetime, time) else "numbers"
     as_missing = Fix(f"Read {stray.cell!r} as missing", options={"missing": [stray.cell]})
     fixes = [replace(fix, position=0) for fix in stray.fixes or [as_missing]]
@@ -175,11 +200,19 @@ def _check_bits(function: Function, call: Call, types: Types) -> None:
     if found == [bool]:
         problem = "~ makes -2 of True and -1 of False, and both count as true."
         raise _refusal(problem, function, [re.sub(r"~\s*", "not ", text)])
-    numbers = [one for one in call.operands if not isinstance(one, Constant)]
-    if set(found) in ({bool, int}, {bool, float}) and len(numbers) == 2:
+    if set(found) in ({bool, int}, {bool, float}):
         problem = "& and | work on bits, and bind more tightly than a comparison."
         way = re.sub(r"\s*([&|])\s*", lambda one: " and " if one[1] == "&" else " or ", text)
         raise _refusal(problem, function, [way])
+
+
+def _check_method(function: Expression, call: Opaque, types: Types) -> None:
+    """A method of pandas' columns, called on a plain value."""
+    is_pandas = re.search(r"\.(isin|isna|isnull|notna|notnull|between|contains)\(", function.text)
+    if is_pandas and not call.pure and call.operands:
+        own = type_at(call.operands[0], types)
+        if own.kind in ops.SCALARS and (way := translated(function.text)) != function.text:
+            raise _refusal(f".{is_pandas[1]}() is pandas' spelling.", function, [way])
 
 
 def _check_path(function: Function, field: Field, types: Types) -> None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 
 _TEXT = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`""")
+_STRAIGHT_QUOTES = str.maketrans("“”‘’", "\"\"''", "\0")
 _HELD = r"\0\d+\0"
 _VALUE = rf"(?:{_HELD}|[-+@]?[\w.]+(?:\([^()]*\))?)"
 _FUNCTIONS = {
@@ -72,7 +73,9 @@ def translated(text: str, fields: Iterable[object] = ()) -> str:
             return hold(form.format(*arguments))
         return hold(call[0])
 
-    text = _TEXT.sub(lambda found: hold(found[0]), text.replace("\0", "").strip().removeprefix("="))
+    text = _TEXT.sub(
+        lambda found: hold(found[0]), text.translate(_STRAIGHT_QUOTES).strip().removeprefix("=")
+    )
     awkward = (name for name in fields if isinstance(name, str) and re.search(r"[^\W\d]", name))
     for name in sorted((n for n in awkward if not n.isidentifier()), key=len, reverse=True):
         text = re.sub(rf"(?<![\w.]){re.escape(name)}(?!\w)", lambda f: hold(f"`{f[0]}`"), text)
@@ -80,6 +83,8 @@ def translated(text: str, fields: Iterable[object] = ()) -> str:
     rewrite(rf"({_VALUE})\.str\.len\(\)", r"len(\1)")
     for pattern, new in _OF_PANDAS.items():
         rewrite(pattern, new)
+    rewrite(r"\b\d{4}-\d\d-\d\d\b", lambda found: hold(repr(found[0])))
+    rewrite(rf"({_VALUE})\.between\(({_VALUE}), *({_VALUE})\)", r"\2 <= \1 <= \3")
     rewrite(r"\.isin\(([^()]*)\)", r" in \1")
     rewrite(rf"({_VALUE})\.contains\(({_HELD})\)", r"\2 in \1")
     rewrite(
@@ -91,7 +96,14 @@ def translated(text: str, fields: Iterable[object] = ()) -> str:
         lambda f: f"{'not ' * bool(f[2])}{f[3]} <= {f[1]} <= {f[4]}",
     )
     rewrite(r"\bIN\s*\(\s*([^(),]+?)\s*\)", r"in (\1,)")
-    for pattern, new in {"<>": "!=", "&&": " and ", r"\|\|": " or ", "!(?!=)": "not "}.items():
+    for pattern, new in {
+        "<>": "!=",
+        "=>": ">=",
+        "=<": "<=",
+        "&&": " and ",
+        r"\|\|": " or ",
+        "!(?!=)": "not ",
+    }.items():
         rewrite(rf"\s*{pattern}\s*" if new[0] == " " else pattern, new)
     rewrite(r"(?<![=!<>:])=(?!=)", "==")
     rewrite(r"(?<![.@])\b(AND|OR|NOT|IN|IS)\b", lambda found: found[0].lower())

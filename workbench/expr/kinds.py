@@ -19,6 +19,7 @@ from workbench.expr.tree import Call, is_condition, is_pure, is_transparent
 
 NUMBER, TEXT, DATE, DATETIME, ZONED = "a number", "text", "a date", "a datetime", "a zoned time"
 ANY: Final = "anything"
+NAN: Final = "NaN, which equals nothing"
 _KINDS: Final[dict[type, str]] = {
     **dict.fromkeys((int, float, bool, Decimal, Fraction), NUMBER),
     str: TEXT,
@@ -86,7 +87,7 @@ def kinds_of_constant(comparison: Call, constant: Constant) -> set[str]:
     is_listed = comparison.operation in ops.MEMBERSHIPS
     kinds = set()
     for value in constant.value if is_listed else [constant.value]:
-        kinds.add(ANY if is_missing(value) else kind_of(value))
+        kinds.add(ANY if value is None else NAN if is_missing(value) else kind_of(value))
         if comparison.lenient and type(value) is str and value[:2].isdigit():
             beside = ((date, None), (time, None), (datetime, None), (datetime, UTC))
             kinds |= {kind_of(semantics.adapted(Constant(value), *one)) for one in beside}

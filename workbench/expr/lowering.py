@@ -140,11 +140,13 @@ class Lowerer:
     def _comparison(self, node: ast.Compare, scope: Scope) -> Function:
         sides = list(self._all([node.left, *node.comparators], scope))
         last = node.comparators[-1]
-        if isinstance(node.ops[-1], ast.In | ast.NotIn) and isinstance(last, ast.List | ast.Set):
-            kind = tuple if isinstance(last, ast.List) else frozenset
+        if isinstance(last, ast.List | ast.Set) and not isinstance(
+            node.ops[-1], ast.Is | ast.IsNot
+        ):
+            kind = list if isinstance(last, ast.List) else frozenset
             items = [self.lowered[item] for item in last.elts]
-            if listed := self._folded(lambda *all_: kind(all_), items):
-                sides[-1] = self.lowered[last] = listed
+            if isinstance(listed := self._folded(lambda *all_: all_, items), Constant):
+                sides[-1] = self.lowered[last] = type(listed)(kind(listed.value))
         tests = tuple(
             self.call(ops.OPERATORS[type(sign)], (sides[place], sides[place + 1]))
             for place, sign in enumerate(node.ops)

@@ -173,12 +173,16 @@ def lenient(operation: Operation, operands: Sequence[Function]) -> Operation:
     return apply
 
 
+def _has_missing(value: Any) -> bool:
+    return any(map(is_missing, value)) if type(value) in (list, tuple) else is_missing(value)
+
+
 def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     """A helper or method gives missing for missing. The user's own function is left to cope."""
     try:
         return function(*arguments, **options)
     except Exception:
-        if ops.is_pure(function) and any(map(is_missing, (*arguments, *options.values()))):
+        if ops.is_pure(function) and any(map(_has_missing, (*arguments, *options.values()))):
             return None
         raise
 

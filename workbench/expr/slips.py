@@ -6,8 +6,10 @@ import ast
 import copy
 import re
 from collections.abc import Container, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
+_DAY = re.compile(r"([12]\d{3}) - (1[012]|[1-9]) - (3[01]|[12]?\d)")
 _WORDS = {ast.BitOr: "or", ast.BitAnd: "and"}
 
 
@@ -45,11 +47,13 @@ class Written:
         return ", ".join(ast.unparse(copy.deepcopy(part, dict(new))) for part in self.parts)
 
     def comma_in_a_number(self) -> Slip | None:
-        for part in self.parts[1:]:
+        for first, part in pairwise(self.parts):
+            if isinstance(getattr(first, "op", None), ast.Mod | ast.FloorDiv):
+                continue  # `n % 2,1` is a pair, since these take whole numbers
             before = self._around(part)[0].decode()
             head, tail = before[1:-1], b" ".join(self.lines).decode()[len(before) : -2]
             if re.search(r"(?<![\w.])\d+,$", before) and (digits := re.match(r"\d+", tail)):
-                ways = (".", "") if len(digits[0]) == 3 else (".",)
+                ways = ("", ".") if len(digits[0]) == 3 else (".",)
                 return Slip(
                     "the comma makes a pair of values, since numbers take a point and no commas. "
                     "For a pair, put a space after it",
@@ -86,8 +90,16 @@ def _split(node: ast.expr, written: Written) -> list[ast.expr]:
     return [*_split(node.left, written), *_split(node.right, written)]
 
 
+def _is_mask(node: ast.expr) -> bool:
+    match node:
+        case ast.BinOp(ast.Name() | ast.Attribute(), ast.BitAnd(), ast.Constant(int())):
+            return True
+    return False
+
+
 def _in_words(node: ast.expr, written: Written) -> str:
-    if not isinstance(node, ast.BinOp) or not _is_loose(node, written):
+    """A run of `&` and `|` with `and` and `or`. A mask such as `flags & 2` stays."""
+    if not isinstance(node, ast.BinOp) or not _is_loose(node, written) or _is_mask(node):
         return f"({ast.unparse(node)})" if written.is_bracketed(node) else ast.unparse(node)
     left, right = (_in_words(side, written) for side in (node.left, node.right))
     return f"{left} {_WORDS[type(node.op)]} {right}"
@@ -106,7 +118,7 @@ def _bitwise(written: Written) -> Slip | None:
         sides = [node.left, *node.comparators]
         loose = [side for side in sides if _is_loose(side, written)]
         joins_tests = any(_is_test(part) for side in loose for part in _split(side, written))
-        if joins_tests or any(side in loose for side in sides[1:-1]):
+        if joins_tests or any(side in loose and not _is_mask(side) for side in sides[1:-1]):
             changes |= {side: _in_words(side, written) for side in loose}
         elif loose == sides[1:] and isinstance(node.ops[0], ast.Eq | ast.NotEq):
             values = _split(sides[1], written)
@@ -174,18 +186,61 @@ def _each_tested(values: list[ast.expr]) -> list[ast.expr] | None:
     *firsts, last = values
     if not all(map(_literal, firsts)) or not isinstance(last, ast.Compare):
         return None
-    return [*(ast.Compare(first, last.ops, last.comparators) for first in firsts), last]
+    return [*_each_with(firsts, last), last]
+
+
+def _literals_joined(written: Written) -> Slip | None:
+    """`month == (1 or 2)`, where Python keeps only the first."""
+    for node in written.nodes():
+        for part in ast.iter_child_nodes(node):
+            if isinstance(part, ast.BoolOp) and all(map(_literal, part.values)):
+                changes: dict[ast.AST, ast.expr | str] = {part: ast.Tuple(part.values)}
+                if isinstance(node, ast.Compare) and part is node.left:
+                    changes = {node: ast.BoolOp(part.op, _each_with(part.values, node))}
+                elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq):
+                    changes = {node: _one_of(node.left, node.ops[0], part.values)}
+                return Slip("and and or between values keep only one", (written.replaced(changes),))
+    return None
+
+
+def _each_with(values: list[ast.expr], test: ast.Compare) -> list[ast.expr]:
+    return [ast.Compare(value, test.ops, test.comparators) for value in values]
+
+
+def _identity(written: Written) -> Slip | None:
+    signs: dict[type, ast.cmpop] = {ast.Is: ast.Eq(), ast.IsNot: ast.NotEq()}
+    changes: dict[ast.AST, ast.expr | str] = {
+        node: ast.Compare(node.left, [signs[type(node.ops[0])]], node.comparators)
+        for node in written.nodes()
+        if isinstance(node, ast.Compare) and len(node.ops) == 1
+        if type(node.ops[0]) in signs and _literal(node.comparators[0])
+    }
+    problem = "is asks for the very same object, and is only for None, True and False"
+    return Slip(problem, (written.replaced(changes),)) if changes else None
+
+
+def _unquoted_date(written: Written) -> Slip | None:
+    changes: dict[ast.AST, ast.expr | str] = {}
+    for node in written.nodes():
+        day = isinstance(node, ast.BinOp) and _DAY.fullmatch(ast.unparse(node))
+        if day:
+            changes[node] = f"'{day[1]}-{day[2]:0>2}-{day[3]:0>2}'"
+    problem = "a date without quotes is a subtraction"
+    return Slip(problem, (written.replaced(changes),)) if changes else None
 
 
 def slip_in(source: str) -> Slip | None:
-    if not re.search(r"[&|~]|\d,\d|\b(or|and)\b", source):
+    if not re.search(r"[&|~]|\d[,-]\d|\b(or|and|is)\b", source):
         return None
     written = Written(source)
     return (
         written.comma_in_a_number()
         or _bitwise(written)
         or _inverted(written)
+        or _literals_joined(written)
         or _bare_alternative(written)
+        or _identity(written)
+        or _unquoted_date(written)
     )
 
 

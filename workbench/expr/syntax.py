@@ -6,6 +6,7 @@ import ast
 import keyword
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
@@ -91,7 +92,8 @@ def parse(text: str, bound: tuple[str, ...] = ()) -> Parsed:
         tree = ast.parse(f"({source}\n)" if source.strip() else "", mode="eval")
         ast.parse(f"[{source}\n]", mode="eval")  # refuses "a) + (b", which our brackets would mend
         _check_depth(tree)
-        compile(tree, "<expression>", "eval")
+        with warnings.catch_warnings(action="ignore"):  # what Python warns of is refused below
+            compile(tree, "<expression>", "eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else str(error)
         reason = reason if reason.endswith("?") else f"{reason}."

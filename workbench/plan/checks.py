@@ -12,13 +12,13 @@ from typing import Any
 from workbench.batch import Values
 from workbench.core.calls import Call, user_frame
 from workbench.core.counters import Reading
-from workbench.core.errors import Fix, KindError, UsageError, WorkbenchError
+from workbench.core.errors import Fix, KindError, UsageError, WorkbenchError, corrected
 from workbench.expr import checks, kinds
 from workbench.expr.expression import Expression, tree_of
-from workbench.expr.functions import Function, Python, Then, TupleOf, walk
+from workbench.expr.functions import Constant, Function, Python, Then, TupleOf, walk
 from workbench.expr.inference import Types, type_at
 from workbench.expr.printing import text_of
-from workbench.expr.tree import is_pure
+from workbench.expr.tree import is_condition, is_pure
 from workbench.plan import nodes as n
 from workbench.plan.aggregator import Fold
 from workbench.plan.pruning import reads
@@ -122,8 +122,13 @@ def _check(node: n.Node, schemas: Schemas) -> None:
         checks.check(function, types)
     match node:
         case n.Filter(function=Expression() as test) if isinstance(tree_of(test), TupleOf):
-            way = " and ".join(map(text_of, tree_of(test).children()))
-            raise KindError(f"a comma makes a tuple, which is always true. Write {way}")
+            parts = tree_of(test).children()
+            way = " and ".join(map(text_of, parts))
+            way = f"Write {way}" if all(map(is_condition, parts)) else "For several values, use in."
+            raise KindError(f"a comma makes a tuple, which is always true. {way}")
+        case n.Filter(function=Expression(text=text, captured=captured) as test) if not captured:
+            if isinstance(only := tree_of(test), Constant) and isinstance(only.value, str):
+                raise corrected("text in quotes tests nothing", text, only.value)
         case n.Sort(keys=keys):
             for key in keys:
                 _check_ordered(key, partial(type_at, key, schemas.types(node.input)), "ordered")

@@ -52,6 +52,8 @@ def record_error(
         names = ", ".join(map(repr, missing))
         hint = f". It is missing {names}; drop_missing({names}) leaves such records out."
     location = chunk.origin.locate(index) if chunk.origin else None
+    if isinstance(record, tuple):  # the plan's own pair may hold the user's record
+        record = getattr(record, "original", record)
     error = RecordError(
         step.label, record, cause, location, hint, {str(one): one(record) for one in read}
     )
