@@ -241,8 +241,9 @@ def test_a_file_edited_since_import_is_not_mistaken_for_the_source(tmp_path, mon
     module = tmp_path / "edited_module.py"
     module.write_text("f = lambda x: x + 1\n")
     monkeypatch.syspath_prepend(tmp_path)
-    pipe = wb.from_records([1]).map(importlib.import_module("edited_module").f)
+    function = importlib.import_module("edited_module").f
     module.write_text("f = lambda x: x - 100\n")
+    pipe = wb.from_records([1]).map(function)
     assert "100" not in pipe.to_code()
     assert len(unwritable(pipe.call)) == 1
 

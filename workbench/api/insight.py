@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from workbench.api.today import today
 from workbench.core.arguments import whole_number
 from workbench.core.calls import Call
 from workbench.display.progress import watched
@@ -34,7 +35,7 @@ class Insight:
         else:
             lost = whole_number("lose_worker", lose_worker)
         with watched() as options:
-            return run(self, replace(options, measure=True, lose_worker=lost))
+            return run(today(self), replace(options, measure=True, lose_worker=lost))
 
     def compare(self: Any, *, expected: Any = ...) -> Comparison:
         """Whether one machine, or your own `expected` result, agrees; if not, where and why."""
@@ -42,26 +43,36 @@ class Insight:
 
         with watched() as options:
             return compare(
-                self, expected=NOT_GIVEN if expected is ... else expected, options=options
+                today(self), expected=NOT_GIVEN if expected is ... else expected, options=options
             )
 
-    def trace(self: Any, *, key: Any = ..., sample: int | None = None) -> Trace:
-        """The real records going through every phase: all, a sample, or those of one key."""
+    def trace(
+        self: Any, *, key: Any = ..., sample: int | None = None, large: bool = False
+    ) -> Trace:
+        """The real records going through every phase: all, a sample, or those of one key.
+
+        `large` shows them in type for a lecture hall.
+        """
         from workbench.display.trace import NOT_GIVEN, trace
 
-        return trace(self, key=NOT_GIVEN if key is ... else key, sample=sample)
+        return trace(today(self), key=NOT_GIVEN if key is ... else key, sample=sample, large=large)
 
     def explain(self) -> Explanation:
         """The stages, what is fused and where it shuffles. Nothing runs."""
         from workbench.display.explain import Explanation
 
-        return Explanation(self.node)
+        return Explanation(today(self).node)
 
-    def check(self) -> Check:
-        """Run the chain on the first records of each source, and raise what a full run would."""
-        from workbench.display.check import check
+    def check(self, *, sample: int | None = None) -> Check:
+        """Run the chain on the first records of each source, and raise what a full run would.
 
-        return check(self.node)
+        `sample` is how many: 2,000, or 40 if a function sleeps or waits for a server or a program.
+        """
+        from workbench.diagnose.check import check
+        from workbench.display.check import Check
+
+        most = None if sample is None else whole_number("sample", sample, 1)
+        return Check(*check(today(self).node, most))
 
     def to_code(self) -> str:
         """Python that builds this chain again, as `pipe`."""

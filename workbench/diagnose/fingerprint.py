@@ -9,6 +9,8 @@ from __future__ import annotations
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from datetime import date, time
+from decimal import Decimal
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -108,7 +110,7 @@ def _of_type(kind: Any, values: list[Any], enclosing: tuple[list[Any], ...]) -> 
     contents = _contents(kind, values[0])
     if contents is None:
         # str() of a date or decimal leaves out the class of its time zone, which varies.
-        spell = str if kind.__module__ in ("datetime", "decimal") else steady_repr
+        spell = str if issubclass(kind, date | time | Decimal) else steady_repr
         return ~_of_texts(map(spell, values))
     seen: Set[int] = frozenset()
     if len(enclosing) >= _CHECK_CYCLES_FROM:

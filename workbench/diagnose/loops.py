@@ -7,12 +7,13 @@ from functools import cached_property, partial
 
 from workbench.batch import Batch
 from workbench.core.calls import Call
-from workbench.diagnose.rewriting import with_nodes
-from workbench.engine import evaluate, partitions_of
-from workbench.engine.options import Options
+from workbench.diagnose.trace.runs import run_options
+from workbench.engine.driver.job import evaluate
 from workbench.io.memory import Records
 from workbench.plan.nodes import Iterate, Node, Read, upstream
+from workbench.plan.stages import partitions_of
 from workbench.plan.strategies import estimated_size
+from workbench.plan.transform import transform
 
 UNROLLED_ROUNDS = 3
 
@@ -25,7 +26,7 @@ class _Pending(Records):
 
     @cached_property
     def chunks(self) -> list[Batch]:  # type: ignore[override]
-        return evaluate(self.node, options=Options(measure=True))[0][0].partitions
+        return evaluate(self.node, options=run_options())[0][0].partitions
 
     def fields(self) -> tuple[str, ...] | None:
         return self.node.fields
@@ -45,8 +46,11 @@ def state_of(loop: Iterate, records: Node, done: int = 0) -> Read:
 def unrolled(end: Node) -> tuple[Node, dict[Call, int]]:
     """`end` with each loop's first rounds written out, and the round of each step in them."""
     rounds: dict[Call, int] = {}
-    loops = (node for node in upstream(end) if isinstance(node, Iterate))
-    return with_nodes(end, dict.fromkeys(loops, partial(_unrolled, rounds)))[end], rounds
+
+    def rewrite(_: Node, node: Node) -> Node:
+        return _unrolled(rounds, node) if isinstance(node, Iterate) else node
+
+    return transform(end, rewrite), rounds
 
 
 def unfinished(end: Node) -> list[Iterate]:
@@ -67,7 +71,7 @@ def _unrolled(rounds: dict[Call, int], loop: Iterate) -> Node:
     for done in range(1, min(loop.times, UNROLLED_ROUNDS) + 1):
         end = loop.step(before)
         rounds |= {node.call: done for node in upstream(end) if before in upstream(node)}
-        last = _swapped(end, before, unordered(last))
+        last = transform(end, swaps={before: unordered(last)})
         after = state_of(loop, last, done)
         if done == loop.times or (loop.until and loop.until(before, after)):
             return unordered(last)
@@ -80,8 +84,4 @@ def _later_round(loop: Iterate, state: Node) -> Node:
     """A sample's seed depends on the round, so the count goes on from the unrolled ones."""
     assert isinstance(state, Read)
     renumbered = replace(state, round=(state.round or 0) + UNROLLED_ROUNDS)
-    return _swapped(loop.step(renumbered), renumbered, state)
-
-
-def _swapped(end: Node, old: Node, new: Node) -> Node:
-    return with_nodes(end, {old: lambda _: new})[end]
+    return transform(loop.step(renumbered), swaps={renumbered: state})

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from workbench.core.calls import Call
 from workbench.diagnose.skew.stages import is_state
-from workbench.plan.nodes import Binary, Node, Unary, upstream
 
 
 def _chain_call(value: Any) -> Call | None:
@@ -89,16 +88,3 @@ def changed_round(step: Any, which: tuple[int, str], changes: dict[str, Any], st
         return _in_loops(which, changes, call, result)
 
     return _rebuilt(step(state), change)
-
-
-def with_nodes(end: Node, changes: Mapping[Node, Callable[[Any], Node]]) -> dict[Node, Node]:
-    """The new version of each node. A change is given its node with the new inputs in place."""
-    new: dict[Node, Node] = {}
-    for node in upstream(end):
-        fresh = node
-        if isinstance(node, Unary) and new[node.input] is not node.input:
-            fresh = replace(node, input=new[node.input])
-        elif isinstance(node, Binary) and any(new[side] is not side for side in node.inputs):
-            fresh = replace(node, left=new[node.left], right=new[node.right])
-        new[node] = changes[node](fresh) if node in changes else fresh
-    return new

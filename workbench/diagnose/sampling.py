@@ -15,7 +15,7 @@ from workbench.io.head import Head
 from workbench.io.memory import Records
 from workbench.plan import nodes as n
 from workbench.plan.nodes import Node
-from workbench.plan.stages import partitions_of
+from workbench.plan.stages import partition_counts
 from workbench.plan.strategies import estimated_size, likely_strategy
 from workbench.plan.transform import transform
 
@@ -58,6 +58,8 @@ class SampledPlan:
 
     Later shuffles keep the reducers and join strategies that they have on the whole input, unless
     `max_partitions` asks for fewer. `max_rounds` cuts loops short, and samples their rounds too.
+    `new_inputs` replaces an input for one of its users alone. `within` is the whole chain, if `end`
+    is only part of it. `adjust(old, new)` has the last word on each node that is not replaced.
     """
 
     def __init__(
@@ -67,8 +69,12 @@ class SampledPlan:
         *,
         max_partitions: int | None = None,
         max_rounds: int | None = None,
+        new_inputs: Mapping[Node, Mapping[str, Any]] | None = None,
+        within: Node | None = None,
         adjust: Callable[[Node, Node], Node] = lambda old, new: new,
     ) -> None:
+        self._new_inputs, self._within = new_inputs or {}, within
+        self._partitions: dict[Node, int] = {}
         self._part_of, self._adjust = part_of, adjust
         self._max_partitions, self._max_rounds = max_partitions, max_rounds
         self.originals: dict[Node, Node] = {}
@@ -90,6 +96,8 @@ class SampledPlan:
         n.upstream(end, stop=is_replaced)
         self.partial.update(parts)
         self.originals |= {part: node for node, part in parts.items()}
+        if parts or self._new_inputs or self._max_rounds:
+            self._partitions |= partition_counts(self._within or end)
         return transform(end, self._rewritten, parts)
 
     def _rewritten(self, old: Node, new: Node) -> Node:
@@ -98,7 +106,8 @@ class SampledPlan:
             self.altered.add(old)
             step, times = partial(self._round, new), min(self._max_rounds, new.times)
             new = replace(new, step=step, times=times, until=None, must_converge=False)
-        elif not self.partial.isdisjoint(old.inputs):
+        elif old in self._new_inputs or not self.partial.isdisjoint(old.inputs):
+            new = replace(new, **self._new_inputs.get(old, {}))
             self.partial.add(old)
             if not self.altered.isdisjoint(old.inputs) or not _gives_a_subset(old):
                 self.altered.add(old)
@@ -116,10 +125,10 @@ class SampledPlan:
             return new
         # A partitioner of the user's may rely on the number of reducers.
         if self._max_partitions and not getattr(new, "partitioner", None):
-            return replace(new, partitions=min(self._max_partitions, partitions_of(old)))
+            return replace(new, partitions=min(self._max_partitions, self._partitions[old]))
         if isinstance(new, n.Join) and likely_strategy(cast(n.Join, old)) == "broadcast":
             return replace(new, strategy="broadcast")
-        return replace(new, partitions=partitions_of(old))
+        return replace(new, partitions=self._partitions[old])
 
     def _round(self, loop: n.Iterate, state: Node) -> Node:
         self.altered.add(state)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
-from workbench.diagnose.skew.remedies import BY_HAND, MULTIPLYING, Adviser, Remedy
+from workbench.diagnose.skew.remedies import MULTIPLYING, Adviser, Remedy
 from workbench.display import html
 from workbench.display.displayed import Displayed, Part
 
@@ -22,6 +22,7 @@ class Advice(Displayed, Sequence[Remedy]):
     def __init__(self, run: Run[Any]) -> None:
         self._remedies: list[Remedy] = []
         self._titles: dict[int, str] = {}
+        self._by_hand = False
         notes: list[str] = []
         for shuffle in run.skewed:
             index = shuffle.number - 1
@@ -29,6 +30,7 @@ class Advice(Displayed, Sequence[Remedy]):
             self._titles[index] = shuffle.title
             self._remedies += adviser.remedies()
             notes += adviser.notes()
+            self._by_hand |= adviser.only_by_hand
         notes += [MULTIPLYING for join in run.joins if join.multiplies_unevenly]
         self.notes = list(dict.fromkeys(notes))
 
@@ -50,9 +52,10 @@ class Advice(Displayed, Sequence[Remedy]):
         if not self._titles and not self.notes:
             return "No shuffle is skewed, so there is nothing to remedy."
         if not self:
-            by_hand = any(note.startswith(BY_HAND) for note in self.notes)
             return (
-                "No remedy can be applied here." if by_hand else "No change of setting would help."
+                "No remedy can be applied here."
+                if self._by_hand
+                else "No change of setting would help."
             )
         count = "One change" if len(self) == 1 else f"{len(self)} changes"
         return f"{count} would help, with the same answer. A remedy's .pipe has it applied."

@@ -12,6 +12,7 @@ from workbench.diagnose.fingerprint import fingerprint
 from workbench.display import html
 from workbench.display.laws import Laws, check_laws, evidence, evidence_lines
 from workbench.engine.options import Options
+from workbench.plan.stages import describe
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -178,7 +179,7 @@ def compare(
     with single.cancellable(options.cancel), isolation.state_kept():
         if expected is NOT_GIVEN:
             end, share = inquiry.sampled(end, options, MAX_BYTES, MAX_RECORDS)
-            run = trial.Trial(end, options)
+            run = trial.Trial(end, replace(options, sampled=share is not None))
             verdict = inquiry.judge(run)
         else:
             run = trial.Trial(end, options)
@@ -195,7 +196,7 @@ def _described(
     share: float | None,
     times: tuple[float, float | None],
 ) -> Comparison:
-    from workbench.diagnose.compare import findings, steps
+    from workbench.diagnose.compare import findings
 
     finding, node = verdict.finding, verdict.node if verdict.finding else None
     summary = _summary(verdict, count, "the expected result" if expected else "one machine")
@@ -205,7 +206,7 @@ def _described(
     return Comparison(
         verdict=verdict.grade.name.lower(),
         summary=summary,
-        step=steps.label(node) if node else None,
+        step=describe(node.call) if node else None,
         position=node.call.position if node else None,
         cause=finding.cause if finding else None,
         counterexample=finding.counterexample if finding else [],
@@ -226,9 +227,8 @@ def _described(
 
 
 def _summary(verdict: Verdict, count: int, reference: str) -> str:
-    from workbench.diagnose.compare import steps
 
-    step = steps.label(verdict.node) if verdict.node else None
+    step = describe(verdict.node.call) if verdict.node else None
     fault = f"{step}: {verdict.finding.cause}" if verdict.finding and step else None
     if verdict.luck:
         return (

@@ -6,6 +6,7 @@ import os
 import re
 import textwrap
 from collections.abc import Iterator
+from itertools import chain
 
 from workbench.core.calls import PACKAGE, Call
 from workbench.core.wording import clip, counted
@@ -14,8 +15,11 @@ from workbench.display import html
 from workbench.display.displayed import Displayed, Part
 from workbench.display.progress import runs_refused
 from workbench.export.code import step_code
-from workbench.plan.nodes import Iterate, Node, upstream
-from workbench.plan.stages import Stage, plan_stages
+from workbench.expr.expression import Expression, tree_of
+from workbench.expr.functions import Function, Python, Then
+from workbench.expr.tree import opaque_parts
+from workbench.plan.nodes import Iterate, Node, functions_of, upstream
+from workbench.plan.stages import Stage, describe, plan_stages
 
 # Kernels compile each cell under a name that changes from run to run.
 _CELL = re.compile(r"^<|[\\/](ipykernel|xpython)_\d+[\\/]|^Cell |[\\/]\d{5,}\.py$")
@@ -35,6 +39,27 @@ def _code(call: Call) -> str:
     return clip(" ".join(step_code(call).split()), 120)
 
 
+def _by_record(end: Node) -> dict[Call, str]:
+    """The steps that cannot run on columns, each with the reason."""
+
+    def reasons(function: Function) -> Iterator[str]:
+        if isinstance(function, Expression | Python):
+            yield from (part.why for part in opaque_parts(tree_of(function)))
+        else:
+            after = [function.second] if isinstance(function, Then) else []
+            yield from chain.from_iterable(map(reasons, [*function.children(), *after]))
+
+    found: dict[Call, str] = {}
+    for node in upstream(end):
+        for function in chain.from_iterable(applied for _, applied in functions_of(node)):
+            # A step's own helper, such as reduce's test for no result, is not the user's doing.
+            code = getattr(getattr(function, "function", None), "__code__", None)
+            is_ours = code is not None and code.co_filename.startswith(PACKAGE)
+            if not is_ours and (why := next(reasons(function), None)):
+                found.setdefault(node.call, why)
+    return found
+
+
 class Explanation(Displayed):
     """The stages of a chain in the order run. A stage's steps are fused into one task a partition.
 
@@ -45,6 +70,8 @@ class Explanation(Displayed):
 
     def __init__(self, node: Node) -> None:
         self.stages = plan_stages(node)
+        self.by_record = [(describe(call), why) for call, why in _by_record(node).items()]
+        """The steps that run record by record, and not on columns, each with the reason."""
         self.loops = [
             (one.call.label, _round(one)) for one in upstream(node) if isinstance(one, Iterate)
         ]
@@ -69,6 +96,9 @@ class Explanation(Displayed):
         origin = f"stage{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
         return f"{stage.starts_with}, from {origin}" if stage.starts_with else f"uses {origin}"
 
+    def _notes(self) -> list[str]:
+        return [f"{step} runs record by record because {why}." for step, why in self.by_record]
+
     def parts(self) -> Iterator[Part]:
         yield html.text(self.summary)
         for number, stage in enumerate(self.stages, 1):
@@ -80,6 +110,7 @@ class Explanation(Displayed):
                 yield html.grid(["Step", "Written at"], rows)
             mark = html.badge("shuffle", "warn") if stage.shuffles else ""
             yield html.text(mark, "→ ", stage.ends_with)
+        yield from map(html.note, self._notes())
         for label, body in self.loops:
             yield html.heading("Each round of ", html.code(label))
             parts = [html.note(body)] if isinstance(body, str) else body.parts()
@@ -95,6 +126,8 @@ class Explanation(Displayed):
             width = min(60, max((len(code) for code, _ in steps), default=0))
             lines += [f"  {code:{width}}  # {line}".removesuffix("  # ") for code, line in steps]
             lines.append(f"  -> {stage.ends_with}")
+        if notes := self._notes():
+            lines += ["", *notes]
         for label, body in self.loops:
             lines += ["", f"Each round of {label}", textwrap.indent(str(body), "  ")]
         return "\n".join(lines)

@@ -1,9 +1,14 @@
-"""Pieces of HTML in one look. Users' text is escaped; `Html` marks what is markup already."""
+"""Pieces of HTML in one look. Users' text is escaped; `Html` marks what is markup already.
+
+JupyterLab's HTML export prints as text any element but div, span, pre, code, b, table, tr, td and a
+few more. So outputs use only those, and carry their styles in attributes, which it drops quietly.
+"""
 
 from __future__ import annotations
 
 import base64
 import html
+import json
 import numbers
 import re
 from collections.abc import Iterable, Sequence
@@ -20,31 +25,28 @@ FINGERPRINT = "Fingerprint of the answer: "
 _RIGHT_TO_LEFT = re.compile("{0}(?:[^&]*{0})?".format("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"))
 
 # Text takes the page's colour and the rest is translucent, so that any theme suits it.
-STYLE = """<style>
-.wb{line-height:1.45;min-width:0;max-width:100%}
-.wb .wb-head{margin:12px 0 4px;overflow-wrap:anywhere}
-.wb .wb-head>b{font-weight:600}
-.wb .wb-text,.wb .wb-note{margin:4px 0;max-width:820px;overflow-wrap:anywhere}
-.wb .wb-note{opacity:.72;font-size:.92em}
-.wb .wb-badge{font-size:.88em;font-weight:600;white-space:nowrap}
-.wb .wb-scroll{overflow-x:auto}
-.wb .wb-table{border-collapse:collapse;margin:4px 0;table-layout:auto;font-size:.95em;
-color:inherit;font-variant-numeric:tabular-nums}
-.wb .wb-table tbody tr:nth-child(n){background:none}
-.wb .wb-table th,.wb .wb-table td{padding:3px 10px;text-align:left;vertical-align:top;
-border-bottom:1px solid #8883;white-space:pre;max-width:none}
-.wb .wb-table th{border-bottom-color:#888;font-weight:600}
-.wb .wb-table .wb-number{text-align:right}
-.wb .wb-table .wb-long{white-space:pre-wrap;min-width:22em;overflow-wrap:anywhere}
-.wb .wb-missing{opacity:.55;font-style:italic}
-.wb code,.wb .wb-code{font-family:var(--jp-code-font-family,monospace);font-size:.95em;
-background:#8882;color:inherit;border-radius:4px;padding:1px 4px}
-.wb .wb-head code{font-weight:400}
-.wb .wb-code{margin:4px 0;padding:8px 10px;overflow-x:auto;white-space:pre}
-.wb .wb-columns{display:flex;flex-wrap:wrap;gap:4px 28px}
-.wb .wb-columns>div{min-width:0}
-.wb img{max-width:100%;height:auto}
-</style>"""
+_CODE = "font-family:var(--jp-code-font-family,monospace);background:#8882;border-radius:4px"
+_PARAGRAPH = "margin:4px 0;max-width:60em;overflow-wrap:anywhere"
+_LOOKS = {
+    "wb": "line-height:1.45;min-width:0;max-width:100%",
+    "wb-head": "margin:12px 0 4px;overflow-wrap:anywhere",
+    "wb-text": _PARAGRAPH,
+    "wb-note": f"{_PARAGRAPH};opacity:.72;font-size:.92em",
+    "wb-badge": "font-size:.88em;white-space:nowrap",
+    "wb-scroll": "overflow-x:auto",
+    "wb-table": "border-collapse:collapse;margin:4px 0;table-layout:auto;font-size:.95em;"
+    "color:inherit;font-variant-numeric:tabular-nums",
+    "wb-row": "background:none;border-bottom:1px solid #8884",
+    "wb-cell": "padding:3px 10px;text-align:left;white-space:pre;max-width:none",
+    "wb-number": "text-align:right",
+    "wb-long": "white-space:pre-wrap;min-width:22em;overflow-wrap:anywhere",
+    "wb-missing": "opacity:.55;font-style:italic",
+    "wb-inline-code": f"{_CODE};font-size:.95em;font-weight:400;color:inherit;padding:1px 4px",
+    "wb-code": f"{_CODE};font-size:.95em;margin:4px 0;padding:8px 10px;overflow-x:auto",
+    "wb-columns": "display:flex;flex-wrap:wrap;gap:4px 28px",
+}
+STYLE = f"<style>{''.join(f'.wb .{name}{{{look}}}' for name, look in _LOOKS.items())}</style>"
+"""The same looks as a style sheet, for widgets that write their own elements."""
 _TONES = {
     "plain": "136,136,136,0.2",
     "good": "0,158,115,0.25",
@@ -64,7 +66,7 @@ def escape(text: object) -> Html:
     # A lone surrogate cannot be saved, and JupyterLab typesets what lies between two dollars.
     safe = html.escape(str(text).encode(errors="backslashreplace").decode())
     if not safe.isascii():  # or a count beside an Arabic key would be drawn within its quotes
-        safe = _RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", safe)
+        safe = _RIGHT_TO_LEFT.sub(r'<span dir="auto">\g<0></span>', safe)
     return Html(safe.replace("$", "<span>$</span>"))
 
 
@@ -73,21 +75,20 @@ def join(parts: Iterable[object]) -> Html:
 
 
 def tag(name: str, *parts: object, css: str = "", style: str = "") -> Html:
-    """An element around `parts`, with the classes `css`.
-
-    An untrusted notebook loses its style sheets, so what legibility needs goes in `style`.
+    """An element around `parts`, with the classes `css` and their looks.
 
     >>> tag("b", "<i>")
     '<b>&lt;i&gt;</b>'
     """
-    given = {"style": style, "class": css}
+    looks = filter(None, [*map(_LOOKS.get, css.split()), style])
+    given = {"style": ";".join(looks), "class": css}
     attributes = "".join(f' {key}="{html.escape(value)}"' for key, value in given.items() if value)
     return Html(f"<{name}{attributes}>{join(parts)}</{name}>")
 
 
 def block(*parts: object) -> Html:
-    """A whole output, with its styles. The other pieces go inside one."""
-    return Html(STYLE + tag("div", *parts, css="wb tex2jax_ignore mathjax_ignore"))
+    """A whole output, which the other pieces go inside."""
+    return tag("div", *parts, css="wb tex2jax_ignore mathjax_ignore")
 
 
 def heading(*parts: object) -> Html:
@@ -110,7 +111,7 @@ def badge(label: str, tone: str = "plain") -> Html:
 
 def code(source: str) -> Html:
     """Code within a line."""
-    return tag("code", source)
+    return tag("code", source, css="wb-inline-code")
 
 
 def code_block(source: str) -> Html:
@@ -119,7 +120,7 @@ def code_block(source: str) -> Html:
 
 def columns(*parts: object) -> Html:
     """`parts` side by side, as far as the page is wide enough."""
-    return tag("div", *(tag("div", part) for part in parts), css="wb-columns")
+    return tag("div", *(tag("div", part, style="min-width:0") for part in parts), css="wb-columns")
 
 
 def grid(header: Sequence[object], rows: Iterable[Sequence[Any]]) -> Html:
@@ -127,11 +128,12 @@ def grid(header: Sequence[object], rows: Iterable[Sequence[Any]]) -> Html:
     rows = list(rows)
     numeric = [_all_numbers([row[i] for row in rows]) for i in range(len(header))]
     head = (
-        tag("th", name, css="wb-number" * right)
+        tag("td", tag("b", name), css="wb-cell" + " wb-number" * right)
         for name, right in zip(header, numeric, strict=True)
     )
-    body = (tag("tr", *map(_cell, row, numeric)) for row in rows)
-    whole = tag("table", tag("thead", tag("tr", *head)), tag("tbody", *body), css="wb-table")
+    body = (tag("tr", *map(_cell, row, numeric), css="wb-row") for row in rows)
+    top = tag("tr", *head, css="wb-row", style="border-bottom-color:#888")
+    whole = tag("table", top, *body, css="wb-table")
     return tag("div", whole, css="wb-scroll")
 
 
@@ -146,7 +148,12 @@ def _all_numbers(values: list[Any]) -> bool:
 
 def _cell(value: Any, numeric: bool) -> Html:
     shown = value if isinstance(value, Html) else bare(value, 300)
-    marks = {"wb-number": numeric, "wb-missing": value is None, "wb-long": len(shown) > 48}
+    marks = {
+        "wb-cell": True,
+        "wb-number": numeric,
+        "wb-missing": value is None,
+        "wb-long": len(shown) > 48,
+    }
     return tag("td", shown, css=" ".join(name for name, holds in marks.items() if holds))
 
 
@@ -218,7 +225,8 @@ def image(figure: Figure, description: str = "") -> Html:
     data = base64.b64encode(png(figure)).decode()
     alt = html.escape(description or str(figure.get_label()))
     return Html(
-        f'<img src="data:image/png;base64,{data}" width="{page_width(figure)}" alt="{alt}">'
+        f'<img src="data:image/png;base64,{data}" width="{page_width(figure)}" alt="{alt}"'
+        ' style="max-width:100%;height:auto">'
     )
 
 
@@ -227,6 +235,16 @@ def show_html(markup: str, plain: str) -> None:
     from IPython.display import display
 
     display({"text/html": str(markup), "text/plain": plain}, raw=True)  # type: ignore[no-untyped-call]
+
+
+def show_style(rules: str) -> None:
+    """Add a style sheet to the page, as a script, which an export that sanitises leaves out."""
+    from IPython.display import display
+
+    script = (
+        f"element.appendChild(document.createElement('style')).textContent = {json.dumps(rules)}"
+    )
+    display({"application/javascript": script, "text/plain": ""}, raw=True)  # type: ignore[no-untyped-call]
 
 
 def figure_output(figure: Figure) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from workbench.core.arguments import whole_number
 from workbench.core.errors import UsageError
 from workbench.core.wording import counted, percent, show
-from workbench.diagnose.skew import stages
 from workbench.diagnose.skew.projection import project
 from workbench.display import html
 from workbench.display.displayed import Displayed, Part
 from workbench.display.html import Figures
 from workbench.engine.measurements import Measurements
+from workbench.plan.stages import describe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +58,7 @@ class Projection(Displayed):
             self.sentence = f"Projected: {reach}. No key has to meet whole in one place."
             return
         self.key, self.ceiling = worst.key, work / sum(shuffle.key_load for shuffle in each)
-        where = f" in {stages.title(log.node)}" if len(logs) > 1 else ""
+        where = f" in {describe(log.node.call)}" if len(logs) > 1 else ""
         self.sentence = (
             f"Projected: {reach}. The key {show(worst.key, 40)} sets the ceiling at "
             f"{_times(self.ceiling)}: its {counted(round(worst.key_load), 'record')}{where} "

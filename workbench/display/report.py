@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.display import html
 from workbench.display.displayed import Part, embedded
 from workbench.io.output.destination import Destination, disk_errors
+from workbench.io.output.staging import hidden_folder
 
 if TYPE_CHECKING:
     from workbench.display.run import Run
@@ -28,7 +27,7 @@ _HEAD = """<!DOCTYPE html>
 :root{color-scheme:light dark}
 body{font:14px system-ui,sans-serif;max-width:900px;margin:32px auto;padding:0 20px}
 h1{font-size:22px}h2{font-size:16px;margin:28px 0 8px;border-bottom:1px solid #8885}
-@media screen{.wb .wb-scroll{max-height:420px;overflow:auto}}
+@media screen{.wb .wb-scroll{max-height:420px}}
 </style></head><body>
 """
 
@@ -65,8 +64,8 @@ def save(run: Run[Any], path: str | os.PathLike[str], overwrite: bool) -> None:
     text, target = page(run), destination.path
     with disk_errors(str(destination)):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=target.parent) as folder:
-            draft = Path(folder, target.name)
+        with hidden_folder(target.parent) as folder:
+            draft = folder / target.name
             draft.write_text(text, encoding="utf-8")
             if target.exists():
                 draft.chmod(target.stat().st_mode)  # what was private stays private

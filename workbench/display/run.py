@@ -287,8 +287,7 @@ class Run(Displayed, Generic[T]):
             yield html.table(head, limit=None, total=total, fingerprint=self.fingerprint)
         yield from (remark.markup() for remark in self._trapped())
         yield from self.remarks()
-        title = html.tag("summary", "Records into and out of each step", css="wb-note")
-        yield html.tag("details", title, html.grid(*self._step_table()))
+        yield html.grid(*self._step_table())
         for join in self._shown_joins():
             yield html.heading("Join: ", html.code(join.title))
             yield html.text(join.sentence)

@@ -14,6 +14,7 @@ from workbench.diagnose.skew.causes import Skew, diagnose, diagnose_broadcast, w
 from workbench.display import html
 from workbench.display.displayed import Displayed, Part
 from workbench.engine.measurements import JoinLog, Measurements, ShuffleLog
+from workbench.plan.stages import describe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +40,7 @@ class Shuffle(Displayed):
     @property
     def title(self) -> str:
         """The steps that caused it, as code."""
-        return stages.title(self.log.node)
+        return describe(self.log.node.call)
 
     @property
     def mappers(self) -> int:

@@ -5,23 +5,21 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 from workbench.core.arguments import one_of, partition_count, whole_number
-from workbench.core.calls import Call
 from workbench.core.errors import UsageError, brief
 from workbench.core.keys import canonical, frozen
 from workbench.core.wording import counted, show
 from workbench.diagnose import loops
-from workbench.diagnose.rewriting import with_nodes
 from workbench.diagnose.trace import narrowing
 from workbench.diagnose.trace.items import Item, Job, Phase, behind
-from workbench.diagnose.trace.narrowing import Narrowed
-from workbench.diagnose.trace.phases import Tracer
+from workbench.diagnose.trace.recording import Recording
+from workbench.diagnose.trace.runs import cancelled_by
 from workbench.display import html, trace_page
 from workbench.display.displayed import Displayed
 from workbench.display.html import Html
+from workbench.engine.options import Options
 from workbench.partitioners import Custom, Partitioner
 from workbench.plan import nodes
 
@@ -46,20 +44,18 @@ STRATEGIES = ("broadcast", "shuffle", "skew")
 _STEPPED_ITEMS = 40
 
 
-def trace(pipe: Pipe[Any], key: Any = NOT_GIVEN, sample: int | None = None) -> Trace:
+def trace(
+    pipe: Pipe[Any],
+    key: Any = NOT_GIVEN,
+    sample: int | None = None,
+    large: bool = False,
+    options: Options | None = None,
+) -> Trace:
     """Trace `pipe` on all of a small input; else on a sample, or on the records of one key."""
     if sample is not None and whole_number("sample", sample, 1) > narrowing.MAX_SAMPLE:
         raise UsageError(f"sample can be at most {narrowing.MAX_SAMPLE:,} records, not {sample:,}.")
-    end, rounds = loops.unrolled(pipe.node)
-    if key is NOT_GIVEN:
-        end, label, sampled = narrowing.to_sample(end, sample)
-    else:
-        end, label, sampled = narrowing.to_key(end, key, sample)
-    # Later rounds would read all of the large input, and might never settle on a part of it.
-    if label and (rest := loops.unfinished(end)):
-        end, sampled = with_nodes(end, dict.fromkeys(rest, loops.stopped))[end], True
-        label += f" Of a loop, only the first {loops.UNROLLED_ROUNDS} rounds are run."
-    return Trace(Narrowed(end, label, sampled), rounds)
+    with cancelled_by((options or Options()).cancel):
+        return Trace(Recording.of(pipe.node, () if key is NOT_GIVEN else (key,), sample), large)
 
 
 class Trace(Displayed):
@@ -67,14 +63,13 @@ class Trace(Displayed):
 
     `jobs` has the phases of each shuffle, and `phases` those of the first by name. `label` says
     which part of a large input was traced, and `sampled` whether the results are a sample's.
+    `large` shows it in large type.
     """
 
-    def __init__(self, narrowed: Narrowed, rounds: dict[Call, int]) -> None:
-        self._narrowed, self.label, self.sampled = narrowed, narrowed.label, narrowed.sampled
-        self._end, self._rounds = narrowed.end, rounds
-        self.jobs: list[Job] = Tracer(self._end).jobs
-        for job in self.jobs:
-            job.round = rounds.get(job.node.call) if job.node else None
+    def __init__(self, recording: Recording, large: bool = False) -> None:
+        self._recording, self.large = recording, large
+        self.label, self.sampled = recording.narrowed.label, recording.narrowed.sampled
+        self.jobs = recording.jobs
 
     @property
     def phases(self) -> dict[str, Phase]:
@@ -135,8 +130,7 @@ class Trace(Displayed):
             raise UsageError(f"{chosen.title} has no {refused[0]} to change.")
         if chosen.node is None:
             return self
-        end = with_nodes(self._end, {chosen.node: partial(replace, **changes)})[self._end]
-        return Trace(self._narrowed._replace(end=end), self._rounds)
+        return Trace(self._recording.changed(chosen.node, changes), self.large)
 
     def _job(self, index: int) -> Job:
         if whole_number("job", index) >= len(self.jobs):
@@ -160,7 +154,7 @@ class Trace(Displayed):
     def sentence(self) -> str:
         read = sum(not i.parents for job in self.jobs for m in job.phases[0].items for i in m)
         broadcasts = sum(job.copied is not None for job in self.jobs)
-        shuffles = sum(job.node is not None for job in self.jobs) - broadcasts
+        shuffles = sum(job.shuffles for job in self.jobs)
         through = counted(shuffles, "shuffle") if shuffles else "no shuffle"
         through += f" and {counted(broadcasts, 'broadcast')}" if broadcasts else ""
         return (
@@ -168,18 +162,20 @@ class Trace(Displayed):
         )
 
     def _remarks(self) -> list[str]:
-        more = bool(loops.unfinished(self._end))
+        more = bool(loops.unfinished(self._recording.narrowed.end))
         rest = (
             f"A loop's rounds after the first {loops.UNROLLED_ROUNDS}, and a loop within a loop, "
             "are drawn as one step."
         )
-        return list(filter(None, (self.label, rest * more)))
+        lost = self._recording.narrowed.followed is not None and not self.outputs
+        return list(
+            filter(None, (self.label, "Nothing of it is in the answer." * lost, rest * more))
+        )
 
     def parts(
         self, phase: str | None = None, output: Any = NOT_GIVEN, job: int | None = None
     ) -> Iterator[Html]:
         lit = None if output is NOT_GIVEN else self._lit(output)
-        yield trace_page.STYLE
         yield html.text(*[html.badge("sample", "warn")] * self.sampled, self.sentence)
         yield from map(html.note, self._remarks())
         if lit is not None:
@@ -203,7 +199,11 @@ class Trace(Displayed):
         self, *, phase: str | None = None, output: Any = NOT_GIVEN, job: int | None = None
     ) -> Html:
         """The static form: every phase, or one under the phase before. `output` is lit up."""
-        return html.block(*self.parts(phase, output, job))
+        size = trace_page.LARGE if self.large else ""
+        return html.block(html.tag("div", *self.parts(phase, output, job), style=size))
+
+    def _repr_html_(self) -> str:
+        return str(self.html())
 
     def widget(self) -> ipywidgets.Widget:
         """The controls and the picture as one widget, to place in a layout of your own."""

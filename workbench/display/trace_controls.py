@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,15 @@ from workbench.partitioners import Balanced, Hash, Partitioner, Range
 
 ALL = "all"
 _LISTED_OUTPUTS = 200
+_HIDE_OUTPUT = (
+    '<style class="wb-stepped">.jp-OutputArea-child:has(.wb-stepped)+.jp-OutputArea-child'
+    "{display:none}</style>"
+)
+# Reopened without their kernel, the controls would show an error in their place.
+_HIDE_DEAD_CONTROLS = (
+    ".jp-OutputArea-child:has(+* .wb-phase) .jp-OutputArea-output.jupyter-widgets:not(:has(*))"
+    "{display:none}"
+)
 
 
 def _control(kind: Any, description: str, width: str, **options: Any) -> Any:
@@ -28,7 +38,7 @@ class TraceControls:
     """Steps through the phases, changes the shuffle's options, and lights up an output."""
 
     def __init__(self, trace: Trace) -> None:
-        self.trace = trace
+        self.trace = copy.copy(trace)
         self._draw: Callable[[str], None] = lambda markup: None
         self._filling = False
         self._own = [getattr(job.node, "partitioner", None) for job in trace.jobs]
@@ -45,6 +55,9 @@ class TraceControls:
         self.reducers = _control(widgets.BoundedIntText, "Reducers", "130px", min=1, max=10_000)
         self.strategy = _control(widgets.Dropdown, "Join", "140px", options=STRATEGIES)
         self.output = _control(widgets.Dropdown, "Light up", "260px")
+        self.large = _control(
+            widgets.Checkbox, "Large type", "auto", indent=False, value=trace.large
+        )
         self.problem = widgets.HTML()
         self.job.layout.display = None if len(jobs) > 1 else "none"
         settings = [self.job, self.strategy, self.combine, self.partitioner, self.reducers]
@@ -52,7 +65,7 @@ class TraceControls:
         self.box = widgets.VBox(
             [
                 widgets.HBox([self.back, self.next, self.phase], layout=wrap),
-                widgets.HBox([*settings, self.output], layout=wrap),
+                widgets.HBox([*settings, self.output, self.large], layout=wrap),
                 self.problem,
             ]
         )
@@ -62,6 +75,7 @@ class TraceControls:
         self._on(self.job, lambda _: self._fill())
         self._on(self.phase, lambda _: None)
         self._on(self.output, lambda _: None)
+        self._on(self.large, lambda on: setattr(self.trace, "large", on))
         self._on(self.combine, lambda on: self._retrace(combine=on))
         self._on(self.strategy, lambda name: self._retrace(strategy=name))
         self._on(self.reducers, lambda count: self._retrace(partitions=count))
@@ -131,16 +145,17 @@ class TraceControls:
         return widgets.VBox([self.box, self.picture])
 
     def display(self) -> None:
-        """The picture is an ordinary output under the controls, so it outlives the kernel."""
+        """Show the controls above an ordinary output of the whole trace, which outlives the kernel.
 
-        def bundle(markup: str) -> dict[str, str]:
-            return {"text/html": markup, "text/plain": repr(self.trace)}
-
-        view = {**self.box._repr_mimebundle_(), "text/plain": "Run this cell for the controls."}
-        display(view, raw=True)  # type: ignore[no-untyped-call]
-        handle = display(bundle(self.markup()), raw=True, display_id=True)  # type: ignore[no-untyped-call]
-        if handle:
-            self._draw = lambda markup: handle.update(bundle(markup), raw=True)
+        That output never changes, so nbval passes a notebook however the controls were left. Once
+        they are used, a picture in the widget takes its place on the page.
+        """
+        picture = widgets.HTML()
+        self._draw = lambda markup: setattr(picture, "value", _HIDE_OUTPUT + markup)
+        view = widgets.VBox([self.box, picture])._repr_mimebundle_()
+        display({**view, "text/plain": "Run this cell for the controls."}, raw=True)  # type: ignore[no-untyped-call]
+        html.show_html(self.markup(), repr(self.trace))
+        html.show_style(_HIDE_DEAD_CONTROLS)
 
 
 def _name(partitioner: Partitioner) -> str:

@@ -15,28 +15,21 @@ SHOWN_ITEMS = 12
 SHOWN_MACHINES = 8
 _NARROW = 4
 _TINTS = ("1b7fc0", "e69f00", "009e73", "cc79a7", "56b4e9", "d55e00", "b5a800", "8866cc")
-# What is left of the layout in an untrusted notebook, which loses `STYLE`.
-_CELL = "display:table-cell;vertical-align:top;padding:2px 5px 5px"
+_MACHINES_IN_A_ROW = 4
+LARGE = "font-size:170%"
+"""Every size in a trace is relative to its type, so this scales it all."""
 
-STYLE = Html(
-    """<style>
-.wb .wb-phase{display:flex;gap:10px;margin:5px 0;break-inside:avoid;max-width:1100px}
-.wb .wb-about{flex:0 0 180px;line-height:1.25}
-.wb .wb-machines{flex:1;min-width:0;display:grid!important;gap:5px;
-grid-template-columns:repeat(auto-fit,minmax(150px,1fr))}
-.wb .wb-machine{border:1px solid #8885;border-radius:6px;min-width:0}
-.wb .wb-machine .wb-note{margin:0;font-size:.8em}
-.wb .wb-items{display:flex;flex-wrap:wrap;gap:3px;align-items:center}
-.wb .wb-item{font:.85em/1.35 var(--jp-code-font-family,monospace);padding:1px 5px;
-border-radius:4px;overflow-wrap:anywhere;print-color-adjust:exact}
-.wb .wb-lit{outline:1.5px solid currentColor;outline-offset:-1px;font-weight:700}
-.wb .wb-dim{opacity:.4}
-.wb .wb-network{border-top:2px dashed #8888;margin:9px 0;max-width:1100px}
-/* Reopened without their kernel, the controls above would show an error in their place. */
-.jp-OutputArea-child:has(+* .wb-phase)>.jp-OutputArea-output.jupyter-widgets:not(:has(*))
-{display:none}
-</style>"""
+_TABLE = (
+    "table-layout:fixed;width:100%;max-width:80em;margin:0;font-size:1em;color:inherit;"
+    "border-collapse:separate;border-spacing:5px 3px;break-inside:avoid"
 )
+_CELL = "vertical-align:top;text-align:left;padding:2px 5px 5px;max-width:none"
+_ITEM = (
+    "display:inline-block;font-size:.85em;line-height:1.35;padding:1px 5px;margin:1px 0;"
+    "border-radius:4px;white-space:pre-wrap;overflow-wrap:anywhere;print-color-adjust:exact"
+)
+_LIT = "outline:1.5px solid;outline-offset:-1px;font-weight:700"
+_NETWORK = "border-top:2px dashed #8888;margin:9px 0;max-width:80em"
 
 
 def item_text(job: Job, phase: Phase, item: Item) -> str:
@@ -83,30 +76,45 @@ def explanation(job: Job, phase: Phase) -> str:
             "join": "Each left record meets its partners.",
             "write": f"The workers write {records}, with no shuffle.",
         }[phase.name]
-    if isinstance(job.node, nodes.Aggregate):
-        reducing = "Each key's values become one result."
-        uncombined = "The combiner is off, so every pair is sent."
-        if not job.node.aggregator.combines:
-            uncombined = "Nothing to combine: the reducer needs every value."
-    else:
-        joins = isinstance(job.node, nodes.Join)
-        reducing = "Each left record meets its partners." if joins else "Records leave in order."
-        uncombined = "Nothing to combine: every record is needed."
-    routing = "The key picks the reducer: r0 is reducer 0."
-    if job.strategy == "skew":
-        routing += " A hot key is dealt over all of them, and its partners are copied to each."
-    combined = f"Each mapper merges its own pairs by key: {sizes['map']:,} become {phase.size:,}."
-    return {
+    pairs = counted(phase.size, "pair")
+    sentences = {
         "read": f"Each mapper reads its chunk: {records} in all.",
-        "map": f"The steps give {counted(phase.size, 'pair')} of key and value.",
-        "combine": combined if job.combined else uncombined,
-        "partition": routing,
+        "map": f"The steps give {pairs} of key and value.",
+        "combine": "Nothing to combine: every record is needed.",
+        "partition": "The key picks the reducer: r0 is reducer 0.",
         "sort": "By reducer, then by key, as in Hadoop.",
-        "shuffle": f"The network carries {counted(phase.size, 'pair')} to the reducers.",
+        "shuffle": f"The network carries {pairs} to the reducers.",
         "group": "Each key's values meet in one place.",
-        "reduce": reducing,
+        "reduce": "Each left record meets its partners.",
         "write": f"The reducers write {records}.",
-    }[phase.name]
+    }
+    fewer = f"{sizes['map']:,} become {phase.size:,}."
+    if job.strategy == "skew":
+        sentences["partition"] += " A hot key is dealt out, and its partners are copied to each."
+        sentences["group"] = "Each key's values meet, but a hot key's in several places."
+    if isinstance(job.node, nodes.Sort):
+        sentences["partition"] = "Each reducer takes a range of the order. Ties may be split."
+        sentences["group"] = "Each reducer merges what it received, in order."
+        sentences["reduce"] = "Records leave in order. Ties keep the order of the input."
+        if job.top is not None:
+            sentences["combine"] = (
+                f"For the limit, each mapper keeps its first {job.top:,}: {fewer}"
+            )
+    if isinstance(job.node, nodes.Aggregate):
+        sentences["reduce"] = "Each key's values become one result."
+        sentences["combine"] = "Nothing to combine: the reducer needs every value."
+        if job.node.aggregator.combines:
+            merged = f"Each mapper merges its own {'pairs by key' if job.shuffles else 'values'}"
+            off = "The combiner is off, so every pair is sent."
+            sentences["combine"] = f"{merged}: {fewer}" if job.combined else off
+        if job.node.sort_keys:
+            sentences["reduce"] = "The reducer is called once for each key."
+        if not job.shuffles:
+            sentences["map"] = f"The steps give {counted(phase.size, 'value')}, with no key."
+            sentences["gather"] = "There is no shuffle: what the mappers made goes to one task."
+            sentences["reduce"] = "That task makes one result of them, in the mappers' order."
+            sentences["write"] = f"It writes {records}."
+    return sentences[phase.name]
 
 
 def machine_name(job: Job, phase: Phase, index: int) -> str:
@@ -135,7 +143,7 @@ def _shown_items(items: list[Item], lit: set[Item] | None, most: int) -> list[It
 
 def _machine(job: Job, phase: Phase, index: int, lit: set[Item] | None, most: int) -> Html:
     items = phase.items[index]
-    chips = []
+    chips: list[object] = []
     for item in _shown_items(items, lit, most):
         css, tint = "wb-item", "background-color:rgba(136,136,136,0.13)"
         if item.reducer is not None:
@@ -143,39 +151,46 @@ def _machine(job: Job, phase: Phase, index: int, lit: set[Item] | None, most: in
             tint = f"background-color:rgba({red},{green},{blue},0.27)"
         if lit is not None:
             css += " wb-lit" if item in lit else " wb-dim"
-        chips.append(
-            html.join([tag("code", item_text(job, phase, item), css=css, style=tint), " "])
-        )
-    if len(items) > len(chips):
-        chips.append(html.note(f"and {len(items) - len(chips):,} more"))
-    name = html.note(machine_name(job, phase, index))
-    return tag("div", name, tag("div", *chips, css="wb-items"), css="wb-machine", style=_CELL)
+            tint += f";{_LIT}" if item in lit else ";opacity:.4"
+        chips += [tag("code", item_text(job, phase, item), css=css, style=f"{tint};{_ITEM}"), " "]
+    if len(items) > most:
+        chips.append(html.note(f"and {len(items) - most:,} more"))
+    name = tag("div", machine_name(job, phase, index), style="opacity:.72;font-size:.8em")
+    frame = f"{_CELL};border:1px solid #8885;border-radius:6px"
+    return tag("td", name, *chips, css="wb-machine", style=frame)
 
 
 def phase_row(job: Job, phase: Phase, lit: set[Item] | None, most: int) -> Html:
+    """A table, since that keeps its layout when an export drops the styles."""
     shown = _shown_machines(phase, lit)
     machines = [_machine(job, phase, index, lit, most) for index in shown]
+    about = [
+        tag("b", f"{job.phases.index(phase) + 1}. {phase.name}"),
+        html.note(explanation(job, phase)),
+    ]
     if hidden := len(phase.items) - len(shown):
         held = phase.size - sum(len(phase.items[index]) for index in shown)
-        machines.append(html.note(f"and {hidden:,} more, with {counted(held, 'record')}"))
-    name = tag("b", f"{job.phases.index(phase) + 1}. {phase.name}")
-    about = tag(
-        "div",
-        name,
-        html.note(explanation(job, phase)),
-        css="wb-about",
-        style=f"{_CELL};width:180px",
+        about.append(
+            html.note(f"Not shown: {counted(hidden, phase.where)}, with {counted(held, 'record')}.")
+        )
+    lines = (
+        tag(
+            "tr",
+            tag("td", *about * (start == 0), style=f"{_CELL};width:13em;line-height:1.25"),
+            *machines[start : start + _MACHINES_IN_A_ROW],
+            style="background:none",
+        )
+        for start in range(0, max(len(machines), 1), _MACHINES_IN_A_ROW)
     )
-    cells = tag("div", *machines, css="wb-machines", style="display:table-cell")
-    return tag("div", about, cells, css="wb-phase")
+    return tag("table", *lines, css="wb-phase", style=_TABLE)
 
 
 def rows(
     job: Job, phases: Sequence[Phase], lit: set[Item] | None, most: int = SHOWN_ITEMS
 ) -> Iterator[Html]:
     for phase in phases:
-        if phase.name in ("shuffle", "broadcast") and phase is not phases[0]:
-            yield tag("div", css="wb-network")
+        if phase.name in ("shuffle", "broadcast", "gather") and phase is not phases[0]:
+            yield tag("div", style=_NETWORK)
         yield phase_row(job, phase, lit, most)
 
 

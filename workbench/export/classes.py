@@ -15,10 +15,10 @@ from functools import cached_property, partial, total_ordering
 from types import FunctionType, MemberDescriptorType
 from typing import Any
 
-from workbench.export import sources
 from workbench.export.functions import Needs, Source, decorated_function
 from workbench.export.layout import INDENT, Code, called, laid_out, prefixed, string
 from workbench.export.scope import Scope, Unwritable
+from workbench.expr import definitions
 
 _DATACLASS_DEFAULTS = {"init": True, "repr": True, "eq": True}
 _DATACLASS_OPTIONS = (*_DATACLASS_DEFAULTS, "order", "unsafe_hash", "frozen")
@@ -154,7 +154,7 @@ def _functions(value: Any) -> list[FunctionType]:
     functions = [decorated_function(part) or part for part in parts if part is not None]
     if not all(isinstance(function, FunctionType) for function in functions):
         return []
-    found = sources.find(functions[0])
+    found = definitions.find(functions[0].__code__)
     declared = getattr(found and found[0], "decorator_list", None)
     if functions != [value] and not declared and functions[0].__name__ != "__new__":
         return []  # wrapped by a call, as in `zero = staticmethod(f)`

@@ -10,8 +10,8 @@ from typing import Any
 
 from workbench.core.calls import Call
 from workbench.core.errors import UsageError, WorkbenchError
-from workbench.export import sources
 from workbench.export.script import Script, call_of
+from workbench.expr import definitions
 
 
 def written(call: Call) -> tuple[Script, str]:
@@ -51,8 +51,8 @@ def to_code(call: Call) -> str:
 
 def whole_text(script: Script, ending: str, heading: str = "") -> str:
     text = heading + _joined([*script.preamble(), ending])
-    if text not in sources.generated:
-        sources.generated.append(text)
+    if text not in definitions.generated:
+        definitions.generated.append(text)
     return text
 
 

@@ -12,9 +12,10 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from workbench.core.user_code import global_names, outer_variables
-from workbench.export import sources
 from workbench.export.layout import INDENT, called, laid_out, prefixed
 from workbench.export.scope import Scope, Unwritable
+from workbench.export.spelling import text_of
+from workbench.expr import definitions
 
 
 class Needs:
@@ -69,7 +70,7 @@ class Source:
     """One function. Making this writes out what the function needs."""
 
     def __init__(self, function: FunctionType, needs: Needs, decorated: bool = False) -> None:
-        found = sources.find(function)
+        found = definitions.find(function.__code__)
         if found is None:
             raise Unwritable
         self.node, self.text = copy.deepcopy(found[0]), found[1]
@@ -141,10 +142,10 @@ class Source:
 
     def written(self, margin: str = "", name: str | None = None) -> str:
         if isinstance(self.node, ast.Lambda):
-            text = sources.text_of(self.node, self.text)
+            text = text_of(self.node, self.text)
             return text if name is None else f"{margin}{name} = {text}"
         self.node.name = name or self.node.name
-        return sources.text_of(self.node, self.text, margin)
+        return text_of(self.node, self.text, margin)
 
 
 def lambda_code(function: FunctionType, scope: Scope) -> str:
@@ -160,7 +161,7 @@ def decorated_function(value: Any) -> FunctionType | None:
     if not callable(value) or "__wrapped__" not in getattr(value, "__dict__", ()):
         return None
     function = inspect.unwrap(value)
-    found = sources.find(function) if isinstance(function, FunctionType) else None
+    found = definitions.find(function.__code__) if isinstance(function, FunctionType) else None
     decorators = getattr(found and found[0], "decorator_list", None)
     if not decorators:
         return None

@@ -53,7 +53,7 @@ def _same(held: Any, value: Any) -> bool:
         return held is value
     if type(value) is list:
         with suppress(Exception):  # a record's own == may fail
-            return held == value
+            return bool(held == value)
     return type(value).__name__ == "DataFrame" and bool(held.equals(value))
 
 

@@ -55,7 +55,7 @@ def test_concatenation_is_safe_here_but_not_on_spark():
 def test_the_samples_stay_as_they_were():
     samples = [[1], [2], [3]]
     prepend = wb.check_laws(lambda a, b: b.__setitem__(slice(0), a) or b, samples)
-    assert "changes its input" in prepend.notes[0]
+    assert prepend.ok  # a reducer gets values of its own
     assert samples == [[1], [2], [3]]
 
 

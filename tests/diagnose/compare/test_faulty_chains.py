@@ -89,9 +89,9 @@ def bumped(record):
     return record["v"]
 
 
-def shared_lists():
-    one = [1]
-    return wb.from_records(range(12), partitions=3).map(lambda i: (i % 2, one))
+def shared_dicts():
+    one = {"v": 0}
+    return wb.from_records(range(12), partitions=3).map(lambda _: one)
 
 
 def with_generator(generator):
@@ -332,17 +332,12 @@ FAULTY = {
         cause.CHANCE,
     ),
     "a mapper that changes a shared dict": (
-        lambda: wb.from_records([{"v": 0}] * 12, partitions=3).map(bumped),
+        lambda: shared_dicts().map(bumped),
         "map",
         cause.MUTATION,
     ),
     "a mapper that changes each record": (lambda: rows().map(bumped), "map", cause.MUTATION),
     "a filter that pops": (lambda: rows().filter("tags.pop() > 4"), "filter", cause.MUTATION),
-    "a reducer that changes a shared list": (
-        lambda: shared_lists().reduce_by_key(lambda a, b: b.__setitem__(slice(0), a) or b),
-        "reduce_by_key",
-        cause.MUTATION,
-    ),
     "subtraction in a loop": (
         lambda: wb.iterate(pairs(40), lambda p: p.union(pairs(9)).reduce_by_key("a - b"), times=2),
         "reduce_by_key",

@@ -194,7 +194,7 @@ def test_a_split_key_is_counted_once(data):
 
 def test_a_right_to_left_key_does_not_swallow_the_count_beside_it():
     page = wb.from_records(["مرحبا 2 بالعالم"]).group_by().count().trace().html()
-    assert "<bdi>مرحبا 2 بالعالم</bdi>&#x27;: 1" in page
+    assert '<span dir="auto">مرحبا 2 بالعالم</span>&#x27;: 1' in page
 
 
 def test_a_joins_picture_shows_the_records_that_each_reducer_made(data):

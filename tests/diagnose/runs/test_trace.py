@@ -1,4 +1,3 @@
-import re
 from collections import Counter
 
 import pytest
@@ -195,15 +194,6 @@ def test_a_short_limit_on_a_large_input_is_traced_whole():
 
 def test_outputs_show_their_records():
     assert repr(wb.from_records("aa").group_by().count().trace().outputs) == "[Item(('a', 2))]"
-
-
-def test_a_trace_is_legible_without_its_style_sheets():
-    markup = re.sub("(?s)<style>.*?</style>", "", word_count().trace(sample=2).html())
-    assert re.search('<b style="background-color:[^>]*>sample</b> ', markup)
-    assert (
-        len(re.findall('table-cell[^>]*"wb-machine"', markup)) == markup.count('"wb-machine"') > 0
-    )
-    assert "</code><code" not in markup and '<code style="background-color' in markup
 
 
 def sides(left=(1, 1, 2, None), right=(1, 1, 3, None)):

@@ -16,12 +16,12 @@ from workbench.diagnose.compare import findings, steps
 from workbench.diagnose.compare.findings import Finding
 from workbench.diagnose.compare.folds import strands
 from workbench.diagnose.compare.inquiry import Verdict, judge
-from workbench.diagnose.compare.isolation import rewired
 from workbench.diagnose.compare.sameness import Difference, Grade
 from workbench.diagnose.compare.trial import OneMachine, Trial
 from workbench.plan import nodes
 from workbench.plan.aggregator import Fold
 from workbench.plan.nodes import Node
+from workbench.plan.transform import transform
 
 
 def judge_against(trial: Trial, expected: Any) -> Verdict:
@@ -88,15 +88,15 @@ def _renamed(difference: Difference) -> list[str]:
 
 def _other_right_answers(trial: Trial, grade: Grade) -> Iterator[tuple[Grade, list[Any]]]:
     yield grade, trial.single.records[trial.end]
-    twins: dict[Node, Node] = {}
-    sketched = False
-    for node in trial.plan:
-        changes = {}
+
+    def without_sketches(_: Node, node: Node) -> Node:
         if isinstance(node, nodes.Aggregate) and _has_exact_twin(node.aggregator):
-            changes, sketched = {"aggregator": _exact(node.aggregator)}, True
-        twins[node] = rewired(node, [twins[source] for source in node.inputs], **changes)
-    if sketched and not (exact := OneMachine(twins[trial.end], trial.options)).failure:
-        yield Grade.APPROXIMATE, exact.records[twins[trial.end]]
+            return replace(node, aggregator=_exact(node.aggregator))
+        return node
+
+    end = transform(trial.end, without_sketches)
+    if end is not trial.end and not (exact := OneMachine(end, trial.options)).failure:
+        yield Grade.APPROXIMATE, exact.records[end]
 
 
 def _has_exact_twin(fold: Fold) -> bool:

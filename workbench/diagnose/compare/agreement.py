@@ -147,7 +147,7 @@ class _Walk:
             return None
 
         reordered = as_multisets(mine, theirs).grade is Grade.IDENTICAL
-        # A difference by partition may be the harmless half of an aggregation.
+        # Partial aggregates differ by partition, so compare only after the merge.
         excusable = isinstance(node, nodes.Aggregate | nodes.Sort) and (
             inherited is not None and isinstance(inherited.node, nodes.MapPartitions)
         )

@@ -18,7 +18,7 @@ from workbench.diagnose.compare.isolation import fresh
 from workbench.diagnose.compare.laws import Item, values_of
 from workbench.diagnose.compare.purity import Subject
 from workbench.diagnose.compare.sameness import Grade, as_multisets, as_sequences, unordered
-from workbench.diagnose.compare.shrinking import HANDFUL, cut, cuts, shrink
+from workbench.diagnose.compare.shrinking import HANDFUL, cut, cuts, shrink, thinned
 from workbench.plan import nodes
 from workbench.plan.aggregator import Fold
 from workbench.plan.nodes import Node
@@ -27,6 +27,7 @@ from workbench.plan.settling import fitted
 Inputs: TypeAlias = Sequence[list[Any]]
 
 _GROUPS_TRIED = 6
+_VALUES_TRIED = 30_000
 
 
 def _first(found: Iterator[Finding | None]) -> Finding | None:
@@ -115,6 +116,28 @@ def algebra(node: Node, inputs: Inputs, output: list[Any] | None = None) -> Find
     """A reducer or aggregator whose result changes when its values are cut into pieces."""
     groups = _groups(node, inputs, output, _has_own_merge)
     return _first(laws.split_fault(fresh(fold), items) for fold, items in groups)
+
+
+def algebra_of_every_key(node: Node, records: list[Any]) -> Finding | None:
+    """`algebra` on all the keys, since only a rare key or value may show the fault.
+
+    The keys share `_VALUES_TRIED` values, the smallest key first.
+    """
+    if not isinstance(node, nodes.Aggregate) or not merges_its_own_way(node):
+        return None
+    groups = sorted((g for g in grouped(node, records).values() if len(g) > 1), key=len)
+    for given, pick in strands(node.aggregator):
+        fold, left = fresh(given), _VALUES_TRIED * _has_own_merge(given)
+        for done, group in enumerate(groups):
+            if left <= 0:
+                break
+            values = [pick(item.value) for item in group]
+            chosen = thinned(values, max(left // (len(groups) - done), HANDFUL))
+            items = [Item(group[index].record, values[index]) for index in chosen]
+            left -= len(items)
+            if laws.minds_pairing(fold, items) and (found := laws.split_fault(fold, items)):
+                return found
+    return None
 
 
 def idle_zero(node: Node, inputs: Inputs) -> Finding | None:

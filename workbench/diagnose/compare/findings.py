@@ -63,6 +63,7 @@ class Raised:
     """Stands for the result of a calculation that failed."""
 
     error: str
+    kind: type[BaseException] = Exception
 
 
 def outcome(calculate: Callable[..., Any], *arguments: Any) -> Any:
@@ -73,7 +74,7 @@ def outcome(calculate: Callable[..., Any], *arguments: Any) -> Any:
         raise
     except Exception as error:
         cause = error.__cause__ or error
-        return Raised(clip(f"{type(cause).__name__}: {cause}", 120))
+        return Raised(clip(f"{type(cause).__name__}: {cause}", 120), type(cause))
 
 
 def gives(result: Any, other: Any = None, verb: str = "=") -> str:

@@ -10,12 +10,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from workbench.diagnose.compare.isolation import rewired
 from workbench.expr.functions import VALUE, Function
 from workbench.expr.reshaping import items_of
 from workbench.plan import nodes
 from workbench.plan.aggregator import Fold
 from workbench.plan.nodes import Node
+from workbench.plan.transform import transform
 
 
 class CombineThenReduce(Fold):
@@ -51,15 +51,14 @@ class CombineThenReduce(Fold):
 
 def with_combiners_joined(end: Node) -> Node:
     """The same chain, with each Hadoop combiner and its reducer in one node."""
-    new: dict[Node, Node] = {}
-    for node in nodes.upstream(end):
-        inputs = [new.get(source, source) for source in node.inputs]
-        match node, inputs:
-            case nodes.FlatMap(), [nodes.Aggregate() as groups] if (
-                hasattr(groups.aggregator, "combiner") and node.call.name == "map_reduce"
+
+    def joined(_: Node, node: Node) -> Node:
+        match node:
+            case nodes.FlatMap(input=nodes.Aggregate() as groups) if hasattr(
+                groups.aggregator, "combiner"
             ):
                 both = CombineThenReduce(groups.aggregator, node.function)
-                new[node] = replace(node, input=replace(groups, aggregator=both), function=VALUE)
-            case _ if any(source in new for source in node.inputs):
-                new[node] = rewired(node, inputs)
-    return new.get(end, end)
+                return replace(node, input=replace(groups, aggregator=both), function=VALUE)
+        return node
+
+    return transform(end, joined)

@@ -8,19 +8,21 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
-from workbench import engine
+from workbench.diagnose import sampling
 from workbench.diagnose.compare import causes, findings, steps
 from workbench.diagnose.compare.agreement import Account, account_for, applied, of_answers
 from workbench.diagnose.compare.findings import Finding
-from workbench.diagnose.compare.isolation import isolated, rebuilt, rewired
+from workbench.diagnose.compare.isolation import isolated
 from workbench.diagnose.compare.sameness import Difference, Grade, as_sequences, signature
 from workbench.diagnose.compare.shrinking import cut, cuts, spread
 from workbench.diagnose.compare.trial import PROBE, OneMachine, Trial, quiet
-from workbench.diagnose.rewriting import with_nodes
+from workbench.engine.driver.job import evaluate
 from workbench.engine.options import Options
 from workbench.io.memory import Records
 from workbench.plan import nodes
 from workbench.plan.nodes import Node
+from workbench.plan.stages import describe
+from workbench.plan.transform import transform
 
 _SMALL = 5_000
 """Up to this many records, other splits are tried in this process."""
@@ -152,12 +154,14 @@ def _round_by_round(trial: Trial, account: Account, loop: nodes.Iterate) -> Verd
         verdict = judge(Trial(end, options))
         if verdict.grade >= Grade.ORDER:
             return replace(verdict, difference=trial.difference)
-        (result,), _ = engine.evaluate(end, options=options)
+        (result,), _ = evaluate(end, options=options)
         worst, after = max(worst, verdict.grade), _given(result.chunks(), loop, done + 1)
         if loop.until and loop.until(before, after):
             break
         before = after
-    rest = judge(Trial(rebuilt(trial.end, {loop: _given([account.output or []], loop)}), options))
+    rest = judge(
+        Trial(transform(trial.end, swaps={loop: _given([account.output or []], loop)}), options)
+    )
     return replace(rest, grade=max(worst, rest.grade), difference=trial.difference)
 
 
@@ -167,6 +171,7 @@ def _other_splits(trial: Trial, agreed: Verdict) -> Verdict:
     harmless: tuple[Node, Finding] | None = None
     for node, inputs in _suspects(trial, trial.single.probes):
         found = causes.broken_law(node, inputs)
+        found = found or causes.algebra_of_every_key(node, trial.single.records[node.inputs[0]])
         if found and found.cause == findings.CHANCE and agreed.grade is Grade.ROUNDING:
             return Verdict(Grade.DIFFERENT, agreed.difference, node, found)
         if found and found.cause == findings.CHANCE and (again := _another_run(trial)):
@@ -208,7 +213,7 @@ def _first_round_fault(trial: Trial) -> tuple[Node, Finding] | None:
 
 
 def _notes(node: Node, inputs: causes.Inputs) -> Iterator[str]:
-    step = steps.label(node)
+    step = describe(node.call)
     if not causes.combines(node) and (found := causes.algebra(node, inputs)):
         yield (
             f"{step} is right only because it has no combiner. With one, the fault would be: "
@@ -233,7 +238,8 @@ def _failing_split(trial: Trial, node: Node, found: Finding) -> Verdict | None:
     inline = size <= _SMALL and found.cause != findings.STATE  # one process has one of each class
     options = quiet(replace(trial.options, inline=trial.options.inline or inline))
     for inputs in _other_inputs(trial, node, found, size):
-        end = rebuilt(trial.end, {node: rewired(node, inputs)})
+        recut = transform(node, swaps=dict(zip(node.inputs, inputs, strict=True)))
+        end = transform(trial.end, swaps={node: recut})
         other = Trial(isolated(end)[end], options)
         if other.account.grade is Grade.DIFFERENT and not (other.failure and other.single.failure):
             if other.failure or other.single.failure:
@@ -244,17 +250,19 @@ def _failing_split(trial: Trial, node: Node, found: Finding) -> Verdict | None:
 
 
 def _failing_recut(trial: Trial) -> Verdict | None:
-    """The verdict with reducers' inputs cut anew, since a rare value may be the one that tells."""
+    """The verdict with reducers' inputs cut anew, for faults that only large pieces show."""
     merging = filter(causes.merges_its_own_way, trial.plan)
     uncut = (node for node in merging if not isinstance(node.inputs[0], nodes.Repartition))
     large = [node for node in uncut if len(trial.single.records[node.inputs[0]]) > PROBE]
     if not large:
         return None
 
-    def recut(node: nodes.Aggregate) -> Node:
-        return replace(node, input=nodes.Repartition(node.input, 7, call=node.call))
+    def recut(old: Node, new: Node) -> Node:
+        if old in large and isinstance(new, nodes.Aggregate):
+            return replace(new, input=nodes.Repartition(new.input, 7, call=new.call))
+        return new
 
-    end = with_nodes(trial.end, dict.fromkeys(large, recut))[trial.end]
+    end = transform(trial.end, recut)
     other = Trial(end, quiet(trial.options))
     if other.failure or of_answers(end, other.answer, trial.answer).grade < Grade.DIFFERENT:
         return None
@@ -263,21 +271,29 @@ def _failing_recut(trial: Trial) -> Verdict | None:
 
 
 def _other_inputs(trial: Trial, node: Node, found: Finding, size: int) -> Iterator[list[Node]]:
+    """Other ways to cut the step's inputs, the likeliest to change its result first."""
     if size > _SMALL:
         for count in (7,) if found.cause == findings.BOUNDARIES else (7, 2):
             yield [nodes.Repartition(source, count, call=source.call) for source in node.inputs]
-        return
+        if not causes.merges_its_own_way(node):
+            return
     sides = [trial.careful.records[source] for source in node.inputs]
-    length = max(map(len, sides))
-    # A cut just after each record of the counterexample is the likeliest to tell.
-    marks = [i + 1 for i, record in enumerate(sides[0]) if _among(record, found.counterexample)]
+    marks = _around(found.counterexample, sides[0])
     rerolls = [()] * 8 if found.cause == findings.CHANCE else []
-    for places in islice(chain(((mark,) for mark in marks[:3]), cuts(length), rerolls), 20):
+    others = () if size > _SMALL else chain(cuts(max(map(len, sides))), rerolls)
+    for places in islice(chain(((mark,) for mark in marks), others), 24):
         yield [_given(cut(side, places), s) for side, s in zip(sides, node.inputs, strict=True)]
 
 
-def _among(record: Any, records: list[Any]) -> bool:
-    return any(signature(record) == signature(other) for other in records)
+def _around(wanted: list[Any], records: list[Any]) -> list[int]:
+    """The places just after and just before a few of the `wanted` records, the rarest first."""
+    places: dict[Any, list[int]] = {signature(record): [] for record in wanted}
+    for index, mark in enumerate(map(signature, records)):
+        places.get(mark, []).append(index)
+    by_rarity = sorted(places.values(), key=len)
+    rarest = list(chain.from_iterable(by_rarity))[:3]
+    near = dict.fromkeys(index + after for index in rarest for after in (1, 0))
+    return [place for place in near if 0 < place < len(records)]
 
 
 def _failing_order(trial: Trial) -> Verdict | None:
@@ -303,16 +319,16 @@ def _failing_order(trial: Trial) -> Verdict | None:
 
 def sampled(end: Node, options: Options, size: int, records: int) -> tuple[Node, float | None]:
     """The chain with each source past a limit cut to a quarter of it, and the least share."""
-    swaps: dict[Node, Node] = {}
     shares = []
-    for node in nodes.upstream(end):
+
+    def part_of(node: Node) -> Node | None:
         if not isinstance(node, nodes.Read):
-            continue
-        held = sum(map(len, node.source.chunks)) if isinstance(node.source, Records) else 0
-        if (excess := max(node.source.size() / size, held / records)) > 1:
-            sample = nodes.Sample(node, 0.25 / excess, 0, call=node.call)
-            (result,), _ = engine.evaluate(sample, options=options)
-            if len(result):  # else it has only a few records, however large
-                swaps[node] = _given(result.chunks(), node)
-                shares.append(sample.fraction)
-    return rebuilt(end, swaps), min(shares, default=None)
+            return None
+        held = node.source.length if isinstance(node.source, Records) else 0
+        excess = max(node.source.size() / size, held / records)
+        part = sampling.at_random(node, 0.25 / excess, options) if excess > 1 else None
+        if part is not None:
+            shares.append(0.25 / excess)
+        return part
+
+    return sampling.SampledPlan(end, part_of).end, min(shares, default=None)

@@ -5,55 +5,30 @@ from __future__ import annotations
 import copy
 import dataclasses
 import enum
-import importlib.util
-import os
 import random
-import site
 import sys
 import types
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from workbench.core.records import ATOMS
+from workbench.core.user_code import is_library_file, is_users, mentioned_names
 from workbench.plan import nodes
 from workbench.plan.nodes import Node
+from workbench.plan.transform import transform
 
 T = TypeVar("T")
 
 _ATOMS = ATOMS | {bytes}
 _VARIABLES = (*_ATOMS, dict, list, set, deque, Iterator)
 _kept: ContextVar[dict[Any, dict[str, Any]] | None] = ContextVar("kept", default=None)
-_PACKAGE = os.path.dirname(os.path.dirname(nodes.__file__))
-_LIBRARIES = tuple(
-    os.path.join(folder, "")
-    for folder in (
-        _PACKAGE,
-        os.path.dirname(os.__file__),
-        site.getusersitepackages(),
-        *site.getsitepackages(),
-    )
-)
-
-
-def _heeding_memo() -> Callable[[Any, dict[int, Any]], Any]:
-    """`deepcopy`, which from Python 3.14 would share a function without looking in its memo."""
-    if not hasattr(copy, "_atomic_types") or not (copy.__spec__ and copy.__spec__.loader):
-        return copy.deepcopy
-    own: Any = importlib.util.module_from_spec(copy.__spec__)
-    copy.__spec__.loader.exec_module(own)
-    functions = {types.FunctionType, types.BuiltinFunctionType}
-    own._atomic_types -= functions
-    own._deepcopy_dispatch |= dict.fromkeys(functions, lambda function, memo: function)
-    return own.deepcopy  # type: ignore[no-any-return]
-
-
-_deepcopy = _heeding_memo()
+_CONTAINERS = (partial, dict, list, tuple, set, deque)
 
 
 def copy_of(value: Any) -> Any:
@@ -70,11 +45,6 @@ def copy_of(value: Any) -> Any:
 
 def copies(records: list[T]) -> list[T]:
     return list(map(copy_of, records))
-
-
-@lru_cache(maxsize=4096)
-def _is_library(filename: str) -> bool:
-    return filename.startswith((*_LIBRARIES, "<frozen"))
 
 
 def fresh(value: T) -> T:
@@ -95,60 +65,89 @@ def held(value: Any) -> list[Any]:
 
 
 class _Copier:
+    """A deep copy that copies functions too, which `copy.deepcopy` would share."""
+
     def __init__(self) -> None:
         self._memo: dict[int, Any] = {}
         self._scopes: dict[int, dict[str, Any]] = {}
         self.seen: dict[int, Any] = {}
+        """The originals. Holding them also keeps their ids from being used again."""
 
     def copy(self, value: Any) -> Any:
-        self._prepare(value)
-        known = len(self._memo)
-        try:
-            return _deepcopy(value, self._memo)
-        except Exception:
-            while len(self._memo) > known:  # half-made copies
-                self._memo.popitem()
+        if type(value) in _ATOMS:
             return value
+        if id(value) not in self._memo:
+            self.seen[id(value)] = value
+            try:
+                self._memo[id(value)] = self._copied(value)
+            except Exception:
+                self._memo[id(value)] = value
+        return self._memo[id(value)]
 
-    def _prepare(self, value: Any) -> None:
-        """Tell `deepcopy`, which would share them, about the functions within `value`."""
-        if type(value) in _ATOMS or id(value) in self.seen:
-            return
-        self.seen[id(value)] = value
-        if isinstance(value, types.FunctionType):
-            self._function(value)
-        elif isinstance(value, types.ModuleType | type) or _is_global_generator(value):
+    def _copied(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is types.FunctionType:
+            return self._function(value)
+        if isinstance(value, types.ModuleType | type) or _is_global_generator(value):
             self._memo[id(value)] = value
             self._reset(value)
-        elif isinstance(value, types.BuiltinMethodType | types.MethodType):
-            self._method(value)
-        elif type(value) in (dict, list, set) and _ATOMS.issuperset(map(type, _holdings(value))):
-            self._memo[id(value)] = value.copy()  # a large lookup table, many times faster
-        else:
-            self._prepare(type(value))
-            for part in _holdings(value):
-                self._prepare(part)
+            return value
+        if isinstance(value, types.BuiltinMethodType | types.MethodType):
+            owner = self.copy(value.__self__)
+            return value if owner is value.__self__ else getattr(owner, value.__name__)
+        if kind in (tuple, frozenset):
+            return kind(map(self.copy, value))
+        if kind in (dict, list, set) and _is_flat(value):
+            return value.copy()  # a large lookup table, many times faster
+        self.copy(kind)
+        is_ours = kind.__module__.startswith("workbench.")
+        if hasattr(kind, "__deepcopy__") or not (
+            is_ours or not _is_installed(kind) or isinstance(value, _CONTAINERS)
+        ):
+            return copy.deepcopy(value)
+        recipe = value.__reduce_ex__(4)
+        return value if isinstance(recipe, str) else self._rebuilt(value, *recipe)
+
+    def _rebuilt(
+        self,
+        value: Any,
+        make: Any,
+        args: Any,
+        state: Any = None,
+        items: Any = None,
+        pairs: Any = None,
+    ) -> Any:
+        """An object made again from copies of the parts that it gives to `pickle`."""
+        twin = self._memo[id(value)] = make(*map(self.copy, args))
+        if state is not None and hasattr(twin, "__setstate__"):
+            twin.__setstate__(self.copy(state))
+        elif state is not None:
+            for attributes in state if isinstance(state, tuple) else [state]:
+                for name, part in (attributes or {}).items():
+                    object.__setattr__(twin, name, self.copy(part))
+        for item in items or ():
+            twin.append(self.copy(item))
+        for key, part in pairs or ():
+            twin[self.copy(key)] = self.copy(part)
+        return twin
 
     def _reset(self, holder: Any) -> None:
         """Give one of the user's classes copies of the variables that it began with."""
         kept = _kept.get()
-        if kept is None or not _is_users(holder):
+        if kept is None or not isinstance(holder, type) or isinstance(holder, enum.EnumType):
+            return
+        if not is_users(holder):
             return
         first = kept.setdefault(holder, _variables(holder))
         _put_back(holder, {name: self.copy(value) for name, value in first.items()})
         for base in holder.__bases__:
-            self._prepare(base)
+            self.copy(base)
 
-    def _method(self, method: Any) -> None:
-        owner = self.copy(method.__self__)
-        if owner is not method.__self__:
-            self._memo[id(method)] = getattr(owner, method.__name__, method)
-
-    def _function(self, function: types.FunctionType) -> None:
+    def _function(self, function: types.FunctionType) -> types.FunctionType:
         code, cells = function.__code__, function.__closure__ or ()
-        library = _is_library(code.co_filename)
+        library = is_library_file(code.co_filename)
         if library and not cells:
-            return
+            return function
         scope = function.__globals__
         if not library:
             basics: dict[str, Any] = {
@@ -163,19 +162,24 @@ class _Copier:
         for cell in unfilled:
             if cell != types.CellType():
                 self._memo[id(cell)].cell_contents = self.copy(cell.cell_contents)
-        for name in () if library else names_in(code):
+        for name in () if library else mentioned_names(code):
             if name in function.__globals__ and name not in scope:
                 scope[name] = self.copy(function.__globals__[name])
         twin.__defaults__ = self.copy(function.__defaults__)
         twin.__kwdefaults__ = self.copy(function.__kwdefaults__)
         twin.__dict__.update(self.copy(function.__dict__))
+        return twin
 
 
-def _is_users(holder: Any) -> bool:
-    if not isinstance(holder, type) or isinstance(holder, enum.EnumType):
-        return False
-    filename = getattr(sys.modules.get(holder.__module__), "__file__", None)
-    return not _is_library(filename) if filename else holder.__module__ == "__main__"
+def _is_flat(container: Any) -> bool:
+    return _ATOMS.issuperset(
+        map(type, container.values() if type(container) is dict else container)
+    )
+
+
+def _is_installed(kind: type) -> bool:
+    """Whether a class is Python's or a library's. Its objects copy themselves in their own way."""
+    return kind.__module__ in sys.modules and not is_users(kind)
 
 
 def _variables(holder: Any) -> dict[str, Any]:
@@ -192,29 +196,10 @@ def _put_back(holder: Any, variables: dict[str, Any]) -> None:
             setattr(holder, name, value)
 
 
-def _holdings(value: Any) -> list[Any]:
-    if isinstance(value, partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, dict):
-        return list(value.values())
-    if isinstance(value, list | tuple | set):
-        return list(value)
-    module = sys.modules.get(type(value).__module__)
-    filename = getattr(module, "__file__", None) or ""
-    if _is_library(filename) and not filename.startswith(_PACKAGE):
-        return []
-    return list(getattr(value, "__dict__", {}).values())
-
-
 def _is_global_generator(value: Any) -> bool:
     return value is getattr(random.random, "__self__", None) or value is getattr(
         np.random.random, "__self__", None
     )
-
-
-def names_in(code: types.CodeType) -> list[str]:
-    inner = [names_in(part) for part in code.co_consts if isinstance(part, types.CodeType)]
-    return [*code.co_names, *(name for names in inner for name in names)]
 
 
 _CODE = ("function", "key", "value", "aggregator", "keys", "left_key", "right_key")
@@ -225,32 +210,16 @@ def code_of(node: Node) -> dict[str, Any]:
     return {name: getattr(node, name) for name in _CODE if getattr(node, name, None) is not None}
 
 
-def rewired(node: Node, inputs: list[Node], **changes: Any) -> Node:
-    """`node` reading from other `inputs`."""
-    names = ("left", "right") if isinstance(node, nodes.Binary) else ("input",)
-    changes.update(zip(names, inputs, strict=False))
-    return dataclasses.replace(node, **changes)
-
-
-def rebuilt(end: Node, swaps: Mapping[Node, Node]) -> Node:
-    """The chain that ends in `end`, with some of its nodes swapped for others."""
-    new = dict(swaps)
-    for node in nodes.upstream(end, stop=swaps.__contains__):
-        if node not in new and any(source in new for source in node.inputs):
-            new[node] = rewired(node, [new.get(source, source) for source in node.inputs])
-    return new.get(end, end)
-
-
 def isolated(end: Node) -> dict[Node, Node]:
     """A twin of each node that `end` needs, with fresh copies of the user's functions."""
-    plan = nodes.upstream(end)
     twins: dict[Node, Node] = {}
     copier = _Copier()
-    for node in plan:
-        code = {name: copier.copy(part) for name, part in code_of(node).items()}
-        if isinstance(node, nodes.Iterate):
-            code["step"] = partial(_isolated_round, node)
-        twins[node] = rewired(node, [twins[source] for source in node.inputs], **code)
+
+    def twin(old: Node, new: Node) -> Node:
+        twins[old] = alone(new, copier)
+        return twins[old]
+
+    transform(end, twin)
     return twins
 
 
@@ -259,11 +228,11 @@ def _isolated_round(loop: nodes.Iterate, state: Node) -> Node:
     return isolated(end)[end]
 
 
-def alone(node: Node) -> Node:
+def alone(node: Node, copier: _Copier | None = None) -> Node:
     """`node` with fresh copies of its own functions, to apply to given records."""
     if isinstance(node, nodes.Iterate):
         return dataclasses.replace(node, step=partial(_isolated_round, node))
-    copier = _Copier()
+    copier = copier or _Copier()
     return dataclasses.replace(node, **{k: copier.copy(v) for k, v in code_of(node).items()})
 
 

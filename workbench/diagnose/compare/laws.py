@@ -19,7 +19,7 @@ from workbench.diagnose.compare.folds import gap, in_pieces, state_of, whole
 from workbench.diagnose.compare.hadoop import CombineThenReduce
 from workbench.diagnose.compare.isolation import copies
 from workbench.diagnose.compare.sameness import Grade
-from workbench.diagnose.compare.shrinking import HANDFUL, cut, cuts, shrink
+from workbench.diagnose.compare.shrinking import HANDFUL, cut, cuts, shrink, unusual
 from workbench.expr.functions import RECORD
 from workbench.plan.aggregator import Fold
 
@@ -49,7 +49,8 @@ def _as_reducer(fold: Fold) -> Reduce | None:
 def formula(fold: Fold, pieces: list[list[Any]]) -> str:
     """The calculation for `pieces`, each combined apart, in the user's values."""
     if sum(map(len, pieces)) > 2 * HANDFUL:
-        return " merged with ".join(f"the result for {show(piece, 60)}" for piece in pieces)
+        shown = [f"the result for {show(piece, 60)}" for piece in pieces[:7]]
+        return " merged with ".join(shown + ["the rest"] * (len(pieces) > 7))
     if isinstance(fold, CombineThenReduce):
         return fold.formula(pieces, partial(show, width=60))
     if reducer := _as_reducer(fold):
@@ -69,13 +70,33 @@ class _Breach(NamedTuple):
     split_result: Any
 
 
+def _in_pairs(length: int) -> list[tuple[int, ...]]:
+    """Two cuts into pairs. Between them, every value starts a piece and ends one."""
+    return [tuple(range(first, length, 2)) for first in (1, 2)]
+
+
+def _cuts(length: int) -> list[tuple[int, ...]]:
+    return [*cuts(length), *(_in_pairs(length) if length > 3 else ())]
+
+
+def minds_pairing(fold: Fold, items: list[Item]) -> bool:
+    """A quick test for `split_fault`, cheap enough for every key."""
+    values = values_of(items)
+    together = outcome(whole, fold, values)
+    pairings = (cut(values, places) for places in _in_pairs(len(values)))
+    return not isinstance(together, Raised) and any(
+        gap(fold, values, together, outcome(in_pieces, fold, pieces)) is Grade.DIFFERENT
+        for pieces in pairings
+    )
+
+
 def _breach(fold: Fold, items: list[Item], empty_piece: bool = False) -> _Breach | None:
     """A cut of the values that changes the result."""
     values = values_of(items)
     together = outcome(whole, fold, values)
     if isinstance(together, Raised):
         return None
-    for places in [(0,), (len(values),)] if empty_piece else cuts(len(values)):
+    for places in [(0,), (len(values),)] if empty_piece else _cuts(len(values)):
         pieces = cut(values, places)
         apart = outcome(in_pieces, fold, pieces)
         if gap(fold, values, together, apart) is Grade.DIFFERENT:
@@ -85,13 +106,16 @@ def _breach(fold: Fold, items: list[Item], empty_piece: bool = False) -> _Breach
 
 
 def _trials(items: list[Item]) -> Iterator[list[Item]]:
-    """The values as they are, then a few neighbours at a time, some twice, and backwards."""
+    """The values as they are, then a few neighbours at a time, some twice, backwards, and
+    each extreme or rare one between two others."""
     yield items
     if len(items) > 3:
         for start in range(0, len(items) - 2, max(1, len(items) // 12)):
             yield items[start : start + 4]
     yield [item for item in items[:3] for _ in range(2 if len(items) > 1 else 3)]
     yield items[::-1]
+    for index in unusual(values_of(items)):
+        yield [items[0], items[index], items[0]]
 
 
 def _smallest(
@@ -133,7 +157,9 @@ def _family(value: Any) -> Any:
 
 
 def _changes_type(fold: Fold, items: list[Item], apart: Any) -> bool:
-    if isinstance(apart, Raised) and apart.error.startswith(("Type", "Key", "Attribute", "Index")):
+    if isinstance(apart, Raised) and issubclass(
+        apart.kind, TypeError | LookupError | AttributeError
+    ):
         return True
     values = values_of(items)
     return _family(outcome(state_of, fold, values)) not in map(_family, values)

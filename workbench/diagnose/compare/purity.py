@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import cProfile
 import pickle
 import random
-import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import FrameType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from workbench.core.user_code import mentioned_names
 from workbench.core.wording import show
 from workbench.diagnose.compare import findings
 from workbench.diagnose.compare.findings import Finding, contrast, outcome
-from workbench.diagnose.compare.isolation import code_of, copies, copy_of, fresh, held, names_in
+from workbench.diagnose.compare.isolation import code_of, copies, copy_of, fresh, held
 from workbench.diagnose.compare.sameness import Grade, as_sequences, grade
 from workbench.diagnose.compare.shrinking import HANDFUL, cut, cuts, shrink
+from workbench.diagnose.profiling import builtin_calls
 from workbench.plan.nodes import Node
 
 _REROLLS = 24
@@ -110,19 +110,8 @@ def _backwards(subject: Subject, records: list[Any]) -> list[Any]:
 
 def _builtins_called(subject: Subject, records: list[Any]) -> list[Any]:
     calls: list[Any] = []
-
-    def note(frame: FrameType, event: str, callee: Any) -> None:
-        if event == "c_call":
-            calls.append(callee)
-
-    profiler = sys.getprofile()
-    sys.setprofile(note)
-    try:
+    with builtin_calls(lambda callee, _: calls.append(callee)):
         subject.results(records)
-    finally:
-        sys.setprofile(profiler if callable(profiler) else None)
-        if isinstance(profiler, cProfile.Profile):  # as under %prun
-            profiler.enable()
     return calls
 
 
@@ -136,7 +125,7 @@ def consults_chance(subject: Subject, records: list[Any]) -> bool:
     calls = _builtins_called(subject, records)
     drew = pickle.dumps(np.random.get_state()) != state  # a profiler does not see numpy's calls
     codes = (part.__code__ for part in held(subject.function) if isinstance(part, FunctionType))
-    asks_time = any("now" in names_in(code) for code in codes)  # nor those of pandas
+    asks_time = any("now" in mentioned_names(code) for code in codes)  # nor those of pandas
     return drew or asks_time or any(_is_clock(c) or _is_random(c) for c in calls)
 
 
@@ -215,7 +204,7 @@ def holds_variables(node: Node) -> bool:
     functions = (part for part in held(code_of(node)) if isinstance(part, FunctionType))
     return any(
         function.__closure__
-        or any(name in function.__globals__ for name in names_in(function.__code__))
+        or any(name in function.__globals__ for name in mentioned_names(function.__code__))
         for function in functions
     )
 

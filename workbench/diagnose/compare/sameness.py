@@ -15,10 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.core.instants import Instant, instant
+
 RELATIVE = 1e-9
 
-_EXACT = {str, int, bool, bytes, type(None), datetime.date, datetime.datetime, datetime.timedelta}
+_EXACT = {str, int, bool, bytes, type(None), datetime.date, datetime.timedelta}
 _FLAT = _EXACT | {float}
+_TIMES = {datetime.datetime, Instant}
+_FLAT_OR_TIMES = _FLAT | _TIMES
 _TEXT = {str}
 _BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 _MAX_DEPTH = 200
@@ -53,6 +57,8 @@ def _trace(value: Any, shape: list[Any], floats: list[float], within: list[int])
     kind = type(value)
     if kind in _EXACT:
         shape += (kind, value)
+    elif kind in _TIMES:
+        shape += (datetime.datetime, instant(value))
     elif isinstance(value, float | np.floating):
         shape.append(kind)
         if math.isfinite(value):
@@ -160,7 +166,7 @@ def is_close(a: Any, b: Any) -> bool:
 
 def _equal_by_own_rule(a: Any, b: Any) -> bool:
     """Whether `a` and `b` differ only inside objects whose own `==` calls them equal."""
-    if type(a) is not type(b) or type(a) in _FLAT:
+    if type(a) is not type(b) or type(a) in _FLAT_OR_TIMES:
         return False
     if isinstance(a, tuple | list | Mapping):
         mine, theirs = _parts(a) or (), _parts(b) or ()
@@ -180,12 +186,13 @@ def signature(record: Any) -> Any:
     kind = type(record)
     if kind in _FLAT:
         return kind, record
-    if kind is tuple and _FLAT.issuperset(kinds := tuple(map(type, record))):
-        return record, kinds, None
-    if kind is dict and _TEXT.issuperset(map(type, record)):
-        values = tuple(record.values())
-        if _FLAT.issuperset(kinds := tuple(map(type, values))):
-            return values, kinds, tuple(record)
+    if kind is tuple or (kind is dict and _TEXT.issuperset(map(type, record))):
+        values, names = (record, None) if kind is tuple else (tuple(record.values()), tuple(record))
+        kinds = tuple(map(type, values))
+        if _FLAT.issuperset(kinds):
+            return values, kinds, names
+        if _FLAT_OR_TIMES.issuperset(kinds):
+            return tuple([instant(v) if type(v) in _TIMES else v for v in values]), kinds, names
     return outline(record)
 
 

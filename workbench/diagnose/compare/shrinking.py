@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import heapq
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations, pairwise
-from typing import TypeVar
+from contextlib import suppress
+from itertools import combinations, islice, pairwise
+from operator import itemgetter
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 HANDFUL = 5
 _MAX_TRIES = 400
+_MAX_PARTS = 8
 
 
 def shrink(records: list[T], fails: Callable[[list[T]], object]) -> list[T]:
@@ -66,9 +71,43 @@ def cut(records: Sequence[T], places: Sequence[int]) -> list[list[T]]:
     return [list(records[a:b]) for a, b in pairwise([0, *places, len(records)])]
 
 
-def spread(records: list[T], most: int) -> list[T]:
+def spread(records: Sequence[T], most: int) -> list[T]:
     """Up to `most` records in order: the first ones, then others from all over."""
     if len(records) <= most:
-        return records
+        return list(records)
     head = most // 2
-    return records[:head] + records[head :: -(-(len(records) - head) // (most - head))]
+    return [*records[:head], *records[head :: -(-(len(records) - head) // (most - head))]]
+
+
+def unusual(values: list[Any]) -> list[int]:
+    """The positions of the least, the greatest and the rarest values, and of the rarest types.
+
+    Tuples and dicts are also judged part by part.
+
+    >>> unusual([1, 1, -5, 1, 7, 7, 1])
+    [0, 2, 4]
+    """
+    columns = [values]
+    if values and isinstance(first := values[0], tuple | dict):
+        for name in islice(first if isinstance(first, dict) else range(len(first)), _MAX_PARTS):
+            with suppress(LookupError, TypeError):
+                columns.append(list(map(itemgetter(name), values)))
+    found: set[int] = set()
+    for column in columns:
+        for extreme in (min, max):
+            with suppress(Exception):  # they may have no order, or one of the user's that fails
+                found.add(extreme(range(len(column)), key=column.__getitem__))
+        for marks in (column, list(map(type, column))):
+            with suppress(Exception):
+                counts = Counter(marks)
+                found.update(map(marks.index, heapq.nsmallest(3, counts, key=counts.__getitem__)))
+    return sorted(found)
+
+
+def thinned(values: list[Any], most: int) -> Sequence[int]:
+    """The positions of about `most` values: a spread, and the unusual ones with a neighbour."""
+    everywhere = range(len(values))
+    if len(values) <= most:
+        return everywhere
+    odd = (i for index in unusual(values) for i in everywhere[index : index + 2])
+    return sorted({*spread(everywhere, most), *odd})

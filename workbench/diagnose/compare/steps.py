@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
+from workbench.core.records import ATOMS
 from workbench.diagnose.compare.folds import is_users, minds_order, strands
-from workbench.expr.expression import Expression
+from workbench.expr.expression import Expression, tree_of
 from workbench.expr.functions import Function, Then, walk
+from workbench.expr.tree import is_pure
 from workbench.plan import nodes
 from workbench.plan.nodes import Node
 
-_CALLS = re.compile(r"[\w\])]\(")
 _KEEP_ORDER = (
     nodes.PerRecord,
     nodes.Typed,
@@ -22,36 +22,22 @@ _KEEP_ORDER = (
 )
 
 
-def label(node: Node) -> str:
-    """The step as the user wrote it; for a method of `Grouped`, from its `group_by` on."""
-    calls = [node.call]
-    while calls[-1].owner == "Grouped" and calls[-1].parent:
-        calls.append(calls[-1].parent)
-    return ".".join(call.label for call in reversed(calls))
-
-
 def _can_be_impure(function: Function) -> bool:
-    return any(
-        callable(getattr(part, "function", None))
-        or (isinstance(part, Expression) and bool(part.captured or _CALLS.search(part.code)))
-        or (isinstance(part, Then) and _can_be_impure(part.second))
-        for part in walk(function)
-    )
+    """Whether it may have effects, or read a variable that something else changes."""
+    if isinstance(function, Expression):
+        shares = not ATOMS.issuperset(map(type, function.captured.values()))
+        return shares or not is_pure(tree_of(function))
+    parts = [*function.children(), *([function.second] if isinstance(function, Then) else [])]
+    return callable(getattr(function, "function", None)) or any(map(_can_be_impure, parts))
 
 
 def users_functions(node: Node) -> Iterator[tuple[int, Function]]:
-    """The functions of `node` that call the user's code, each with the input that it reads."""
-    found: list[tuple[int, Function | None]] = []
-    match node:
-        case nodes.PerRecord():
-            found = [(0, node.function)]
-        case nodes.Aggregate():
-            found = [(0, node.key), (0, node.value)]
-        case nodes.Sort():
-            found = [(0, key) for key in node.keys]
-        case nodes.Join():
-            found = [(0, node.left_key), (1, node.right_key)]
-    return ((side, function) for side, function in found if function and _can_be_impure(function))
+    """The functions of `node` that may break a law, each with its input's number."""
+    by_partition = isinstance(node, nodes.MapPartitions)  # even a pure one may mind the cuts
+    for side, (_, functions) in enumerate(nodes.functions_of(node)):
+        yield from (
+            (side, function) for function in functions if by_partition or _can_be_impure(function)
+        )
 
 
 def runs_users_code(node: Node) -> bool:
@@ -107,16 +93,6 @@ def may_depend_on_order(plan: list[Node]) -> bool:
         if scrambles(node) or (reached and not isinstance(node, nodes.Sort)):
             loose.add(node)
     return False
-
-
-def read_in_part(plan: list[Node]) -> set[Node]:
-    """The nodes of which a later `limit` may need only the first records."""
-    streaming = (nodes.Read, nodes.PerRecord, nodes.Typed, nodes.Sample, nodes.Union, nodes.Limit)
-    found: set[Node] = set()
-    for node in reversed(plan):
-        if isinstance(node, nodes.Limit) or node in found:
-            found.update(source for source in node.inputs if isinstance(source, streaming))
-    return found
 
 
 def before_any_shuffle(plan: list[Node]) -> set[Node]:

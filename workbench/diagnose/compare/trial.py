@@ -8,13 +8,15 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from workbench import engine, single
+from workbench import single
 from workbench.core.errors import RecordError, UnknownFieldError
 from workbench.diagnose.compare import steps
 from workbench.diagnose.compare.agreement import Account, Execution, account_for, of_answers
 from workbench.diagnose.compare.isolation import copies, isolated
 from workbench.diagnose.compare.sameness import Difference, Grade, as_multisets
 from workbench.diagnose.compare.shrinking import spread
+from workbench.diagnose.counts import stopped_early
+from workbench.engine.driver.job import evaluate
 from workbench.engine.driver.result import collector_paused
 from workbench.engine.options import Options, Progress
 from workbench.plan import nodes
@@ -79,7 +81,7 @@ class Trial:
         isolated(end)  # resets the variables of the user's classes
         started = time.perf_counter()
         try:
-            (result,), _ = engine.evaluate(end, options=options)
+            (result,), _ = evaluate(end, options=options)
             self.answer = result.rows()
         except (RecordError, UnknownFieldError) as error:
             self.failure = error
@@ -131,10 +133,10 @@ class Trial:
     def engine_records(self, wanted: list[Node]) -> Execution:
         """What the engine gives for these nodes in one run, but for those that fail."""
         isolated(self.end)
-        partly = steps.read_in_part(self.plan)
+        partly = stopped_early(self.plan)
         for some in (wanted, [node for node in wanted if node not in partly]):
             try:
-                results, _ = engine.evaluate(*some, options=quiet(self.options))
+                results, _ = evaluate(*some, options=quiet(self.options))
             except (RecordError, UnknownFieldError):
                 continue
             return {node: result.rows() for node, result in zip(some, results, strict=True)}
@@ -142,5 +144,5 @@ class Trial:
 
 
 def quiet(options: Options) -> Options:
-    """`options` for a further run, which does not warn of trapped records again."""
-    return replace(options, measure=True, lose_worker=None)
+    """`options` for a further run, which repeats no warning or check of the first."""
+    return replace(options, measure=True, lose_worker=None, sampled=True)

@@ -20,11 +20,11 @@ from workbench.engine.measurements import Measurements, ShuffleLog
 from workbench.engine.tasks.join import is_hot
 from workbench.partitioners import Balanced, Hash
 from workbench.plan.nodes import Aggregate, Iterate, Join, Node, Strategy, upstream
+from workbench.plan.stages import describe, grouping_call
 from workbench.plan.strategies import BROADCAST_LIMIT, builds_left
 
 WORTHWHILE = 0.85
 """A remedy must bring the largest load down to this share: less could be lost in the error."""
-BY_HAND = "A loop's function uses"
 MULTIPLYING = (
     "Every left record of a key is paired with every right one. If that is not meant, "
     "join on more fields, or use distinct or aggregate on one side first."
@@ -73,7 +73,7 @@ class Adviser:
     def __init__(self, pipe: Any, measurements: Measurements, index: int, found: Skew) -> None:
         self.pipe, self.measurements, self.index, self.found = pipe, measurements, index, found
         self.log: ShuffleLog = measurements.shuffles[index]
-        self.call = stages.keyed_call(self.log.node)
+        self.call = grouping_call(self.log.node.call)
         self.reducers = len(self.log.reducers)
         self.largest = max(loads.reducer_loads(self.log), default=0)
         self.weights = KeyWeights.of(self.log, attrgetter("records_sent"), int(self.log.sent.sum()))
@@ -249,11 +249,16 @@ class Adviser:
 
         return measure
 
+    @property
+    def only_by_hand(self) -> bool:
+        """Whether a change would help, but the step is out of reach of a remedy."""
+        return bool(self._helpful) and not self.remedies()
+
     def notes(self) -> Iterator[str]:
         """What no remedy can change."""
-        if self._helpful and not self.remedies():
-            step = stages.title(self.log.node)
-            yield f"{BY_HAND} {step}, so change it yourself: {self._helpful[0]!r}"
+        if self.only_by_hand:
+            step = describe(self.log.node.call)
+            yield f"A loop's function uses {step}, so change it yourself: {self._helpful[0]!r}"
         found = {finding.cause for finding in self.found.findings if not finding.at_mappers}
         if self.found.cause == causes.COSTLY_RECORDS:
             routing = "The record counts are even, so no routing would help."

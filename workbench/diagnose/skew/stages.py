@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from workbench.core.calls import Call
 from workbench.engine.measurements import JoinLog, Measurements, ShuffleLog
 from workbench.plan.nodes import (
     Aggregate,
@@ -89,17 +88,3 @@ def cut_short_by_limit(end: Node) -> list[Node]:
 
 def sides(log: ShuffleLog) -> Sequence[str]:
     return ("left", "right") if log.kind == "join" else ("left",)
-
-
-def keyed_call(node: Node) -> Call:
-    """The call that chose a shuffle's keys and reducers: for `group_by(...).count()`, the first."""
-    call = node.call
-    while call.owner == "Grouped" and call.parent:
-        call = call.parent
-    return call
-
-
-def title(node: Node) -> str:
-    """A shuffle's steps as code."""
-    calls = node.call.chain()
-    return ".".join(call.label for call in calls[calls.index(keyed_call(node)) :])

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from workbench.core.keys import canonical, frozen
 from workbench.core.wording import show
-from workbench.diagnose.skew import stages
-from workbench.plan.nodes import Node
+from workbench.plan.nodes import Aggregate, Node
+from workbench.plan.stages import describe
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -66,6 +66,8 @@ class Job:
     strategy: str | None = None
     copied: str | None = None
     """The side that a broadcast join copies: left or right."""
+    top: int | None = None
+    """For a sort that a limit follows, how many records each mapper sends."""
     round: int | None = None
     """In a loop, its round, counted from 1."""
 
@@ -73,14 +75,21 @@ class Job:
         return next(phase for phase in self.phases if phase.name == name)
 
     @property
+    def shuffles(self) -> bool:
+        """False for a broadcast, and for an aggregate of everything, which goes to one task."""
+        keyless = isinstance(self.node, Aggregate) and self.node.key is None
+        return self.node is not None and not self.copied and not keyless
+
+    @property
     def title(self) -> str:
-        title = stages.title(self.node) if self.node else "no shuffle"
+        title = describe(self.node.call) if self.node else "no shuffle"
         return f"{title} in round {self.round}" if self.round else title
 
     @property
     def groups(self) -> list[Item]:
         """Each key's values where they meet."""
-        return [i for machine in self.phases[-3].items for i in machine] if self.node else []
+        meeting = (phase for phase in self.phases if phase.name in ("group", "look up"))
+        return [item for phase in meeting for machine in phase.items for item in machine]
 
 
 def behind(*items: Item) -> set[Item]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate, chain, pairwise
@@ -45,8 +46,10 @@ def private_copy(record: Any) -> Any:
 class Lineage:
     """Follows records back through the steps that do not shuffle by key."""
 
-    def __init__(self, partitions: Mapping[Node, list[list[Any]]]) -> None:
-        self._partitions = partitions
+    def __init__(
+        self, partitions: Mapping[Node, list[list[Any]]], excerpts: Mapping[Node, Node]
+    ) -> None:
+        self._partitions, self._excerpts = partitions, excerpts
         self._parents: dict[Node, Sequence[Sequence[Place]]] = {}
 
     def parents(self, place: Place) -> Sequence[Place]:
@@ -59,6 +62,8 @@ class Lineage:
         return list(chain.from_iterable(self._partitions[node]))
 
     def _find(self, node: Node) -> Sequence[Sequence[Place]]:
+        if node in self._excerpts:
+            return self._matched(node, self._excerpts[node])
         size = sum(map(len, self._partitions[node]))
         inputs = [(source, i) for source in node.inputs for i in range(len(self._flat(source)))]
         if isinstance(node, nodes.Read) or (isinstance(node, nodes.Iterate) and node.times):
@@ -81,6 +86,19 @@ class Lineage:
         spans = pairwise(accumulate(map(len, self._partitions[node.input]), initial=0))
         wholes = [inputs[start:end] for start, end in spans]
         return [w for w, made in zip(wholes, self._partitions[node], strict=False) for _ in made]
+
+    def _matched(self, whole: Node, excerpt: Node) -> list[list[Place]]:
+        """For each record of `whole`, its equal in the same partition of `excerpt`, if any."""
+
+        def names(node: Node) -> Iterator[tuple[int, str]]:
+            for number, records in enumerate(self._partitions[node]):
+                yield from ((number * aligned, show(record, 1000)) for record in records)
+
+        aligned = len(self._partitions[whole]) == len(self._partitions[excerpt])
+        waiting: dict[tuple[int, str], deque[Place]] = {}
+        for index, name in enumerate(names(excerpt)):
+            waiting.setdefault(name, deque()).append((excerpt, index))
+        return [[found.popleft()] if (found := waiting.get(n)) else [] for n in names(whole)]
 
 
 def _subsequence(kept: list[Any], records: list[Any]) -> list[int]:

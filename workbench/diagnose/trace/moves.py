@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, product
 from typing import Any
 
+from workbench.agg.structural import Head, InOrder
 from workbench.core.keys import has_missing_part
 from workbench.core.ordering import sort_key
 from workbench.core.wording import show
@@ -32,11 +34,15 @@ def by_key(items: Iterable[Item]) -> dict[Any, list[Item]]:
     return groups
 
 
-def combined(mapped: list[list[Item]], log: ShuffleLog) -> list[list[Item]]:
+def combined(mapped: list[list[Item]], log: ShuffleLog, several: bool) -> list[list[Item]]:
+    """What each mapper sent. With `several`, each state is a list of values to draw."""
     machines = []
     for items, blocks in zip(mapped, log.traffic or (), strict=True):
         groups = by_key(items)
-        sent = by_key(Item(pair, keyed=True) for pair in chain.from_iterable(blocks))
+        pairs = list(chain.from_iterable(blocks))
+        if several:
+            pairs = [(key, value) for key, values in pairs for value in values]
+        sent = by_key(Item(pair, keyed=True) for pair in pairs)
         for key, states in sent.items():
             for state in states:
                 state.parents = groups.get(key, ())
@@ -64,6 +70,8 @@ def routed(machines: list[list[Item]], log: ShuffleLog | None) -> list[list[Item
         sent.append([])
         for item, one in zip(items, names, strict=True):
             own = targets[one][turns[one] :: alike[one]]
+            if not own and log.kind == "group":  # one state, drawn as several values
+                own = targets[one][:1]
             sent[-1] += (Item(item.record, (item,), True, reducer) for reducer in own)
             turns[one] += 1
     return sent
@@ -72,7 +80,7 @@ def routed(machines: list[list[Item]], log: ShuffleLog | None) -> list[list[Item
 def routed_in_order(
     machines: list[list[Item]], node: nodes.Sort, sizes: list[int]
 ) -> list[list[Item]]:
-    """A sort is stable, so each record's rank says which reducer gave it."""
+    """Route by rank, given how many records each reducer has. A sort is stable."""
     sent = list(map(carried, machines))
     reducers = (reducer for reducer, size in enumerate(sizes) for _ in range(size))
     for item, reducer in zip(in_order(list(chain(*sent)), node), reducers, strict=False):
@@ -162,3 +170,29 @@ def _values(record: Any) -> tuple[str, ...]:
     parts = record.values() if isinstance(record, dict) else [record]
     texts = [repr(part) if type(part) in _PLAIN else show(part, 1000) for part in parts]
     return tuple(sorted(text for text in texts if text != "None"))
+
+
+def without_internals(
+    node: nodes.Aggregate, phases: dict[str, list[list[Item]]], combined: bool
+) -> None:
+    """Show the user's values where the aggregator wraps them in a form of its own."""
+    fold = node.aggregator
+    if not isinstance(fold, Head | InOrder) or not fold.keys:
+        return
+
+    def bare(pair: Any) -> Any:
+        return pair[0]
+
+    def bare_all(pairs: list[Any]) -> list[Any]:
+        with suppress(TypeError):
+            pairs = sorted(pairs, key=lambda pair: sort_key(pair[1], fold.descending))
+        return list(map(bare, pairs))
+
+    sent = bare_all if combined else bare
+    forms = {
+        "map": bare,
+        "group": (lambda states: list(map(sent, states))) if combined else bare_all,
+    }
+    for name, machines in phases.items():
+        for item in chain.from_iterable(machines):
+            item.record = item.record[0], forms.get(name, sent)(item.record[1])

@@ -13,10 +13,10 @@ from workbench.diagnose.skew import stages
 from workbench.diagnose.trace import moves
 from workbench.diagnose.trace.items import Item, Job, Phase
 from workbench.diagnose.trace.lineage import Lineage, Place
-from workbench.diagnose.trace.narrowing import Keyed, key_of
-from workbench.engine import evaluate
+from workbench.diagnose.trace.narrowing import Keyed, Narrowed, key_of
+from workbench.diagnose.trace.runs import run_options
+from workbench.engine.driver.job import evaluate
 from workbench.engine.measurements import ShuffleLog
-from workbench.engine.options import Options
 from workbench.expr.functions import (
     KEY,
     RECORD,
@@ -31,6 +31,7 @@ from workbench.expr.functions import (
 )
 from workbench.plan import nodes
 from workbench.plan.nodes import Node, upstream
+from workbench.plan.stages import StagePlan
 
 MAX_RECORDS = 500_000
 """At any one step."""
@@ -39,16 +40,22 @@ MAX_RECORDS = 500_000
 class Tracer:
     """Runs a small plan once, keeping every step's records and all that crosses a shuffle."""
 
-    def __init__(self, end: Node) -> None:
-        self.end, plan = end, upstream(end)
+    def __init__(self, narrowed: Narrowed) -> None:
+        self.end, self._sort_sizes = narrowed.end, narrowed.sort_sizes
+        plan = upstream(*narrowed.excerpts.values(), self.end)
         shuffles: list[Node] = [node for node in plan if isinstance(node, Keyed)]
         self._pairs = {
             (n, side): _pairs(n, side) for n in shuffles for side in range(len(n.inputs))
         }
-        wanted = [*plan, *chain.from_iterable(self._pairs.values())]
-        results, self.measurements = evaluate(
-            *wanted, options=Options(measure=True, record_traffic=True)
-        )
+        # To ask for the records between a sort and its limit would make the mappers send them all.
+        self._stages = StagePlan.of(self.end)
+        self._unasked = {node: self._until_limit(node) for node in shuffles}
+        unasked = set(chain.from_iterable(self._unasked.values()))
+        wanted = [node for node in plan if node not in unasked]
+        wanted += chain.from_iterable(self._pairs.values())
+        partly = bool(narrowed.label)
+        options = run_options(record_traffic=True, optimise=False, sampled=partly)
+        results, self.measurements = evaluate(*wanted, options=options)
         if max(map(len, results)) > MAX_RECORDS:
             raise UsageError(
                 f"A step gives over {MAX_RECORDS:,} records, too many to trace. Pass key= or a "
@@ -59,11 +66,20 @@ class Tracer:
             for node, result in zip(wanted, results, strict=True)
         }
         self._fields = frozenset(name for node in plan for name in _mentioned(node))
-        self._lineage = Lineage(self._records)
+        self._lineage = Lineage(self._records, narrowed.excerpts)
         self._items: dict[Node, list[Item]] = {}
         self.jobs = [self._job(node, plan, node is shuffles[-1]) for node in shuffles]
-        if end not in self._items or not self.jobs:
+        if self.end not in self._items or not self.jobs:
             self.jobs.append(self._without_shuffle())
+
+    def _until_limit(self, node: Node) -> list[Node]:
+        """A sort of which only the top is needed, and the maps between it and its limit."""
+        if not isinstance(node, nodes.Sort) or self._stages.top(node) is None:
+            return []
+        found: list[Any] = [node]
+        while not isinstance(found[-1], nodes.Limit):
+            found += self._stages.consumers[found[-1]]
+        return found[:-1]
 
     def _sources(self, place: Place) -> list[Item]:
         """The nearest drawn items at or behind a record."""
@@ -127,39 +143,67 @@ class Tracer:
         else:
             log = next((log for log in self.measurements.shuffles if log.node is node), None)
             job.combined = bool(log and log.combined)
-            phases += self._shuffle(node, mapped, len(sides[0]), log)
-        written = self._drawn(_last_of_job(node, plan, is_last))
+            job.top = self._stages.top(node) if isinstance(node, nodes.Sort) else None
+            phases += self._shuffle(job, len(sides[0]), log)
+            if reducer := _reducer_step(node, plan):
+                phases[-1].items[:] = self._reduced_by(reducer)
+        last = _last_of_job(node, plan, is_last)
+        written = self._drawn(node if last in self._unasked[node] else last)
         phases.append(Phase("write", phases[-1].where, written))
         return job
 
-    def _shuffle(
-        self, node: Node, mapped: list[list[Item]], left_mappers: int, log: ShuffleLog | None
-    ) -> list[Phase]:
-        results = self._records[node]
+    def _shuffle(self, job: Job, left_mappers: int, log: ShuffleLog | None) -> list[Phase]:
+        node, mapped = job.node, job.phase("map").items
+        assert node
         combined = list(map(moves.carried, mapped))
         if log and log.combined:
-            combined = moves.combined(mapped, log)
-        if isinstance(node, nodes.Sort):
-            routed = moves.routed_in_order(combined, node, list(map(len, results)))
+            combined = moves.combined(mapped, log, several=_has_hadoop_combiner(node))
+        if isinstance(node, nodes.Sort) and node in self._sort_sizes:
+            routed = moves.routed_in_order(combined, node, self._sort_sizes[node])
         else:
             routed = moves.routed(combined, log)
+        if job.top is not None:
+            combined = [[item.parents[0] for item in machine] for machine in routed]
         ordered = [moves.carried(moves.in_order(machine, node)) for machine in routed]
-        arrived: list[list[Item]] = [[] for _ in results]
+        arrived: list[list[Item]] = [[] for _ in (log.reducers if log else [None])]
         for item in chain.from_iterable(ordered):
             arrived[item.reducer or 0] += moves.carried([item])
         groups = [moves.grouped(moves.in_order(machine, node)) for machine in arrived]
+        if self._unasked[node] or node in self._sort_sizes:
+            self._sorted_from(groups, node)
         lefts = set(chain.from_iterable(ordered[:left_mappers]))
         reduced = [
             moves.reduced(node, records, here, lefts, reducer)
-            for reducer, (records, here) in enumerate(zip(results, groups, strict=True))
+            for reducer, (records, here) in enumerate(zip(self._records[node], groups, strict=True))
         ]
         self._items[node] = list(chain.from_iterable(reduced))
+        at_mappers = {"combine": combined, "partition": routed, "sort": ordered}
+        at_reducers = {"shuffle": arrived, "group": groups}
         if isinstance(node, nodes.Aggregate):
             reduced = [moves.in_order(machine, node) for machine in reduced]
-        at_mappers = {"combine": combined, "partition": routed, "sort": ordered}
-        at_reducers = {"shuffle": arrived, "group": groups, "reduce": reduced}
+            moves.without_internals(
+                node, {"map": mapped, **at_mappers, **at_reducers}, job.combined
+            )
+        if not job.shuffles:
+            at_mappers, at_reducers = {"combine": combined}, {"gather": arrived}
+            _without_keys(mapped, combined, arrived, reduced)
         phases = [Phase(name, "mapper", items) for name, items in at_mappers.items()]
+        at_reducers["reduce"] = reduced
         return phases + [Phase(name, "reducer", items) for name, items in at_reducers.items()]
+
+    def _sorted_from(self, groups: list[list[Item]], sort: Node) -> None:
+        """Take a sort's records from what reached its reducers. Later maps keep their number."""
+        records = [[value for group in here for value in group.record[1]] for here in groups]
+        self._records |= dict.fromkeys([sort, *self._unasked[sort]], records)
+
+    def _reduced_by(self, reducer: Node) -> list[list[Item]]:
+        """What Hadoop's reducer made of each group."""
+        machines = self._drawn(reducer)
+        for number, machine in enumerate(machines):
+            for item in machine:
+                item.reducer = number
+                item.keyed = type(item.record) is tuple and len(item.record) == 2
+        return machines
 
     def _broadcast(self, node: Node, sides: list[list[list[Item]]], copied: int) -> list[Phase]:
         table, streamed = list(chain.from_iterable(sides[copied])), sides[1 - copied]
@@ -181,6 +225,25 @@ class Tracer:
         self._items[node] = list(chain.from_iterable(joined))
         phases = {"broadcast": copies, "look up": groups, "join": joined}
         return [Phase(name, "worker", items) for name, items in phases.items()]
+
+
+def _has_hadoop_combiner(node: Node) -> bool:
+    return isinstance(node, nodes.Aggregate) and hasattr(node.aggregator, "combiner")
+
+
+def _reducer_step(node: Node, plan: list[Node]) -> Node | None:
+    """In `map_reduce`, the shuffle only gathers the values. The next node is the reducer."""
+    if not (isinstance(node, nodes.Aggregate) and node.sort_keys):
+        return None
+    return next(
+        (other for other in plan if other.inputs == (node,) and other.call is node.call), None
+    )
+
+
+def _without_keys(*phases: list[list[Item]]) -> None:
+    """An aggregate of everything has no key, so its items are values and not pairs."""
+    for item in chain.from_iterable(chain.from_iterable(phases)):
+        item.record, item.keyed = item.record[1], False
 
 
 def _mentioned(node: Node) -> Iterator[Any]:

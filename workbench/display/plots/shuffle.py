@@ -21,9 +21,9 @@ from workbench.display.plots.lettering import key_name
 from workbench.display.plots.style import COLOURS, FAINT, GREY, INK, label, short
 from workbench.engine.measurements import ShuffleLog
 
-_HEAT = LinearSegmentedColormap.from_list("heat", ["#d3e7f5", "#56b4e9", "#0b5c99"]).with_extremes(
-    bad="#f1f2f4"
-)
+_HEAT = LinearSegmentedColormap.from_list(
+    "heat", ["#56b4e944", "#3d9bd6b0", "#1670adff"]
+).with_extremes(bad="#80808014")
 
 
 def overview(log: ShuffleLog, colours: KeyColours) -> Figure:
@@ -206,7 +206,7 @@ def draw_matrix(axes: Axes, log: ShuffleLog) -> None:
         axes.vlines(np.arange(reducers - 1) + 0.5, -0.5, mappers - 0.5, color="#ffffff55", lw=0.6)
         for (row, column), sent in np.ndenumerate(log.sent):
             if sent:
-                ink = "white" if sent > 0.7 * largest else "#14222e"
+                ink = "white" if sent > 0.5 * largest else INK
                 look = label(short(int(sent)), color=ink, fontsize=8, ha="center", va="center")
                 axes.text(column, row, **look)
         return None
