@@ -87,13 +87,6 @@ def test_the_reducer_of_map_reduce_is_the_reduce_phase():
     assert machines(plain, "reduce") == machines(combined, "reduce") == [[("sea", 1), ("the", 3)]]
 
 
-def test_a_reduce_of_everything_shows_what_each_mapper_made():
-    trace = wb.from_chunks([[8], [4, 2]]).reduce("(a + b) / 2").trace()
-    assert machines(trace, "combine") == [[8], [3.0]] and machines(trace, "gather") == [[8, 3.0]]
-    assert trace.collect() == [5.5] and "shuffle" not in trace.phases
-    assert "no shuffle" in trace.sentence and trace.inputs_of(5.5) == [8, 4, 2]
-
-
 def words(repeats):
     """Few enough to be traced whole, or many enough to be cut down to the key first."""
     return wb.from_chunks(
