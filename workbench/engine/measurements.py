@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,9 @@ from numpy.typing import NDArray
 from workbench.batch import Batch
 from workbench.core.errors import Location
 from workbench.plan.nodes import Join, Node
+
+if TYPE_CHECKING:
+    from workbench.plan.optimiser import Move
 
 
 class KeyLoad(NamedTuple):
@@ -139,6 +143,8 @@ class Measurements:
     tasks: list[TaskLog] = field(default_factory=list)
     shuffles: list[ShuffleLog] = field(default_factory=list)
     joins: list[JoinLog] = field(default_factory=list)
+    moves: Sequence[Move] = ()
+    """What the optimiser did. Nodes after a move are its own, with the `call` of the user's."""
     records_out: dict[Node, list[int]] = field(default_factory=dict)
     """How many records each node gave, by partition. Less than all of them before a `limit`."""
     trapped: list[Trapped] = field(default_factory=list)

@@ -21,7 +21,7 @@ from workbench.expr import reshaping, times
 from workbench.expr.expression import tree_of
 from workbench.expr.helpers import Called
 from workbench.expr.text import words
-from workbench.expr.tree import After, And, Call, If, Or, Tentative, is_condition
+from workbench.expr.tree import After, And, Call, If, Or, is_condition
 from workbench.expr.types import UNKNOWN, FieldType
 
 Path: TypeAlias = tuple[Any, ...]
@@ -60,7 +60,6 @@ _BY_EXAMPLE = (
     *(operator.neg, operator.and_, operator.or_, abs, round, times.bucket),
 )
 """The operations whose result has a type that depends on their operands' types alone."""
-_NEVER_FAILING = (operator.add, operator.sub, operator.mul, operator.neg, abs, len)
 
 
 def common(types: Iterable[FieldType]) -> FieldType:
@@ -134,10 +133,10 @@ def _result(call: Call, types: Types) -> FieldType:
         return FieldType(_FIXED[call.operation])
     if call.operation not in _BY_EXAMPLE and not isinstance(call.operation, ops.Method):
         return UNKNOWN
-    return _by_example(call, types) or UNKNOWN
+    return by_example(call, types) or UNKNOWN
 
 
-def _by_example(call: Call, types: Types) -> FieldType | None:
+def by_example(call: Call, types: Types) -> FieldType | None:
     """The type that `call` gives for one value of each operand's type, unless that raises."""
     values, certain = [], True
     for operand in call.operands:
@@ -154,25 +153,3 @@ def _by_example(call: Call, types: Types) -> FieldType | None:
     except Exception:
         return None
     return None if result is None else FieldType(type(result), certain=certain)
-
-
-def can_fail(function: f.Function, types: Types) -> bool:
-    """False only where no record of these types can make `function` raise."""
-    tree = tree_of(function)
-    if isinstance(tree, Tentative | f.Record | f.Constant | f.Field):
-        return False
-    if isinstance(tree, Call):
-        operation = tree.operation
-        if not tree.lenient:
-            return True  # on a missing value, if on no other
-        known = _by_example(tree, types)
-        is_safe = is_condition(tree) or (
-            operation in _NEVER_FAILING and known and known.kind in (int, float, Decimal)
-        )
-        # Whether a time has a zone is not part of its type, and the two kinds have no order.
-        times_met = sum(type_at(one, types).kind is datetime for one in tree.operands)
-        if not (is_safe and known and known.certain) or times_met > 1:
-            return True
-    elif not isinstance(tree, And | Or | If | f.TupleOf | f.DictOf | f.Present):
-        return True
-    return any(can_fail(child, types) for child in tree.children())

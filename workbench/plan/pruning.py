@@ -116,6 +116,12 @@ def _needs_of_inputs(node: n.Node, wanted: Needs) -> Sequence[Needs]:
         case n.Aggregate(key=f.Function() as key, value=value) if _picks(node):
             record, *order = value.parts if isinstance(value, f.TupleOf) else (value,)
             return [_union([wanted if record == f.RECORD else None, *map(reads, [key, *order])])]
+        case n.Map(
+            input=n.Join(lookup=True), function=f.DictOf(computed=added, base=f.Half(index=0))
+        ) if wanted is not None:
+            return [wanted - set(added)]  # which is then what is needed of the left records
+        case n.Join(lookup=True):
+            return [_union([wanted, reads(node.left_key)]), None]
         case n.Map(function=function):
             return [reads(function, wanted)]
         case n.Filter(function=function):

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import operator
+from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
+from workbench.expr import tree
+from workbench.expr.expression import tree_of
+from workbench.expr.functions import Function, Present
 from workbench.plan import nodes as n
 from workbench.plan.cardinality import must_be_unique
 from workbench.plan.pruning import Needs
@@ -15,6 +21,11 @@ _USUAL_SWELLING, _WORST_SWELLING = 6, 24
 """The size of records as Python objects, over that as text."""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class KeyFilter(n.Join):
+    """A semi join that only saves a later join work, so that a run may leave it out."""
+
+
 class Estimate(NamedTuple):
     """A guess at a node's records, good only for choosing how to join them."""
 
@@ -22,6 +33,11 @@ class Estimate(NamedTuple):
     """Their bytes as text."""
     kept: float = 1
     """The share of them that filters have left."""
+
+    @property
+    def whole(self) -> float:
+        """Their bytes with no filter."""
+        return self.size / (self.kept or 1)
 
     def times(self, share: float) -> Estimate:
         return Estimate(self.size * share, self.kept * share)
@@ -42,7 +58,7 @@ def _estimate(node: n.Node, inputs: list[Estimate]) -> Estimate:
         case n.Aggregate():
             return whole._replace(size=whole.size / 10 if node.key else 0)
         case n.Filter():
-            return whole.times(1 / 2)
+            return whole.times(_selectivity(tree_of(node.function)))
         case n.Sample():
             return whole.times(node.fraction)
         case n.Limit():
@@ -53,9 +69,27 @@ def _estimate(node: n.Node, inputs: list[Estimate]) -> Estimate:
             return inputs[0]
         case n.Join(how="inner", lookup=False):
             # As if each record of the larger side had one partner, unless a filter took that.
-            small, large = sorted(inputs, key=lambda one: one.size / (one.kept or 1))
+            small, large = sorted(inputs, key=lambda one: one.whole)
             return Estimate(large.size * small.kept + small.size, large.kept * small.kept)
     return whole
+
+
+def _selectivity(test: Function) -> float:
+    """The textbook guess at the share of records that pass."""
+    match test:
+        case tree.And(operands=operands):
+            return prod(map(_selectivity, operands))
+        case tree.Or(operands=operands):
+            return 1 - prod(1 - _selectivity(operand) for operand in operands)
+        case tree.Call(operation=operator.not_, operands=(operand,)):
+            return 1 - _selectivity(operand)
+        case tree.Call(operation=operator.eq):
+            return 1 / 10
+        case tree.Call(operation=operator.ne | operator.is_not) | Present():
+            return 9 / 10
+        case tree.Call():
+            return 1 / 3
+    return 1 / 2
 
 
 def estimated_size(node: n.Node) -> float:
@@ -72,7 +106,7 @@ def least_size(node: n.Node, needs: Needs) -> float:
 
 def can_swap(join: n.Join) -> bool:
     """Whether either side may be the table. Only a table shows at once that it repeats a key."""
-    return not join.lookup and join.validate in (None, "1:1")
+    return not join.lookup and type(join) is not KeyFilter and join.validate in (None, "1:1")
 
 
 def builds_left(join: n.Join) -> bool:
@@ -104,8 +138,8 @@ def broadcasts(join: n.Join, limit: int = BROADCAST_LIMIT) -> bool | None:
 def likely_strategy(join: n.Join) -> str:
     if join.validate == "1:1":
         return "shuffle"
-    if join.strategy != "auto":
-        return join.strategy
+    if join.strategy != "auto" or isinstance(join, KeyFilter):
+        return join.strategy.replace("auto", "broadcast")
     if (verdict := broadcasts(join)) is None:
         smaller = join.left if builds_left(join) else join.right
         swelling = _USUAL_SWELLING if smaller.fields is None else 1 / 2  # few fields, as columns

@@ -16,10 +16,12 @@ from workbench.core import settings
 from workbench.core.calls import user_frame
 from workbench.core.errors import (
     Cancelled,
+    KindError,
     RecordError,
     ResourceError,
     TrappedWarning,
     UnknownFieldError,
+    UsageError,
     WorkbenchError,
     WorkerError,
 )
@@ -110,7 +112,24 @@ def _execute(
 ) -> tuple[T, Measurements]:
     if IN_TASK.get():
         raise nested_run()
-    started, jobs = time.perf_counter(), list[Planner]()
+    jobs = list[Planner]()
+    try:
+        return _checked(ends, body, options, jobs)
+    except (RecordError, UsageError, UnknownFieldError) as error:
+        plan = jobs[0].plan if jobs else None
+        if not plan or not (plan.reorders or (plan.moves and isinstance(error, KindError))):
+            raise
+    # A moved filter may have met a record that the chain as written never gives it.
+    return _checked(ends, body, replace(options, optimise=False, lose_worker=None), [])
+
+
+def _checked(
+    ends: Mapping[n.Node, Needs],
+    body: Callable[[Planner], T],
+    options: Options,
+    jobs: list[Planner],
+) -> tuple[T, Measurements]:
+    started = time.perf_counter()
     try:
         value = _attempt(ends, body, options, jobs)
     except (RuntimeError, Cancelled, WorkerError) as error:
@@ -122,6 +141,8 @@ def _execute(
             ) from error
         raise
     except RecordError as error:
+        if jobs and jobs[0].plan.reorders:
+            raise
         if jobs and _types_widen(jobs[0], options):
             return _execute(ends, body, options)
         better = _better_error(error, jobs[0], ends, body, options) if jobs else error
@@ -129,7 +150,8 @@ def _execute(
     job = jobs[0]
     _check_names(job, job.runner.names, job.runner.other_names, options, job.runner.stopped_early)
     if not options.sampled:
-        checks.check_run(ends, job.runner.measurements.tallies, whole=not job.runner.stopped_early)
+        tallies, whole = job.runner.measurements.tallies, not job.runner.stopped_early
+        checks.check_run(job.plan.ends.values(), tallies, whole)
     for read, fields in job.fields_read.items():
         if not job.runner.stopped_early and read in job.runner.read_whole:
             read.source.was_read(fields)

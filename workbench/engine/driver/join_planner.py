@@ -51,6 +51,7 @@ class JoinPlanner:
             dict.fromkeys(name for name in side.fields or () if need is None or name in need)
             for side, need in zip(node.inputs, self.needs, strict=True)
         )
+        optional = isinstance(node, strategies.KeyFilter)
         self.shape = Shape(
             node.how,
             node.merge,
@@ -59,14 +60,15 @@ class JoinPlanner:
             node.validate,
             None if node.fields is None else needs.get(node),
             runner.options.record_traffic,
-            not node.lookup,
+            not node.lookup and not optional,
             left_names,
             right_names,
         )
         # Each side has a step of its own, since a field may be known on only one.
         self.built_step = runner.step(node, counted=False)
         self.log = JoinLog(node, "shuffle")
-        runner.measurements.joins.append(self.log)
+        if not optional:
+            runner.measurements.joins.append(self.log)
 
     def plan(self, inputs: Sequence[Partitions], boundary: Boundary) -> Partitions:
         node, sides = self.node, list(inputs)
@@ -76,6 +78,8 @@ class JoinPlanner:
         built, streamed = sides[self.built], sides[not self.built]
         if broadcasts:
             return self._broadcast(stored(self.runner, built, node.inputs[self.built]), streamed)
+        if isinstance(node, strategies.KeyFilter):
+            return streamed
         return self._shuffle(built, streamed, boundary)
 
     @property

@@ -23,6 +23,7 @@ from workbench.expr.functions import TupleOf
 from workbench.expr.reshaping import Kind
 from workbench.io.bags import BagSource
 from workbench.plan import nodes as n
+from workbench.plan.optimiser import optimised
 from workbench.plan.pruning import Needs, needed_fields, reads
 from workbench.plan.source import Chunk
 from workbench.plan.stages import StagePlan
@@ -56,7 +57,11 @@ class Planner:
         self.new_entries: dict[n.Node, caching.Entry] = {}
         self._entries: dict[n.Node, caching.Entry] = {}
         self._collected = 0
-        self._prepare(ends)
+        self.plan = optimised(
+            list(ends), runner.options.optimise and not runner.options.record_traffic
+        )
+        runner.measurements.moves = self.plan.moves
+        self._prepare({self.plan.ends[end]: needs for end, needs in ends.items()})
 
     def _is_ready(self, node: n.Node) -> bool:
         """Whether a node needs none of its inputs: it is built, or is a cache that is good."""
@@ -77,6 +82,7 @@ class Planner:
 
     def partitions(self, end: n.Node) -> Partitions:
         """How to compute `end`. Every stage before its own is run now."""
+        end = self.plan.ends.get(end, end)
         for node in n.upstream(end, stop=self._is_ready):
             if node not in self.built:
                 partitions = self._build(node)
@@ -100,6 +106,7 @@ class Planner:
 
     def keep(self, node: n.Node) -> None:
         """Compute and store a node's records now, for every later use in this job."""
+        node = self.plan.ends.get(node, node)
         self.built[node] = shuffles.stored(self.runner, self.partitions(node), node)
 
     def consume(self, node: n.Node, consumer: Callable[[Iterator[Chunk], int], R]) -> list[R]:
