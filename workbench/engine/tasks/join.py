@@ -16,7 +16,7 @@ from workbench.batch import (
     concat,
 )
 from workbench.batch.keying import group
-from workbench.batch.sizes import SLICE, slices
+from workbench.batch.sizes import SLICE, footprint, slices
 from workbench.core.keys import canonical_all, key_hashes
 from workbench.engine.tasks.endpoints import names_in
 from workbench.engine.tasks.evaluator import Evaluator
@@ -31,7 +31,7 @@ from workbench.engine.tasks.segments import (
     deal,
     post,
 )
-from workbench.engine.tasks.task import Head, Sink, Step, Task
+from workbench.engine.tasks.task import Head, Sink, Step, Task, TaskSpec
 from workbench.expr.functions import Function
 from workbench.plan.cardinality import must_be_unique
 from workbench.plan.source import Chunk
@@ -126,7 +126,7 @@ class JoinReducer(Head):
         blocks = task.blocks[self.step.id]
         sides = blocks[: self.built_blocks], blocks[self.built_blocks :]
         for built, streamed in buckets(sides, self.weight, task):
-            yield from self._join(list(built), streamed, matches, tally, task.spec.measure)
+            yield from self._join(list(built), streamed, matches, tally, task.spec)
         tally.load.records_out = matches.records_out
 
     def _join(
@@ -135,15 +135,15 @@ class JoinReducer(Head):
         streamed: Iterator[Segment],
         matches: Matches,
         tally: KeyTally,
-        measure: bool,
+        spec: TaskSpec,
     ) -> Iterator[Chunk]:
-        shape, whole = self.shape, _merged(built)
+        shape, whole, measure = self.shape, _merged(built), spec.measure
         table = Table(shape, whole.keys, whole.payload, whole.counts)
         probe, found = Probe(table, matches, measure), [np.empty(0, np.intp)]
         validates = must_be_unique(shape.validate, not shape.build_left)
         seen: list[Segment] | None = [] if measure or validates else None
         least = 2 * len(table.keys) if table.index.rehashes else SLICE
-        for segment in _bundled(streamed, seen, least):
+        for segment in _bundled(streamed, seen, least, spec.budget):
             if not self.split_keys:
                 self.router.verify(segment.keys, self.index)
             places = table.index.find(segment.keys)
@@ -206,17 +206,18 @@ def _merged(segments: Sequence[Segment]) -> Segment:
 
 
 def _bundled(
-    segments: Iterator[Segment], seen: list[Segment] | None, least: int
+    segments: Iterator[Segment], seen: list[Segment] | None, least: int, budget: int
 ) -> Iterator[Segment]:
     """Segments merged to at least `least` records. Each is noted in `seen`, less its records."""
     held: list[Segment] = []
-    records = 0
+    records = size = 0
     for segment in segments:
         held.append(segment)
         if seen is not None:
             seen.append(segment._replace(payload=Values([])))
-        if (records := records + len(segment.payload)) >= least:
+        records, size = records + len(segment.payload), size + footprint(segment.payload)
+        if records >= least or size > budget // 4:
             yield _merged(held)
-            held, records = [], 0
+            held, records, size = [], 0, 0
     if held:
         yield _merged(held)
