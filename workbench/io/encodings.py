@@ -26,8 +26,7 @@ _CODE_PAGES = (
     *(f"cp{number}" for number in (*range(1250, 1258), 850, 932, 949)),
     *("mac_roman", "gb18030", "big5hkscs"),
 )
-_AS_LIKELY = 0.75
-"""Western text, above all a list of names, often scores a little less than some other reading."""
+_FEW_WORDS = 6
 
 _NAMES = {"utf-8": "UTF-8", "cp1252": "Windows-1252"}
 
@@ -116,7 +115,10 @@ def _detected(file: File, sample: bytes, choices: Sequence[str]) -> Encoding:
         return Encoding(next(iter(scores)))
     texts = {codec: sample.decode(codec, "replace") for codec in (*scores, "cp1252")}
     western = [score for codec, score in scores.items() if texts[codec] == texts["cp1252"]]
-    if western and max(western) >= _AS_LIKELY * max(scores.values()):
+    # Western names often score a little less than another reading, and other text far less,
+    # but a few words show that less clearly.
+    share = 0.75 if len(sample.split()) < _FEW_WORDS else 0.5
+    if western and max(western) >= share * max(scores.values()):
         return Encoding("cp1252")
     if not scores:
         raise ReadError(f"{file.name} does not look like text. If it is, name its encoding=.")

@@ -36,6 +36,7 @@ def test_other_latin_code_pages_are_refused_with_candidates(names, encoding, bef
         ["Tromsø", "Ålesund", "Bodø"],
         ["José Muñoz", "François", "Crème brûlée"],
         ["Forlì", "Cantù"],
+        ["España", "árabe", "najdí", "Uzbekistán", "Araguaína", "América", "Perú"],
         ["£5", "£6 – £7"],
     ],
 )

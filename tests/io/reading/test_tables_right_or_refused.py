@@ -82,6 +82,9 @@ FIRMS = "firm,n\n" + "".join(f"f{n},100\n" for n in range(5000))
         ("region,sales,sales\nname,2023,2024\nnorth,1,2\nsouth,3,4\n", [2, 3]),
         ("id,score\nNumber,Points\n1,5\n2,6\n", [2, 3]),
         ("sex,n\nF,1\nM,2\nTotal,3\nF,4\nM,5\nTotal,9\n", [4, 6]),
+        ("firm,n\nShell,50\nBP,30\nTotal Oil,80\nEni,4\n", [3, 4]),
+        ("firm,n\na,1\nb,2\n,3\n", [2, 3]),
+        ("firm,n\na,1.2\nb,2.1\nTotal,3\n", [2, 3]),
     ],
 )
 def test_a_row_in_doubt_is_refused_with_the_options_that_decide(text, counts, table, scan):
@@ -107,6 +110,14 @@ def test_parts_without_headers_are_refused(table, scan):
     [
         ("ann,25,50000\nbo,31,42000\n", 2),
         ("ann,5,2\nbo,3,4\n", 2),
+        ("setosa,1.4,5.1\nsetosa,1.3,4.9\nvirginica,6,6.3\n", 3),
+        ("name,n\nAnn,1\nBo,2\nMary Jane,\n", 3),
+        ("title,year\nUp,2009\nJaws,1975\nThe Big Sleep,\n", 3),
+        ("text,label\nhello,1\nbye,0\na total waste,1\n", 3),
+        ("town,remark\nOslo,fine\nBern,dull\n,far too many stairs\n", 3),
+        ("firm,land\nShell,NL\nBP,UK\nTotal,FR\n", 3),
+        pytest.param(FIRMS + "Total Oil,90\n", 5001, id="a last firm"),
+        pytest.param(FIRMS + "Total of all,500000\n", 5000, id="another label"),
         ("text,label\nhello,1\n* great,0\n", 2),
         ("name,n\nann,<5\nbo,3\ncy,4\n", 3),
         ("name,n\nShell,5\nTotal Oil,9\nBP,3\nTotal Gas,1\n", 4),
@@ -149,9 +160,36 @@ def test_a_compressed_file_has_its_total_checked_too(save, scan):
     assert counts_by_fix(path, scan) == [15_000, 15_003]
 
 
-def test_subtotals_in_a_long_file_are_refused(save, scan):
-    text = "shop,n\n" + "a,1\nb,2\nSubtotal,3\n" * 400
-    assert counts_by_fix(save(text), scan) == [1200]
+@pytest.mark.parametrize("name", ["data.csv", "data.csv.gz"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pytest.param("a,1\nb,2\nSubtotal,3\n" * 400, id="early"),
+        pytest.param(("a,1\n" * 599 + "North total,599\n") * 2, id="late"),
+        pytest.param("a,9\n" * 1196 + "Subtotal,10764\nb,1\nc,2\nSubtotal,3\n", id="small"),
+    ],
+)
+def test_subtotals_in_a_long_file_are_refused(rows, name, save, scan):
+    data = f"shop,n\n{rows}".encode()
+    path = save(gzip.compress(data) if name.endswith("gz") else data, name)
+    assert counts_by_fix(path, scan) == [1200]
+
+
+@pytest.mark.parametrize(
+    ("cells", "most"),
+    [
+        (["$5", "$10", "$9.50"], 10),
+        (["5%", "10%", "9%"], 0.1),
+        (["9", "(12)", '"$1,200"'], 1200),
+        (["9", "1E5", "20"], 100_000),
+    ],
+)
+def test_numbers_with_signs_are_not_ordered_as_text(cells, most, save):
+    path = save("id,x\n" + "".join(f"a,{cell}\n" for cell in cells))
+    with pytest.raises(wb.WorkbenchError, match=r"x cannot be ordered.*types=") as refusal:
+        wb.read(path).sort_by("x").collect()
+    options = refusal.value.fixes[0].options
+    assert wb.read(path, **options).aggregate(wb.agg.max("x")).item() == most
 
 
 @pytest.mark.parametrize(

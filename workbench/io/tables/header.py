@@ -156,6 +156,8 @@ def _may_be_categories(row: Cells, below: Rows) -> bool:
     labels = row[: extent(row) - len(own)]
     if len(own) < 2 or not labels or any(kind_of(c) not in (str, type(None)) for c in labels):
         return False
+    if labels[0] in _column(below, 0):
+        return False
     steps = {round(right - left, 9) for left, right in pairwise(own)}
     if len(own) > 2 and len(steps) == 1 and steps != {0}:
         return True

@@ -20,6 +20,7 @@ from workbench.plan.source import LeftOut
 
 LONGEST_FOOTER = 30
 ROWS_SAMPLED = 500
+_FEW_RECORDS = 5  # a row that is not plainly labelled may be the sum of fewer by chance
 
 _CREDIT = re.compile(
     r"((data )?sources?|quelle)\s*:|(generated|exported|printed) (on|at|by)\b"
@@ -56,9 +57,8 @@ class Note(NamedTuple):
         """What `reject` is given for a row of this kind, unless it may be a record."""
         if self.proved:
             return LeftOut(self.what)
-        place = f"({where})" if where.line else f"at the end of {where.file}"
         error = ReadError(
-            f"The row {brief(text)} {place} may be {self.what} or a record, and nothing proves "
+            f"{_the_row(text, where)} may be {self.what} or a record, and nothing proves "
             "which. Pass skip_notes=True to leave it out, or skip_notes=False to keep it."
         )
         error.fixes = _LEAVE_OUT, _KEEP
@@ -66,6 +66,11 @@ class Note(NamedTuple):
 
 
 Notes = dict[Hashable, Note]
+
+
+def _the_row(text: str, where: Location) -> str:
+    place = f"({where})" if where.line else f"at the end of {where.file}"
+    return f"The row {brief(text)} {place}"
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,10 @@ class Table:
             return self._settled(found, self.rows)
         apart = {*found, *(row.key for row in last)}
         records = [row.cells for row in self.rows if row.key not in apart]
+        for row in last if self.read else ():
+            named = totals.label(row.cells)[1]
+            if totals.is_labelled([named]) and not totals.is_grand_total([named]):
+                found |= self._last_subtotal(row, found | {one.key: Note("") for one in last})
         for place, row in enumerate(last if records else ()):
             if row.key in found or not any(row.cells):
                 continue
@@ -133,10 +142,13 @@ class Table:
     def _total(self, row: Row, records: Sequence[Cells], others: Notes) -> Note | None:
         if totals.is_unlabelled(row.cells):
             alone = all(cells[0] for cells in records)
-            return Note("a total") if alone and self._adds_up(row, others) else None
+            proved = len(records) >= _FEW_RECORDS
+            return Note("a total", proved) if alone and self._adds_up(row, others) else None
         index, label = totals.label(row.cells)
         if any(totals.label(cells)[1] == label for cells in records):
             return None  # one category among others
+        if all(row.cells) and not any(map(str.isdigit, "".join(row.cells))):
+            return None
         verdict = self.skip_notes or self._adds_up(row, others)
         if verdict is False and not _is_typed(records, index):
             return None
@@ -144,9 +156,9 @@ class Table:
 
     def _subtotals(self) -> Notes:
         """If rows among the records are labelled as totals, and add up those just above them."""
-        if not totals.may_have_labels(" ".join(cell for row in self.rows for cell in row.cells)):
+        if not totals.may_have_labels(" ".join([" ".join(row.cells[:3]) for row in self.rows])):
             return {}
-        found, group, any_proved = Notes(), list[Cells](), False
+        found, group, sums, any_proved = Notes(), list[Cells](), 0, False
         for place, row in enumerate(self.rows):
             if row.is_record or not totals.is_labelled(row.cells):
                 group.append(row.cells)
@@ -156,20 +168,35 @@ class Table:
             if plain and not self.read and all(may_be_footer(other.cells) for other in rest):
                 continue
             verdict = totals.adds_up(row.cells, group, fewest=1)
-            any_proved |= bool(verdict) and len(group) > 1
+            any_proved = any_proved or bool(verdict and totals.adds_up(row.cells, group))
             # Statistics offices have Total as a category beside its parts.
             is_category = any(totals.is_grand_total([cell]) for cell in row.cells)
             found[row.key], group = Note("a subtotal", bool(verdict) and not is_category), []
-        if any_proved and self.read:
-            row = next(row for row in self.rows if row.key in found)
-            error = ReadError(
-                f"The row {brief(text_of(row.cells))} ({Location(self.file, row.line)}) is a "
-                "subtotal, and the file is too long to prove them all. Pass skip_notes=False to "
-                "read them as records, and filter them out."
-            )
-            error.fixes = (_KEEP,)
-            raise error
-        return found if any_proved else {}
+            sums += bool(verdict) + totals.is_subtotal(row.cells)
+        if not any_proved:
+            return {}
+        if self.read:
+            raise self._too_long(next(row for row in self.rows if row.key in found))
+        # One sum among the records may be chance, in a firm called Total Oil.
+        sure = sums > 1 or (not group and len(self.rows) > _FEW_RECORDS)
+        return found if sure else dict.fromkeys(found, Note("a subtotal", False))
+
+    def _last_subtotal(self, row: Row, others: Notes) -> Notes:
+        """For a row like South total at the end of a long file, which may have more of them."""
+        verdict = self._adds_up(row, others)
+        has_numbers = float in map(kind_of, row.cells)
+        if (verdict is None and has_numbers) or (not verdict and totals.is_subtotal(row.cells)):
+            raise self._too_long(row)
+        return {row.key: Note("a total")} if verdict else {}
+
+    def _too_long(self, row: Row) -> ReadError:
+        error = ReadError(
+            f"{_the_row(text_of(row.cells), Location(self.file, row.line))} may be a subtotal, "
+            "and the file is too long to prove them all. Pass skip_notes=False to read them as "
+            "records, and filter them out."
+        )
+        error.fixes = (_KEEP,)
+        return error
 
     def _settled(self, found: Notes, rows: Sequence[Row]) -> Notes:
         """Raises for the first of `rows` that is in doubt, unless `skip_notes` decides."""
@@ -240,7 +267,9 @@ def _footnote(row: Cells, records: Sequence[Cells], gap: bool) -> Note | None:
     if (begins and gap) or (credit and is_short):
         return Note("a footnote")
     longest = max(len(" ".join(other[index : index + 1]).split()) for other in records)
-    return Note("a footnote", False) if begins or gap or len(label.split()) > longest else None
+    # A name, such as Mary Jane, may be a little longer than the others.
+    is_prose = not index and len(label.split()) > longest + 2 * label.istitle()
+    return Note("a footnote", False) if begins or gap or is_prose else None
 
 
 def _after(row: Cells) -> Note:

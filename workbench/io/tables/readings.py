@@ -9,6 +9,8 @@ from datetime import date, datetime
 from functools import cache
 from typing import Any
 
+from workbench.expr.text import number
+
 MARKERS = frozenset(
     spelling
     for marker in ("NA", "N/A", "NaN", "NaT", "Null", "None", "Nil", "<NA>", "\\N", "-", "?", ".")
@@ -45,6 +47,9 @@ _DECLARED_BOOLEANS |= {"t": True, "f": False, "1": True, "0": False}
 CODE = re.compile(r"0[0-9]+|\+[0-9]{8,}")  # postcodes and telephone numbers
 _PART_NUMBER = re.compile(r"(?![0-9]e[1-9][0-9]?$)[0-9]+(?:[eE][0-9]+)?")  # 1e6 is a number
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋", "0123456789.,-+")
+_AMOUNT = re.compile(
+    r"(?=.*[$¢-¥₠-⃀%)])\(?[-+−]?[$¢-¥₠-⃀]?\s*[-+−(]?\d[\d.,\s]*[$¢-¥₠-⃀%]?\)?", re.DOTALL
+)
 _DIGIT = re.compile(r"\d")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -88,7 +93,7 @@ class Reading:
     zoned: bool | None = False
     """Whether times have a zone; `None` for either."""
     declared: bool = False
-    """The user named the type, so `007` is 7."""
+    """The user named the type, so `007` is 7 and `$5` is 5."""
 
     def parser(self) -> Callable[[str], Any]:
         """Turns stripped text into a value, or raises `ValueError`."""
@@ -146,6 +151,11 @@ def _part_number(text: str) -> str:
     return text
 
 
+def is_amount(text: str) -> bool:
+    """Whether it is a number with a currency, a percent sign or an accountant's brackets."""
+    return bool(_AMOUNT.fullmatch(text))
+
+
 def _number_parser(reading: Reading) -> Callable[[str], int | float]:
     mark, other = (",", ".") if reading.spelling == "," else (".", ",")
     whole, point = "[0-9]+", re.escape(mark)
@@ -164,7 +174,13 @@ def _number_parser(reading: Reading) -> Callable[[str], int | float]:
 
     def parse(text: str) -> int | float:
         text = text if text.isascii() else text.translate(_FULL_WIDTH)
-        if not matches(text) or (not reading.declared and CODE.fullmatch(text)):
+        if not matches(text):
+            if reading.declared and is_amount(text) and (reading.grouped or other not in text):
+                amount = number(text, mark)
+                if amount is not None and (reading.type is float or amount == int(amount)):
+                    return reading.type(amount)  # type: ignore[no-any-return]
+            raise ValueError(text)
+        if not reading.declared and CODE.fullmatch(text):
             raise ValueError(text)
         digits = text.translate(plain)
         if reading.type is int:

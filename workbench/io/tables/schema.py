@@ -15,7 +15,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from workbench.core.errors import Fix, UnknownFieldError, UsageError, brief
-from workbench.expr.text import number
 from workbench.expr.types import FieldType
 from workbench.io.tables import readings
 from workbench.io.tables.readings import EMPTY, MARKERS, TEXT, TYPES, Reading, fits, kind_of
@@ -57,6 +56,8 @@ class Missing:
 def _number(text: str) -> float | None:
     if text.lstrip("-").isdecimal() and len(text) < 100 and "--" not in text:
         return int(text)  # exactly, however long
+    if readings.is_amount(text):
+        return None
     return next((r.parser()(text) for r in _ANY_NUMBER if fits(r, text)), None)
 
 
@@ -168,6 +169,16 @@ class _Evidence:
         best, odd = min(misfits.items(), key=lambda item: self.count(item[1]))
         mostly = 2 * self.count(odd) <= self.seen.total() or 2 * len(odd) <= len(self.seen)
         return Spoiled(best, odd, best.type) if odd and mostly else None
+
+    def marked_numbers(self) -> Reading | None:
+        """If `types=` would read the column as numbers, the reading that its $5 or 1E5 misfits."""
+        if readings.PART_NUMBERS in self.fitting:
+            few = 2 * self.count(filter(str.isdigit, self.seen)) > self.seen.total()
+            return Reading(int, ".") if few and self.fitting[-2].type is float else None
+        odd = (text for text in self.seen if kind_of(text) is not float)
+        first = next(odd, "")
+        amounts = readings.is_amount(first) and all(map(readings.is_amount, odd))
+        return Reading(float, ".", grouped=True) if amounts else None
 
     def count(self, texts: Iterable[str]) -> int:
         return sum(self.seen[text] for text in texts)
@@ -303,12 +314,21 @@ class Schema:
                 return Spoiled(Reading(int, "."), (), first.type, _NUMBER_FIXES)
             return Spoiled(replace(first, spelling=""), (), first.type, _DATE_FIXES)
         for evidence in self._column(name).values():
+            if (unclear or self._type(name) is str) and (plain := evidence.marked_numbers()):
+                return Spoiled(plain, (), float, self._type_fixes(name))
             if (found := evidence.spoiled()) and found.reading.type not in (bool, object):
                 shapes = {re.sub(r"[\d.,]", "", text) for text in found.odd}
                 few = len(shapes) <= 5 or 5 * evidence.count(found.odd) <= evidence.seen.total()
                 codes = any(text.isdigit() or readings.CODE.fullmatch(text) for text in found.odd)
                 return found if few and not codes else None
         return None
+
+    def _type_fixes(self, name: str) -> tuple[Fix, ...]:
+        others = self.typing.types if isinstance(self.typing.types, Mapping) else {}
+        return tuple(
+            Fix(f"Read {name} as {words}", options={"types": {**others, name: kind}})
+            for words, kind in (("numbers", "float"), ("text", "str"))
+        )
 
     def type_and_reason(self, name: str) -> tuple[type, str]:
         """The type of a column's values, and words to follow "It has that type because"."""
@@ -336,7 +356,7 @@ class Schema:
         for evidence in self._column(name).values():
             first, spoiled = next(iter(evidence.seen), ""), evidence.spoiled()
             cell = spoiled.odd[0] if spoiled else first
-            if _is_amount(cell):
+            if readings.is_amount(cell):
                 return f"it holds {brief(cell)} (number() reads such cells)"
             if spoiled or (evidence.fitting == [TEXT] and kind_of(cell) in (float, date)):
                 return f"it holds {brief(cell)} (see missing= and types=)"
@@ -366,14 +386,6 @@ def _fitting(candidates: Sequence[Reading], texts: Sequence[str]) -> list[Readin
     plain = list(filter(_PLAIN_INTEGER.fullmatch, texts))
     telling = [*plain[:1], *set(texts).difference(plain)]
     return [r for r in candidates if r is TEXT or fits(r, *telling)]
-
-
-def _is_amount(text: str) -> bool:
-    """Whether it is a number with a currency, a percent sign or an accountant's brackets."""
-    try:
-        return kind_of(text) is str and number(text) is not None
-    except ValueError:
-        return False
 
 
 def decimal_mark(columns: Iterable[Collection[str]], usual: str) -> str | None:

@@ -24,6 +24,7 @@ _GRAND_TOTAL = re.compile(
     r"(grand |overall )?(totals?|sum)|totaa?l|totale|total général|summe|(ins)?gesamt(ergebnis)?",
     re.IGNORECASE,
 )
+_LONGEST_LABEL = 5  # words
 _SIGNS = "$€£¥% "
 _BEYOND_CHANCE = 10  # if so many numbers add up, the row's other cells may be averages or rates
 
@@ -39,7 +40,13 @@ def is_grand_total(row: Cells) -> bool:
 
 def is_labelled(row: Cells) -> bool:
     """Whether it has a label like Total, Subtotal or North total."""
-    return bool(_WORD.search(" ".join(row[:3]))) or is_grand_total(row)
+    short = (cell for cell in row[:3] if cell.count(" ") < _LONGEST_LABEL)
+    return any(map(_WORD.search, short)) or is_grand_total(row)
+
+
+def is_subtotal(row: Cells) -> bool:
+    """Whether its label can be no record's name, unlike Total Oil."""
+    return bool(re.search(r"\b(sub-?totals?|zwischensumme)\b", " ".join(row[:3]), re.IGNORECASE))
 
 
 def is_unlabelled(row: Cells) -> bool:
@@ -79,9 +86,10 @@ class _Column:
         return float(self.reading.parser()(self.cell))
 
     def adds_up(self) -> bool:
-        """To the last digit that the total shows, as far as floats can tell."""
+        """To the last digit that the total shows, and too closely for chance."""
         places = len(self.cell.partition(self.reading.spelling)[2])
-        return abs(self.total - self.sum) <= 0.5 * 10.0**-places + 1e-13 * abs(self.sum)
+        rounding = min(0.5 * 10.0**-places, 1e-9 + 1e-3 * abs(self.sum))
+        return abs(self.total - self.sum) <= rounding + 1e-13 * abs(self.sum)
 
 
 def adds_up(
