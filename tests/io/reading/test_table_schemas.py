@@ -77,3 +77,10 @@ def test_a_cell_with_two_readings_is_stray_and_has_its_options(cells, values, sa
     stray = wb.read_csv(path).node.source.schema()["x"].stray
     assert (stray.cell, stray.location.line) == (cells[1], 3)
     assert [scan(wb.read_csv(path, **fix.options)).records[1]["x"] for fix in stray.fixes] == values
+
+
+@pytest.mark.parametrize(
+    ("text", "mark"), [("a;b\nx;1\n", ","), ("a;b\nx;1.25\n", "."), ("a\tb\nx\t1\n", None)]
+)
+def test_a_table_tells_its_decimal_mark(text, mark, save):
+    assert wb.read_csv(save(text)).node.source.schema().columns.decimal_mark == mark

@@ -205,6 +205,12 @@ class Schema:
         """Add a dialect. `usual` is the decimal mark of most such files, and `mark` of these."""
         self._dialects[dialect] = sample, self.typing.decimal or mark, usual
 
+    @property
+    def decimal_mark(self) -> str | None:
+        """The mark that the files' numbers use, or else that is usual with their delimiter."""
+        marks = {mark or usual for _, mark, usual in self._dialects.values()}
+        return (marks.pop() or None) if len(marks) == 1 else None
+
     def _column(self, name: str) -> dict[Hashable, _Evidence]:
         if name not in self._judged:
             column = {}
