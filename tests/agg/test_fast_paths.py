@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
+import workbench as wb
 from workbench import agg
 from workbench.agg.structural import FirstRecord, Head, InOrder, MapGroups, Reduce, Together
 from workbench.batch import Groups, Numbers, Tuples, Values, concat
@@ -180,6 +181,21 @@ def test_quantiles_of_large_groups(q):
     fold = agg.quantile(q=q)
     expected = [by_definition(fold, own) for own in groups.lists(values)]
     assert fold.finish_groups(values, groups).rows() == expected
+
+
+@pytest.mark.parametrize("count", [1, 3, 9000])
+def test_long_sums_of_floats_round_once(count):
+    rng = np.random.default_rng(count)
+    values = rng.uniform(-1, 1, 70_000).round(6) * 10.0 ** np.sort(rng.integers(-20, 20, 70_000))
+    groups = Groups(np.arange(70_000) % count, count)
+    totals = agg.sum().finish_groups(Numbers(values), groups).rows()
+    assert totals == list(map(math.fsum, groups.lists(Numbers(values))))
+
+
+def test_an_error_shows_a_group_without_its_sort_keys():
+    groups = wb.from_records([50, 0], partitions=1).group_by("1").sorted_by("_")
+    with pytest.raises(wb.WorkbenchError, match=r"\(1, \[50, 0\]\)"):
+        groups.map_groups("1 / _[0]").collect()
 
 
 def test_a_sum_of_decimals_keeps_every_digit():

@@ -14,7 +14,8 @@ from workbench.agg.base import magnitude, spread
 from workbench.batch import Batch, Groups, Indices, Numbers
 
 _SCALE = 1074  # every float is a whole multiple of 2 ** -1074
-_MAX_LAYERS = 8
+_MAX_LAYERS = 12
+_BLOCK = 1 << 15  # floats at a time, which stay in the CPU's cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,20 +94,28 @@ class FloatSums(Batch):
         This is the error-free extraction of Rump, Ogita and Oishi: adding and taking away a large
         power of two leaves a float's leading bits, and those of a whole group add up exactly.
         """
-        layers: list[NDArray[Any]] = []
+        if not (largest := magnitude(array)) < 1e280:
+            return None
         headroom = int(groups.sizes.max(initial=0)).bit_length() + 1
-        while largest := magnitude(array):
-            if not largest < 1e280 or len(layers) == _MAX_LAYERS:
-                return None
-            pivot = math.ldexp(1.0, math.frexp(largest)[1] + headroom)
-            high = array + pivot
-            high -= pivot
-            is_one = groups.count == 1
-            layers.append(
-                high.sum(keepdims=True) if is_one else np.bincount(groups.codes, high, groups.count)
-            )
-            array = np.subtract(array, high, out=high)
-        return FloatSums(np.array(layers or [np.zeros(groups.count)]), groups.sizes > 0)
+        top, width = math.frexp(largest)[1], 52 - headroom
+        layers = {0: np.zeros(groups.count)}  # each holds the next `width` bits below `top`
+        for start in range(0, len(array), _BLOCK):
+            rest, codes = array[start : start + _BLOCK], groups.codes[start : start + _BLOCK]
+            while largest := magnitude(rest):
+                level = (top - math.frexp(largest)[1]) // width
+                if level not in layers:
+                    if len(layers) == _MAX_LAYERS:
+                        return None
+                    layers[level] = np.zeros(groups.count)
+                pivot = math.ldexp(1.0, top - level * width + headroom)
+                high = rest + pivot
+                high -= pivot
+                if groups.count == 1:
+                    layers[level] += high.sum()
+                else:
+                    np.add.at(layers[level], codes, high)
+                rest = np.subtract(rest, high, out=high)
+        return FloatSums(np.array([layers[level] for level in sorted(layers)]), groups.sizes > 0)
 
     def merged(self, groups: Groups) -> FloatSums | None:
         codes = np.tile(groups.codes, len(self.layers))

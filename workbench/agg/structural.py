@@ -140,7 +140,7 @@ class MapGroups(Gather):
         return states if self.function == RECORD else super().present_groups(states)
 
 
-class _Sorting(Gather):
+class Sorting(Gather):
     """Gathers `(value, sort keys)` pairs."""
 
     def __init__(
@@ -157,11 +157,17 @@ class _Sorting(Gather):
     def _values(self, state: list[Any]) -> list[Any]:
         return [value for value, _ in state] if self.keys else list(state)
 
+    def without_keys(self, items: list[Any]) -> list[Any]:
+        """Pairs, or states made of them, as the user knows them: without their sort keys."""
+        if not self.keys:
+            return items
+        return [self._values(item) if isinstance(item, list) else item[0] for item in items]
+
     def _keys(self, pairs: Batch) -> Sequence[Batch]:
         return Tuples.parts_of(Tuples.parts_of(pairs, 2)[1], len(self.keys)) if self.keys else ()
 
 
-class Head(_Sorting):
+class Head(Sorting):
     """The first `count` values in the order of `keys`; all of them if `count` is `None`."""
 
     picks_records = True
@@ -205,7 +211,7 @@ class Head(_Sorting):
         return Lists(Tuples.parts_of(states.items, 2)[0], states.bounds) if self.keys else states
 
 
-class InOrder(_Sorting):
+class InOrder(Sorting):
     """`inner` over each group's values in the order of `keys`."""
 
     def __init__(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.agg.structural import MapGroups
+from workbench.agg.structural import MapGroups, Sorting
 from workbench.batch import Batch, Groups, Tuples, Values, concat
 from workbench.batch.compaction import compact
 from workbench.batch.keying import group
@@ -42,7 +42,12 @@ from workbench.plan.source import Chunk
 
 
 def _by_group(
-    step: Step, method: Callable[[Batch, Groups], Batch], keys: Batch, items: Batch, groups: Groups
+    step: Step,
+    aggregator: Fold,
+    method: Callable[[Batch, Groups], Batch],
+    keys: Batch,
+    items: Batch,
+    groups: Groups,
 ) -> Batch:
     """`method(items, groups)`, or an error that shows a group on which it fails."""
     try:
@@ -57,7 +62,9 @@ def _by_group(
         try:
             method(own, Groups(np.zeros(len(own), np.intp), 1))
         except (Exception, SystemExit) as error:
-            record, failure = (keys.row(code), own.slice(0, 25).rows()), error
+            rows = own.slice(0, 25).rows()
+            shown = aggregator.without_keys(rows) if isinstance(aggregator, Sorting) else rows
+            record, failure = (keys.row(code), shown), error
             break
     raise vague(step, record, failure, ". That is a key, with its values or its partial results.")
 
@@ -66,7 +73,7 @@ def _merge(step: Step, aggregator: Fold, segments: Sequence[Segment]) -> tuple[S
     keys, groups = group(concat([segment.keys for segment in segments]))
     states = concat([segment.payload for segment in segments])
     if groups.count < len(states):
-        states = _by_group(step, aggregator.merge_groups, keys, states, groups)
+        states = _by_group(step, aggregator, aggregator.merge_groups, keys, states, groups)
     counts = np.bincount(groups.codes, np.concatenate([segment.counts for segment in segments]))
     return Segment(keys, counts.astype(np.intp), states, True), groups
 
@@ -133,7 +140,9 @@ class Combiner(Sink):
             if not self.combine:
                 self._send(Segment(keys, groups.sizes, values, False), groups, task, sent)
                 return []
-            states = _by_group(self.step, self.aggregator.fold_groups, keys, values, groups)
+            states = _by_group(
+                self.step, self.aggregator, self.aggregator.fold_groups, keys, values, groups
+            )
             partial = [*partial, Segment(keys, groups.sizes, states, True)]
         if len(partial) > 1:
             partial = [_merge(self.step, self.aggregator, partial)[0]]
@@ -174,11 +183,16 @@ class Reducer(Head):
                 return Values([])
             keys: Batch = Values([None])
             none = Groups(np.empty(0, np.intp), 1)
-            return Tuples(keys, _by_group(self.step, self._of_nothing, keys, Values([]), none))
+            return Tuples(
+                keys,
+                _by_group(self.step, self.aggregator, self._of_nothing, keys, Values([]), none),
+            )
         if segments[0].combined:
             merged, groups = _merge(self.step, aggregator, segments)
             keys, each = merged.keys, Groups(np.arange(groups.count), groups.count)
-            results = _by_group(self.step, self._present, keys, merged.payload, each)
+            results = _by_group(
+                self.step, self.aggregator, self._present, keys, merged.payload, each
+            )
         else:
             keys, groups = group(concat([segment.keys for segment in segments]))
             counts = np.concatenate([segment.counts for segment in segments])
@@ -187,7 +201,7 @@ class Reducer(Head):
             finish: Callable[[Batch, Groups], Batch] = aggregator.finish_groups
             if tally and isinstance(aggregator, MapGroups) and aggregator.function != RECORD:
                 finish = functools.partial(self._timed, keys, tally)
-            results = _by_group(self.step, finish, keys, values, owners)
+            results = _by_group(self.step, self.aggregator, finish, keys, values, owners)
         self.router.verify(keys, self.index)
         if tally:
             tally.add(keys, groups, segments)
