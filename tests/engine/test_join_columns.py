@@ -12,17 +12,17 @@ import pyarrow.parquet as pq
 import pytest
 
 import workbench as wb
-from workbench import engine
 from workbench.batch import Numbers, Tuples, Values, compaction
 from workbench.batch.arrow import ArrowValues, from_arrow
 from workbench.core.keys import canonical, has_missing_part
-from workbench.engine.driver import join_planner
+from workbench.engine.driver import job, join_planner
+from workbench.engine.options import Options
 from workbench.engine.tasks import join_broadcast
 from workbench.engine.tasks.join_index import Index
 from workbench.plan import strategies
 
 HOWS = ["inner", "left", "right", "outer", "semi", "anti"]
-INLINE = engine.Options(inline=True, measure=True)
+INLINE = Options(inline=True, measure=True)
 AUTUMN = datetime(2024, 11, 3, 4, tzinfo=UTC)
 KINDS = {
     "dense": (pa.int64(), lambda n: n),
@@ -132,7 +132,7 @@ def test_joins_of_any_columns_match_the_oracle(seed, tmp_path, every_batch_is_la
     pipe = pipe.select(*draw.sample(pipe.fields, 2)) if seed % 5 < 2 else pipe
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(strategies, "builds_left", lambda join: seed % 4 == 0)
-        (result,), measured = engine.evaluate(pipe.node, options=INLINE)
+        (result,), measured = job.evaluate(pipe.node, options=INLINE)
     assert Counter(map(repr, result.rows())) == Counter(map(repr, wb.single_machine(pipe)))
     unmatched = [len(wb.single_machine(a.join(b, on, how="anti"))) for a, b in (sides, sides[::-1])]
     assert [measured.joins[0].left_unmatched, measured.joins[0].right_unmatched] == unmatched
@@ -150,7 +150,7 @@ def test_columns_stay_columns(how, strategy, tmp_path, monkeypatch):
     for layout in (ArrowValues, Numbers):
         rows = layout.rows
         monkeypatch.setattr(layout, "rows", lambda b, rows=rows: rows(b) if len(b) < 9 else 1 / 0)
-    (result,), _ = engine.evaluate(pipe.node, options=engine.Options(inline=True))
+    (result,), _ = job.evaluate(pipe.node, options=Options(inline=True))
     sizes = {"inner": 3000, "left": 9000, "right": 6000, "outer": 12_000, "semi": 3000}
     assert sum(map(len, result.partitions)) == sizes.get(how, 6000)
 
@@ -171,7 +171,7 @@ def test_a_worker_builds_a_table_once(monkeypatch):
     built, table = [], join_broadcast.Table
     monkeypatch.setattr(join_broadcast, "Table", lambda *a: built.append(1) or table(*a))
     left = wb.from_records([{"k": n % 5} for n in range(100)], partitions=8)
-    assert engine.count(left.join(wb.from_records([{"k": 1}]), "k").node, INLINE) == 20
+    assert job.count(left.join(wb.from_records([{"k": 1}]), "k").node, INLINE) == 20
     assert built == [1]
 
 

@@ -12,13 +12,15 @@ import pyarrow.parquet as pq
 import pytest
 
 import workbench as wb
-from workbench import agg, engine
+from workbench import agg
 from workbench.core.errors import RecordError
+from workbench.engine.driver import job
+from workbench.engine.options import Options
 from workbench.plan import nodes, thinning
 from workbench.plan.optimiser import optimised
 from workbench.plan.strategies import KeyFilter
 
-INLINE = engine.Options(inline=True, measure=True)
+INLINE = Options(inline=True, measure=True)
 DAY = date(2024, 1, 1)
 
 
@@ -64,7 +66,7 @@ def every_table_is_large(monkeypatch):
 
 
 def measured(pipe):
-    (result,), measurements = engine.evaluate(pipe.node, options=INLINE)
+    (result,), measurements = job.evaluate(pipe.node, options=INLINE)
     assert Counter(map(repr, result.rows())) == Counter(map(repr, wb.single_machine(pipe)))
     return measurements
 
@@ -136,9 +138,9 @@ def test_a_moved_filter_fails_on_no_record_that_the_join_drops():
 def test_a_moved_filter_hides_no_error(tables, failing):
     pipe = failing(tables["sales"]().join(tables["shops"](), "shop", how="left"))
     with pytest.raises(RecordError) as caught:
-        engine.evaluate(pipe.node, options=INLINE)
+        job.evaluate(pipe.node, options=INLINE)
     with pytest.raises(RecordError) as as_written:
-        engine.evaluate(pipe.node, options=replace(INLINE, optimise=False))
+        job.evaluate(pipe.node, options=replace(INLINE, optimise=False))
     assert str(caught.value) == str(as_written.value)
 
 
@@ -162,7 +164,7 @@ def test_a_filter_stays_after_a_step_that_needs_every_record(shop_sales, barrier
 def test_a_step_that_two_others_use_keeps_its_records(shop_sales):
     few = shop_sales.filter("item == 2")
     assert not moves(few.union(shop_sales))
-    results, _ = engine.evaluate(few.node, shop_sales.node, options=INLINE)
+    results, _ = job.evaluate(few.node, shop_sales.node, options=INLINE)
     assert [len(one.rows()) for one in results] == [few.count(), shop_sales.count()]
 
 
@@ -261,7 +263,7 @@ def test_random_chains_give_the_oracles_answer_or_fail_as_it_does(tables, tmp_pa
         except (wb.WorkbenchError, IndexError):  # it drew keys of two kinds, or has no integers
             continue
         expected = outcome(lambda: wb.single_machine(pipe))  # noqa: B023
-        found = outcome(lambda: engine.evaluate(pipe.node, options=INLINE)[0][0].rows())  # noqa: B023
+        found = outcome(lambda: job.evaluate(pipe.node, options=INLINE)[0][0].rows())  # noqa: B023
         assert found == expected, (seed, moves(pipe))
         plan = optimised([pipe.node])
         seen["moved"] += bool(plan.moves)

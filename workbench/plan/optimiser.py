@@ -244,7 +244,7 @@ def _thin_joins(plan: Optimised, safety: Safety) -> None:
         known, join = Passages(ends, safety), joins[-1]
         tried.add(join.call)
         if join not in known.frozen and (thinned := thinned_inputs(join, known)):
-            side, node, places = thinned
+            side, node, places, _ = thinned
             for passed in places:
                 sentence = (
                     f"Records whose keys are not on the {'left' if side else 'right'} of "
