@@ -23,7 +23,9 @@ from pathlib import Path
 import psutil
 
 import workbench as wb
-from workbench import agg, engine
+from workbench import agg
+from workbench.engine.driver.job import evaluate
+from workbench.engine.options import Options
 
 JOBS = {
     "group": lambda events: events.group_by("user").aggregate(
@@ -121,7 +123,7 @@ def memory(options):
 def wide_shuffle():
     def shuffle():
         keys = wb.from_records(range(1000), partitions=1000).flat_map("range(_, _ + 3000)")
-        _, log = engine.evaluate(keys.group_by(partitions=1000).count().node)
+        _, log = evaluate(keys.group_by(partitions=1000).count().node)
         blocks = (log.shuffles[0].sent > 0).sum()
         print(f"1,000 by 1,000: {len(log.tasks):,} tasks, {blocks:,} blocks")
 
@@ -153,14 +155,14 @@ def stopping():
     endless = wb.from_records(range(8)).map(lambda _: sum(range(10**13))).node
     for how in ("Cancel", "Interrupt"):
         warm_up()
-        options = engine.Options()
+        options = Options()
         stop = (
             options.cancel.set if how == "Cancel" else lambda: os.kill(os.getpid(), signal.SIGINT)
         )
         threading.Timer(1, stop).start()
         started = time.perf_counter()
         with contextlib.suppress(KeyboardInterrupt, wb.WorkbenchError):
-            engine.evaluate(endless, options=options)
+            evaluate(endless, options=options)
         print(f"{how}: stopped in {time.perf_counter() - started - 1:.2f} s")
 
 

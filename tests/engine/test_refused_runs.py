@@ -23,7 +23,7 @@ GROUPED = OTHER.group_by()
     ],
 )
 def test_a_chain_inside_a_function_is_to_be_computed_first(function, inline):
-    with pytest.raises(wb.WorkbenchError, match=r"map\(<lambda>\) .* Compute it first"):
+    with pytest.raises(wb.WorkbenchError, match=r"map\(<lambda>\).* Compute it first"):
         evaluate(wb.from_records([1]).map(function).node, options=Options(inline=inline))
 
 

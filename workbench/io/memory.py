@@ -16,7 +16,6 @@ from workbench.batch import Batch, Columns, Values, concat
 from workbench.batch.sizes import even_bounds, slices, weight
 from workbench.core.missing import can_be_missing
 from workbench.expr.types import UNKNOWN, FieldType, Schema
-from workbench.io.snapshots import frame_batch as frame_batch
 from workbench.plan.source import Chunk, Reject, Source, Split
 
 

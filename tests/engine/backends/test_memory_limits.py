@@ -7,8 +7,8 @@ import pytest
 from fault_tools import run_script
 
 import workbench as wb
-from workbench import engine
 from workbench.core.errors import RecordError, ResourceError, UsageError
+from workbench.engine.driver.job import evaluate
 
 COUNT = 150_000
 
@@ -101,7 +101,7 @@ def test_a_full_disk_is_explained(tmp_path):
 
 def test_a_wide_shuffle_takes_a_task_for_each_mapper_and_reducer():
     keys = wb.from_records(range(1000), partitions=1000).flat_map("range(_ % 50, 1000, 50)")
-    (counts,), log = engine.evaluate(keys.group_by(partitions=1000).count().node)
+    (counts,), log = evaluate(keys.group_by(partitions=1000).count().node)
     assert sorted(counts.rows()) == [(key, 20) for key in range(1000)]
     assert len(log.tasks) == 2000
 

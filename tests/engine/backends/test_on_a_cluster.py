@@ -1,14 +1,17 @@
 """A real `dask scheduler` and two `dask worker` processes on the loopback interface."""
 
+import gc
 import importlib.util
 import os
 import random
+import shutil
 import subprocess
 import sys
 import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import dask.bag
 import distributed
@@ -16,9 +19,11 @@ import pytest
 from fault_tools import dying_once, wait_for
 
 import workbench as wb
-from workbench import agg, engine
-from workbench.core.errors import Cancelled, RecordError, WorkerError
+from workbench import agg
+from workbench.core.errors import Cancelled, RecordError, ResourceError, WorkerError
 from workbench.engine.backends import remote
+from workbench.engine.driver.job import evaluate
+from workbench.engine.options import Options
 
 ROWS = [{"k": ("a", None, "c", ("a", None))[i % 7 % 4], "g": i % 5, "v": i} for i in range(600)]
 
@@ -70,7 +75,7 @@ def client(running, monkeypatch):
 
 
 def locally(pipe):
-    return engine.evaluate(pipe.node, options=engine.Options(inline=True))[0][0].rows()
+    return evaluate(pipe.node, options=Options(inline=True))[0][0].rows()
 
 
 def chains():
@@ -111,13 +116,13 @@ def test_work_runs_on_the_clusters_workers(client, spill):
 
 def test_runs_show_the_same_pictures_and_progress(client):
     counts, seen = wb.from_records(ROWS).group_by("k").count(), []
-    options = engine.Options(measure=True, inline=True)
-    expected = engine.evaluate(counts.node, options=options)[1].shuffles[0].sent
+    options = Options(measure=True, inline=True)
+    expected = evaluate(counts.node, options=options)[1].shuffles[0].sent
     run = counts.run()
     assert run.shuffles[0].matrix.to_numpy().tolist() == expected.tolist()
     assert "<img" in run.html()
     assert counts.compare().ok
-    engine.evaluate(counts.node, options=engine.Options(on_progress=seen.append))
+    evaluate(counts.node, options=Options(on_progress=seen.append))
     assert [(one.stage, one.done) for one in seen] == [(s, d) for s in (0, 1) for d in range(5)]
 
 
@@ -174,10 +179,93 @@ def test_shuffle_data_does_not_pass_through_the_kernel(client):
         tracemalloc.stop()
 
 
-def test_a_hundred_mappers_by_a_hundred_reducers(client):
+def on_workers(client, measure):
+    return sum(client.run(lambda dask_worker: measure(dask_worker)).values())
+
+
+@pytest.mark.parametrize("reducers", [20, 100], ids=["direct", "merge round"])
+def test_tasks_grow_with_mappers_plus_reducers(client, reducers):
     keys = wb.from_records(range(100), partitions=100).flat_map("range(1000)")
-    counts = keys.group_by(partitions=100).count().collect()
+    before = on_workers(client, lambda worker: worker.state.executed_count)
+    counts = keys.group_by(partitions=reducers).count().collect()
     assert sorted(counts) == [(key, 100) for key in range(1000)]
+    assert on_workers(client, lambda worker: worker.state.executed_count) - before < 300
+
+
+@pytest.mark.parametrize("how", ["join", "function"])
+def test_a_broadcast_crosses_to_each_worker_once(client, how):
+    blobs = {n: random.Random(n).randbytes(10_000) for n in range(200)}
+    facts = wb.from_records([{"k": n} for n in blobs], partitions=20)
+    table = wb.from_records([{"k": n, "blob": blob} for n, blob in blobs.items()])
+    joined = facts.join(table, "k", strategy="broadcast").map("len(blob)")
+    sizes = joined if how == "join" else facts.map(lambda row: len(blobs[row["k"]]))
+    before = on_workers(client, lambda worker: worker.transfer_outgoing_bytes_total)
+    assert sum(sizes.collect()) == 2_000_000
+    moved = on_workers(client, lambda worker: worker.transfer_outgoing_bytes_total) - before
+    assert moved < 2_400_000
+
+
+def test_tasks_spill_to_their_workers_folders_which_are_left_empty(client, monkeypatch):
+    monkeypatch.setattr("workbench.engine.driver.job._LARGEST_BUDGET", 500_000)
+    monkeypatch.setattr("workbench.engine.backends.bundling.LARGEST_BUNDLE", 400_000)
+    monkeypatch.setattr("workbench.engine.backends.cluster._BUNDLES_MEMORY", 0)
+
+    def spilled(pair):
+        folder = Path(distributed.get_worker().local_directory)
+        return pair[0], len(pair[1]), any(folder.glob("workbench-*/*"))
+
+    blobs = wb.from_records(range(6000)).map(lambda n: (n % 300, b"%1000d" % n))
+    found = blobs.group_by_key(partitions=7).to_list().map(spilled).sort_by("_").collect()
+    assert found == [(key, 20, True) for key in range(300)]
+    gc.collect()
+    homes = client.run(lambda dask_worker: dask_worker.local_directory).values()
+    wait_for(lambda: not any(any(Path(home).glob("workbench-*")) for home in homes))
+
+
+def test_a_large_bag_stays_with_the_workers(client):
+    blobs = wb.from_records(range(20), partitions=5).map(lambda n: bytes([n]) * 1_000_000)
+    tracemalloc.start()
+    try:
+        bag = blobs.repartition(21).to_bag()
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+    gc.collect()
+    assert bag.pluck(0).compute() == wb.from_bag(bag).map("_[0]").collect() == list(range(20))
+
+
+def test_files_that_were_cleaned_away_are_made_again(client):
+    def clean(dask_worker):
+        for folder in Path(dask_worker.local_directory).glob("workbench-*"):
+            shutil.rmtree(folder)
+
+    def between_stages(progress):
+        if (progress.stage, progress.done) == (1, 0):
+            client.run(clean)
+
+    counts = wb.from_records(ROWS).group_by("k").count()
+    (result,), _ = evaluate(counts.node, options=Options(on_progress=between_stages))
+    assert result.rows() == locally(counts)
+
+
+def test_a_worker_that_stays_paused_ends_the_run(client, monkeypatch):
+    def pause(dask_worker, status):
+        dask_worker.memory_manager.memory_pause_fraction = False
+        dask_worker.status = distributed.Status[status]
+
+    monkeypatch.setattr("workbench.engine.backends.cluster.WAIT_FOR_WORKERS", 0.1)
+    client.run(pause, status="paused")
+    try:
+        with pytest.raises(ResourceError, match=r"paused .* for lack of memory"):
+            wb.from_records([1]).count()
+    finally:
+        client.run(pause, status="running")
+
+
+def test_workers_with_another_version_are_refused(client, monkeypatch):
+    monkeypatch.setitem(remote.versions(), "Python", "2.7")
+    with pytest.raises(WorkerError, match=r"has Python 3\.\d+, and this machine 2\.7"):
+        wb.from_records([1]).count()
 
 
 def test_cancel_frees_the_workers(client, tmp_path):
@@ -186,11 +274,9 @@ def test_cancel_frees_the_workers(client, tmp_path):
         while True:
             time.sleep(0.01)
 
-    options = engine.Options()
+    options = Options()
     with ThreadPoolExecutor(1) as thread:
-        run = thread.submit(
-            engine.evaluate, wb.from_records(range(4)).map(spin).node, options=options
-        )
+        run = thread.submit(evaluate, wb.from_records(range(4)).map(spin).node, options=options)
         wait_for(lambda: len(os.listdir(tmp_path)) == 2)
         options.cancel.set()
         assert isinstance(run.exception(), Cancelled)
@@ -206,9 +292,9 @@ def test_a_worker_that_lacks_the_file_says_what_to_do(client, tmp_path):
     path = tmp_path / "here.txt"
     path.write_text("a\n")
     lines = wb.read_text(path, partitions=1)
-    options = engine.Options(on_progress=lambda _: path.unlink(missing_ok=True))
+    options = Options(on_progress=lambda _: path.unlink(missing_ok=True))
     with pytest.raises(wb.WorkbenchError, match="every worker must see the file"):
-        engine.evaluate(lines.node, options=options)
+        evaluate(lines.node, options=options)
 
 
 def test_a_worker_that_lacks_the_package_says_what_to_do(client):

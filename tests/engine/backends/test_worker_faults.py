@@ -10,8 +10,9 @@ import pytest
 from fault_tools import dying_once, hanging, is_gone, pids_in, run_script, start_script, wait_for
 
 import workbench as wb
-from workbench import engine
 from workbench.core.errors import Cancelled, RecordError, WorkerError
+from workbench.engine.driver.job import evaluate
+from workbench.engine.options import Options
 
 ROWS = [{"k": 0 if i % 3 else i % 50, "v": i} for i in range(3000)]
 NAMES = [{"k": k, "name": f"n{k}"} for k in range(50)]
@@ -65,7 +66,7 @@ def test_workers_that_died_while_idle_are_not_blamed_on_a_record():
     for pid in pids:
         os.kill(pid, signal.SIGKILL)
     wait_for(lambda: all(map(is_gone, pids)))
-    _, measured = engine.evaluate(wb.from_records([1]).map("_").node)
+    _, measured = evaluate(wb.from_records([1]).map("_").node)
     assert [task.attempts for task in measured.tasks] == [1]
 
 
@@ -89,10 +90,10 @@ def test_a_failure_stops_the_other_partitions(tmp_path):
 
 
 def test_cancel_stops_the_workers(tmp_path, spill):
-    options = engine.Options()
+    options = Options()
     with ThreadPoolExecutor(1) as thread:
         node = wb.from_records(range(8)).map(hanging(tmp_path)).node
-        running = thread.submit(engine.evaluate, node, options=options)
+        running = thread.submit(evaluate, node, options=options)
         wait_for(lambda: pids_in(tmp_path))
         options.cancel.set()
         assert isinstance(running.exception(), Cancelled)
@@ -144,9 +145,9 @@ def test_a_function_that_forks_gets_one_answer():
 
 def test_a_function_that_exits_names_its_record():
     numbers = wb.from_records([1, 2])
-    with pytest.raises(wb.WorkbenchError, match=r"reduce.* the record 2: SystemExit"):
+    with pytest.raises(wb.WorkbenchError, match=r"reduce.*SystemExit.* the record 2"):
         numbers.reduce(lambda a, b: sys.exit(3)).collect()
-    with pytest.raises(wb.WorkbenchError, match=r"flat_map.* the record 1: SystemExit"):
+    with pytest.raises(wb.WorkbenchError, match=r"flat_map.*SystemExit.* the record 1"):
         numbers.flat_map(lambda n: (sys.exit(3) for _ in "a")).collect()
 
 
@@ -302,3 +303,16 @@ def test_a_script_ends_without_waiting_for_a_run_in_the_background(tmp_path):
         print("ended")
     """
     assert run_script(tmp_path, code) == ["ended"]
+
+
+def test_as_on_windows_a_folder_in_use_goes_at_exit_and_any_text_can_be_printed(tmp_path):
+    code = """
+        import os, shutil, workbench as wb
+        wb.configure(workers=1, temp_dir=".")
+        shutil.rmtree = lambda *_, **__: None
+        wb.from_records([chr(0x6F22)]).map(print).count()
+        print(len(os.listdir()))
+    """
+    narrow = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert run_script(tmp_path, code, env=narrow) == ["\\u6f22", "2"]
+    assert os.listdir(tmp_path) == ["script.py"]

@@ -87,6 +87,9 @@ class Backend(ABC):
         """Whether a task's output, perhaps from an earlier run, can still be read."""
         return all(map(is_readable, frames[-1:]))
 
+    def discard(self) -> None:  # noqa: B027
+        """Free what a failed job stored outside its folder, which a traceback would keep."""
+
     def release(self, frames: Any) -> None:
         """Free a task's output. A fork that is exiting must leave it alone."""
         if frames and isinstance(frames[-1], FileSlice) and os.getpid() == self._process:

@@ -20,7 +20,7 @@ from typing import Any, TypeAlias
 from dask.task_spec import DataNode
 from distributed import Client, Future, KilledWorker
 
-from workbench.core.errors import UsageError, WorkerError
+from workbench.core.errors import ResourceError, UsageError, WorkerError
 from workbench.engine.backends import remote
 from workbench.engine.backends.backend import (
     ATTEMPTS,
@@ -61,6 +61,23 @@ def _lacking(where: str) -> WorkerError:
     )
 
 
+def _capacities(client: Client) -> dict[str, remote.Capacity]:
+    """Each worker's, once every process has proved able to run our tasks."""
+    found = client.run(importlib.util.find_spec, "workbench", on_error="ignore")
+    found["the scheduler"] = client.run_on_scheduler(importlib.util.find_spec, "workbench")
+    if lacking := [where for where, spec in found.items() if spec is None]:
+        raise _lacking(", ".join(lacking))
+    capacities: dict[str, remote.Capacity] = client.run(remote.prepare, on_error="ignore")
+    for worker, capacity in capacities.items():
+        for name, ours in remote.versions().items():
+            if (theirs := capacity.versions.get(name, ours)) != ours:
+                raise WorkerError(
+                    f"{worker} has {name} {theirs}, and this machine {ours}. Install the same "
+                    "version everywhere, and restart the workers."
+                )
+    return capacities
+
+
 def _outputs_in(blocks: Iterable[Any]) -> list[Held]:
     return list(dict.fromkeys(block.output for block in blocks if type(block) is HeldBlock))
 
@@ -79,19 +96,18 @@ class Cluster(Backend):
             raise UsageError("Runs need a Client made with asynchronous=False.")
         super().__init__(options)
         self.client, self.identity = client, client.id
-        found = client.run(importlib.util.find_spec, "workbench", on_error="ignore")
-        found["the scheduler"] = client.run_on_scheduler(importlib.util.find_spec, "workbench")
-        if lacking := [where for where, spec in found.items() if spec is None]:
-            raise _lacking(", ".join(lacking))
-        sizes = client.run(remote.prepare, on_error="ignore")
-        self._threads = {worker: threads for worker, (threads, _) in sizes.items()}
+        sizes = _capacities(client)
+        self._threads = {worker: size.threads for worker, size in sizes.items()}
         self._was_staffed = bool(sizes)
         """A cluster that had no workers to begin with may be scaling up from none."""
-        self._checked = self._staffed = time.monotonic()
+        self._checked = self._staffed = self._moved = time.monotonic()
+        self._outputs = weakref.WeakSet[Held]()
+        self._stuck: set[str] = set()
         self.workers = max(1, sum(self._threads.values()))
-        shares = [limit * _USABLE_MEMORY / threads for threads, limit in sizes.values() if limit]
+        shares = [limit * _USABLE_MEMORY / threads for threads, limit, _ in sizes.values() if limit]
         self.memory_limit = int(min(shares)) if shares else None
-        self._room = int(_BUNDLES_MEMORY * sum(limit or _UNLIMITED for _, limit in sizes.values()))
+        memory = sum(size.memory_limit or _UNLIMITED for size in sizes.values())
+        self._room = int(_BUNDLES_MEMORY * memory)
 
     def block(self, frames: Held, indices: Sequence[int]) -> Any:
         return HeldBlock(frames, indices) if len(indices) else []
@@ -102,7 +118,13 @@ class Cluster(Backend):
         )
 
     def release(self, frames: Held) -> None:
-        frames.future = frames.launch = None
+        future, frames.future, frames.launch = frames.future, None, None
+        if future is not None:
+            future.release()
+
+    def discard(self) -> None:
+        for output in list(self._outputs):
+            self.release(output)
 
     def fetch(self, blocks: Sequence[Any]) -> Sequence[Sequence[Frame]]:
         stored = [i for i, block in enumerate(blocks) if block and _is_in_file(block.output)]
@@ -190,6 +212,7 @@ class Cluster(Backend):
                     continue
                 self._threads.setdefault(ran.worker, 1)  # it has joined since the last roll call
                 output = Held(ran.frames, ran.worker, ran.digest, future, launch)
+                self._outputs.add(output)
                 if not _is_in_file(output):
                     self.release(output)
                 done(Finished(launch.spec.partition, report := pickle.loads(ran.report), output))
@@ -236,10 +259,28 @@ class Cluster(Backend):
                     f"Every worker of the cluster died during {label}, with partitions {which} "
                     "unfinished. Look at their logs, and start new ones."
                 )
+            self._check_not_stuck(needed, label)
         try:
-            return ready.get(timeout=_POLL)
+            outcome = ready.get(timeout=_POLL)
         except queue.Empty:
             return None
+        self._stuck, self._moved = set(), time.monotonic()
+        return outcome
+
+    def _check_not_stuck(self, needed: Sequence[Held], label: str) -> None:
+        """A paused worker hands on none of its blocks, and Dask would wait for it for ever."""
+        if self._checked < self._moved + WAIT_FOR_WORKERS:
+            return
+        states = self.client.run(remote.is_stuck, on_error="ignore")
+        stuck = {worker for worker, is_stuck in states.items() if is_stuck}
+        if len(stuck) < len(states):
+            stuck &= {output.worker for output in needed}
+        if still := sorted(stuck & self._stuck):
+            raise ResourceError(
+                f"{label} cannot go on, since Dask has paused {', '.join(still)} for lack of "
+                "memory. Restart the workers, with a higher --memory-limit if it happens again."
+            )
+        self._stuck, self._moved = stuck, time.monotonic()
 
     def _call_roll(self) -> None:
         self._threads, self._checked = self.client.nthreads(), time.monotonic()

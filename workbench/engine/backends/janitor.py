@@ -63,13 +63,16 @@ class Janitor:
                 self._tell(one, True)
 
     def clear(self, leftover: Leftover) -> None:
-        """Clear it now, if this process watches it."""
+        """Clear it now, if this process watches it. What will not go is tried again at exit."""
         if leftover in self._watched:
             try:
                 clear(leftover)
             except KeyboardInterrupt:
                 clear(leftover)
                 raise
+            # Windows removes no file that is open, as in a dying worker or a virus scanner.
+            if isinstance(leftover, str) and os.path.lexists(leftover):
+                return
             with self._lock:
                 self._watched.discard(leftover)
                 self._tell(leftover, False)

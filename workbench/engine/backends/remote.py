@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import hashlib
+import importlib.metadata
 import os
 import pickle
 import shutil
+import sys
 import tempfile
 import threading
 import weakref
@@ -103,10 +106,30 @@ def _new_folder(worker: Worker, key: Key) -> str:
     return plugin.folders[key]
 
 
-def prepare(dask_worker: Worker) -> tuple[int, int | None]:
-    """Make a worker ready to receive bundles. Returns its threads, and its memory limit."""
+class Capacity(NamedTuple):
+    threads: int
+    memory_limit: int | None
+    versions: dict[str, str]
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    """What must be the same everywhere: another version might send a key to another reducer."""
+    found = {"Python": f"{sys.version_info.major}.{sys.version_info.minor}"}
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # it is only on the path
+        found["mapreduce-workbench"] = importlib.metadata.version("mapreduce-workbench")
+    return found
+
+
+def prepare(dask_worker: Worker) -> Capacity:
+    """Make a worker ready to receive bundles."""
     _TaskFolders.local_directory = dask_worker.local_directory
-    return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit
+    return Capacity(dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit, versions())
+
+
+def is_stuck(dask_worker: Worker) -> bool:
+    """Whether Dask has paused it for lack of memory, with no task left that might free some."""
+    return dask_worker.status.name == "paused" and not dask_worker.state.executing_count
 
 
 def run(order: Order, work: bytes, inputs: Sequence[Any]) -> Ran | None:
@@ -135,6 +158,9 @@ def run(order: Order, work: bytes, inputs: Sequence[Any]) -> Ran | None:
                 _threads.pop(key, None)
     except _Stop:
         return None
+    finally:
+        if arrow := sys.modules.get("pyarrow"):  # Dask pauses a worker for memory that is only kept
+            arrow.default_memory_pool().release_unused()
     return Ran(report, frames, _digest(frames), worker.address)
 
 

@@ -7,6 +7,7 @@ import ctypes
 import functools
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -47,6 +48,8 @@ def serve(handle: int, kernel: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != kernel:
             return
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe has a code page's few letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.dont_write_bytecode = True  # a .pyc would hide an edit made within the same second
     gc.freeze()
     gc.set_threshold(200_000, 50, 100)  # records rarely form cycles, and each pass is costly

@@ -18,8 +18,6 @@ from workbench.engine.tasks.task import Head, Operator, Report, Step
 class Output:
     """What one task wrote. Its file is removed once nothing refers to this object."""
 
-    runner: Any
-
     def __init__(self, finished: Finished, backend: Backend) -> None:
         self.report, self.frames, self.backend = finished.report, finished.frames, backend
         weakref.finalize(self, backend.release, self.frames).atexit = False
@@ -72,7 +70,6 @@ class Partition:
         return self.blocks[self.head.step.id]
 
 
-Part = Partition
 Partitions: TypeAlias = list[Partition]
 
 

@@ -100,6 +100,7 @@ class Planner:
 
     def discard(self) -> None:
         """Remove the caches that this job began, which a traceback would keep on disk."""
+        self.runner.backend.discard()
         for entry in self._entries.values():
             if entry.folder and not entry.partitions:
                 entry.folder.remove()

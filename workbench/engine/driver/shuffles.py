@@ -64,11 +64,6 @@ def reducer_blocks(
     return blocks
 
 
-def blocks_by_reducer(outputs: Sequence[Output], reducers: int) -> list[list[Block]]:
-    runner = outputs[0].runner()
-    return reducer_blocks(runner, runner.steps[-1], outputs, reducers)
-
-
 def _merged(
     runner: StageRunner, step: Step, outputs: Sequence[Output], reducers: int
 ) -> list[Output]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 import uuid
-import weakref
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -78,8 +77,6 @@ class StageRunner:
             failures = [one.report for one in finished if one.report.error]
             if not failures:
                 outputs = [Output(one, self.backend) for one in finished]
-                for output in outputs:
-                    output.runner = weakref.ref(self)
                 self._account(partitions, sink, finished)
                 return outputs
             if not self._correct(partitions, finished) and not self._check_guesses(
