@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench import agg
 from workbench.agg.ownership import owned
 
 Pair = namedtuple("Pair", "name items")
@@ -73,6 +74,20 @@ def test_a_part_taken_from_the_second_argument(run, zero):
     shared = {"a": [1]}
     records = wb.from_records([{}, *[shared] * 5], partitions=1)
     assert run(records.reduce(adopt, zero=zero)) == [{"a": [1] * 5}]
+
+
+class Adopting(agg.Aggregator):
+    zero, add, merge = staticmethod(dict), staticmethod(adopt), staticmethod(adopt)
+
+
+@pytest.mark.parametrize("run", [wb.Pipe.collect, wb.single_machine])
+@pytest.mark.parametrize(
+    "aggregator", [agg.monoid(dict, adopt), Adopting()], ids=["monoid", "class"]
+)
+def test_the_user_s_own_aggregators(run, aggregator):
+    records = wb.from_records(range(5), partitions=1).flat_map(lambda _: [{"a": [1]}] * 3)
+    both = records.aggregate(one=aggregator, other=aggregator)
+    assert run(both) == [{"one": {"a": [1] * 15}, "other": {"a": [1] * 15}}]
 
 
 def test_copies_are_deep_and_equal():

@@ -92,6 +92,15 @@ def test_aggregates_of_times(run, minutes):
     assert found["bins"][0] * 15 == found["bins"][1] * 25 > 0
 
 
+@pytest.mark.parametrize("key", WRAPPERS.values(), ids=WRAPPERS)
+def test_a_join_meets_the_same_instant_in_any_zone(run, key):
+    left, right = (
+        wb.from_records([{"t": t} for t in times]) for times in (LOCAL, LOCAL + INSTANTS)
+    )
+    pairs = left.map(lambda r: (key(r), 0)).join_by_key(right.map(lambda r: (key(r), 0)))
+    assert len(run(pairs)) == 480
+
+
 def test_each_group_s_first_records(run, minutes):
     firsts = minutes.filter("n >= 110").group_by("n % 2").sorted_by("t").limit(1)
     assert sorted(r["n"] for r in run(firsts)) == [110, 111]

@@ -36,6 +36,12 @@ class Builtin(Fold):
     def __init__(self, input: Function = RECORD) -> None:
         self.input = input
 
+    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
+        """A state that `fold_groups` gives as `Lists` is some of its values, to be folded again."""
+        if isinstance(states, Lists):
+            return self.fold_groups(states.items, states.regrouped(groups))
+        return super().merge_groups(states, groups)
+
     def __repr__(self) -> str:
         return self.call.label if self.call else type(self).__name__
 

@@ -180,11 +180,6 @@ class TopK(Builtin):
         best = leading(pairs, groups, self.k, [scores], [True]) if _are_ranked(scores) else None
         return Values([self._best(own) for own in groups.lists(pairs)]) if best is None else best
 
-    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
-        if not isinstance(states, Lists):
-            return super().merge_groups(states, groups)
-        return self.fold_groups(states.items, states.regrouped(groups))
-
     def present_groups(self, states: Batch) -> Batch:
         if not isinstance(states, Lists):
             return super().present_groups(states)

@@ -200,11 +200,6 @@ class Head(Sorting):
             Values([self.fold(own) for own in groups.lists(values)]) if firsts is None else firsts
         )
 
-    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
-        if not isinstance(states, Lists):
-            return super().merge_groups(states, groups)
-        return self.fold_groups(states.items, states.regrouped(groups))
-
     def present_groups(self, states: Batch) -> Batch:
         if not isinstance(states, Lists):
             return super().present_groups(states)

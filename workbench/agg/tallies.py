@@ -103,11 +103,6 @@ class ToSet(Builtin):
         found = _distinct_pairs(values, groups)
         return super().fold_groups(values, groups) if found is None else Sets.of(*found[:2])
 
-    def merge_groups(self, states: Batch, groups: Groups) -> Batch:
-        if not isinstance(states, Sets):
-            return super().merge_groups(states, groups)
-        return self.fold_groups(states.items, states.regrouped(groups))
-
     def present_groups(self, states: Batch) -> Batch:
         return Values(states.rows()) if isinstance(states, Sets) else super().present_groups(states)
 

@@ -16,6 +16,7 @@ from workbench.batch.layouts import (
     Numbers,
     Repeated,
     Tuples,
+    Unit,
     Values,
 )
 from workbench.core.keys import KeyIndex, joint_hash, key_hashes
@@ -89,7 +90,7 @@ def hashes(keys: Batch) -> Any:
     return key_hashes(keys.rows()) if found is None else found
 
 
-def integer_keys(keys: Batch) -> tuple[Any, NDArray[np.int64]] | None:
+def integer_keys(keys: Batch) -> tuple[Unit, NDArray[np.int64]] | None:
     """The keys' unit, and integers that are equal where keys of that unit are.
 
     A missing key's integer is arbitrary.

@@ -195,8 +195,7 @@ class ArrowValues(Batch):
         return self.array.type.scale, high, low.view(np.uint64)
 
     def ranks(self) -> NDArray[Any] | None:
-        kind = self.array.type
-        if kind not in (pa.string(), CODED_TEXT, pa.binary()) and not types.is_decimal128(kind):
+        if not _is_text_or_wide(self.array.type):
             return self.ordinals()
         distinct, codes = self.encoded() or (self, np.arange(len(self)))
         # UTF-8 sorts byte by byte as Python's texts do code point by code point.
@@ -240,9 +239,7 @@ class ArrowValues(Batch):
             firsts, codes = encode_slots(*slots)
         elif self.unit() is not None:
             firsts, codes = encode_integers(np.asarray(self.ordinals()), nulls(array))
-        elif array.type in (pa.string(), pa.binary(), CODED_TEXT) or types.is_decimal128(
-            array.type
-        ):
+        elif _is_text_or_wide(array.type):
             return ArrowValues(decoded(array))._hashed()
         else:
             return None
@@ -254,6 +251,11 @@ class ArrowValues(Batch):
             return self.take(firsts), codes
         coded = pc.dictionary_encode(self.array, null_encoding="encode")
         return ArrowValues(coded.dictionary), view(coded.indices).astype(np.intp)
+
+
+def _is_text_or_wide(kind: Any) -> bool:
+    """Whether its values have no `ordinals`, but Arrow equates and orders them as Python does."""
+    return kind in (pa.string(), pa.binary(), CODED_TEXT) or bool(types.is_decimal128(kind))
 
 
 def _unit(kind: Any) -> Unit | None:
