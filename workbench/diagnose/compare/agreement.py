@@ -34,6 +34,8 @@ Execution: TypeAlias = Mapping[Node, list[Any]]
 
 
 class Account(NamedTuple):
+    """Where and how badly two executions of a chain differ."""
+
     grade: Grade
     node: Node | None = None
     """The first step that differs."""
@@ -51,14 +53,14 @@ def of_answers(end: Node, left: list[Any], right: list[Any]) -> Difference:
 
 
 def applied(node: Node, inputs: tuple[list[Any], ...]) -> list[Any]:
-    """What one machine makes of `inputs`, which stay as they are."""
+    """One step run by the oracle on `inputs`, which it does not change."""
     if steps.runs_users_code(node):
         node, inputs = alone(node), tuple(map(copies, inputs))
     return single.Machine().prefix(node, *inputs)
 
 
 def grouped(node: nodes.Aggregate, records: list[Any]) -> dict[Any, list[Item]]:
-    """Each key's records with their values, but for records on which the step fails."""
+    """Each key's records with their values. Records on which the step fails are skipped."""
     key, value = (
         outcome(fitted, node, function, records, False)
         for function in fresh((node.key or Constant(None), node.value))
@@ -83,7 +85,7 @@ def _by_key(
     theirs: list[Any],
     ties: bool = False,
 ) -> Grade:
-    """The widest gap between two results of an aggregate, key by key."""
+    """The worst difference between two results of an aggregate, compared key by key."""
     results = _pairs_by_key(theirs)
     if len(results) != len(theirs) or len(mine) != len(theirs):
         return Grade.DIFFERENT
@@ -125,7 +127,7 @@ class _Walk:
         return tuple(self.other.get(source, self.mine[source]) for source in node.inputs)
 
     def _tolerate(self, node: Node, found: Grade) -> None:
-        """Carry on from the other's records; for an aggregate, with the keys in our own order."""
+        """Accept a harmless difference, and use the other execution's records from here on."""
         theirs = self.other[node]
         if isinstance(node, nodes.Aggregate):
             pairs = _pairs_by_key(theirs)
@@ -176,7 +178,7 @@ class _Walk:
         return (as_sequences if in_order else as_multisets)(local, theirs).grade
 
     def _as_ties(self, node: Node, inputs: tuple[list[Any], ...]) -> Grade:
-        """The difference that is left once ties are set aside."""
+        """The difference that remains if the order of tied records is ignored."""
         if isinstance(node, nodes.Aggregate):
             return _by_key(node, inputs[0], self.mine[node], self.other[node], ties=True)
         return Grade.IDENTICAL if isinstance(node, nodes.Sort | nodes.Sample) else Grade.DIFFERENT

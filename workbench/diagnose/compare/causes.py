@@ -8,7 +8,11 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias
 
+from workbench.agg.arithmetic import operations
 from workbench.agg.base import Builtin
+from workbench.agg.structural import Reduce
+from workbench.batch import Values
+from workbench.batch.compaction import compact
 from workbench.core.wording import show
 from workbench.diagnose.compare import findings, laws, purity, steps
 from workbench.diagnose.compare.agreement import applied, grouped
@@ -19,6 +23,7 @@ from workbench.diagnose.compare.laws import Item, values_of
 from workbench.diagnose.compare.purity import Subject
 from workbench.diagnose.compare.sameness import Grade, as_multisets, as_sequences, unordered
 from workbench.diagnose.compare.shrinking import HANDFUL, cut, cuts, shrink, thinned
+from workbench.expr.tree import is_transparent
 from workbench.plan import nodes
 from workbench.plan.aggregator import Fold
 from workbench.plan.nodes import Node
@@ -63,7 +68,7 @@ def _groups(
 def fold_impurity(
     check: Callable[[Subject, list[Any]], Finding | None], fold: Fold, items: list[Item]
 ) -> Finding | None:
-    """`check` of an aggregator as a function of its values, with the records behind them."""
+    """Run a purity `check` on an aggregator, and give its counterexample as records."""
     values = values_of(items)
     found = check(Subject(partial(_folded, fold), whole=True), values)
     if found is None:
@@ -80,7 +85,7 @@ def _folded(fold: Fold, values: list[Any]) -> Any:
 
 
 def impurity(node: Node, inputs: Inputs, output: list[Any] | None = None) -> Finding | None:
-    """Randomness, the clock or shared state."""
+    """A finding if the step's results depend on randomness, the clock or shared state."""
     found = _first(purity.unrepeatable(*pair) for pair in _functions(node, inputs))
     groups = islice(_groups(node, inputs, output, is_users), 3)
     return found or _first(fold_impurity(purity.unrepeatable, *pair) for pair in groups)
@@ -125,9 +130,11 @@ def algebra_of_every_key(node: Node, records: list[Any]) -> Finding | None:
     """
     if not isinstance(node, nodes.Aggregate) or not merges_its_own_way(node):
         return None
+    if _only_adds_or_picks(node, records):
+        return None
     groups = sorted((g for g in grouped(node, records).values() if len(g) > 1), key=len)
-    for given, pick in strands(node.aggregator):
-        fold, left = fresh(given), _VALUES_TRIED * _has_own_merge(given)
+    for given, pick in (pair for pair in strands(node.aggregator) if _has_own_merge(pair[0])):
+        fold, left = fresh(given), _VALUES_TRIED
         for done, group in enumerate(groups):
             if left <= 0:
                 break
@@ -140,14 +147,27 @@ def algebra_of_every_key(node: Node, records: list[Any]) -> Finding | None:
     return None
 
 
+def _only_adds_or_picks(node: nodes.Aggregate, records: list[Any]) -> bool:
+    """Whether the reducer is provably a sum, max or min of numbers, which needs no search."""
+    fold = node.aggregator
+    if not isinstance(fold, Reduce) or fold.factory or not is_transparent(fold.reducer.tree):
+        return False
+    if any(steps.users_functions(node)):
+        return False
+    values = outcome(lambda: compact(Values(list(map(node.value, records)))))
+    if isinstance(values, Raised) or values.missing() is not None:
+        return False
+    return operations(fold.reducer, values) is not None
+
+
 def idle_zero(node: Node, inputs: Inputs) -> Finding | None:
-    """A zero that partitions without records would add again."""
+    """A zero that is no identity, which each empty partition would add to the result."""
     folds = strands(node.aggregator) if isinstance(node, nodes.Aggregate) else ()
     return _first(laws.zero_fault(fresh(fold), []) for fold, _ in folds if _has_own_merge(fold))
 
 
 def absorbing_zero(node: Node, inputs: Inputs) -> Finding | None:
-    """A zero that changes a value alike under every split, as 0 does for the `max` of -1."""
+    """A zero that changes the result however the input is split, as 0 does for the `max` of -1."""
     groups = _groups(node, inputs, None, _has_own_merge)
     return _first(laws.zero_fault(fresh(fold), items) for fold, items in groups)
 
@@ -220,7 +240,7 @@ def _reversal(node: Node, records: list[Any]) -> str | None:
 def unexplained(
     node: Node, inputs: Inputs, output: list[Any] | None, cause: str | None = None
 ) -> Finding:
-    """The finding for a step that repeats itself here, yet gave something else on the workers."""
+    """A best guess for a step that breaks no law here, yet gave other records on the workers."""
     local = applied(node, tuple(inputs))
     found = as_multisets(local, output or [])
     if not found.grade:

@@ -1,4 +1,4 @@
-"""Aggregators run by their definition, whole or in pieces, and the gap between their results."""
+"""Aggregators run by their definition, whole or in pieces, and how their results differ."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from workbench.plan.aggregator import Fold
 
 
 def state_of(fold: Fold, values: list[Any]) -> Any:
+    """The aggregator's state after adding copies of `values` in order."""
     return reduce(fold.add, copies(values), fold.zero())
 
 
@@ -31,7 +32,7 @@ def in_pieces(fold: Fold, pieces: list[list[Any]]) -> Any:
 
 
 def strands(fold: Fold) -> Iterator[tuple[Fold, Callable[[Any], Any]]]:
-    """The single aggregators in `fold`, each with what picks its value out of the fold's."""
+    """The single aggregators in `fold`, each with a function that picks out its own input."""
     if not isinstance(fold, Together):
         yield fold, RECORD
         return

@@ -60,7 +60,7 @@ def judge(trial: Trial) -> Verdict:
 
 
 def _plain_fault(trial: Trial, account: Account) -> Verdict | None:
-    """The verdict where some of a step's records show its fault, and the other steps look pure."""
+    """A shortcut: the verdict if a sample of the step's input shows a broken law."""
     if account.node is None or account.grade is not Grade.DIFFERENT:
         return None
     for node, inputs in _suspects(trial, trial.single.probes):
@@ -128,7 +128,7 @@ def _explained(trial: Trial, account: Account) -> Verdict:
 
 
 def _shared_between_steps(trial: Trial, account: Account, node: Node) -> Finding | None:
-    """The finding for a step that gives one thing alone, and another after the steps before it."""
+    """Finds a step that shares a variable with an earlier one, by running it alone."""
     if not isinstance(node, nodes.PerRecord) or not steps.runs_users_code(node):
         return None
     records = trial.careful.records[node.input]
@@ -146,7 +146,7 @@ def _given(chunks: list[list[Any]], like: Node, rounds: int | None = None) -> No
 
 
 def _round_by_round(trial: Trial, account: Account, loop: nodes.Iterate) -> Verdict:
-    """A loop is judged a round at a time, each from the engine's state, and then what follows."""
+    """Judge each round of a loop from the engine's state before it, then the later steps."""
     options, worst = quiet(trial.options), Grade.IDENTICAL
     before = _given([account.inputs[0]], loop, 0)
     for done in range(loop.times):
@@ -318,7 +318,7 @@ def _failing_order(trial: Trial) -> Verdict | None:
 
 
 def sampled(end: Node, options: Options, size: int, records: int) -> tuple[Node, float | None]:
-    """The chain with each source past a limit cut to a quarter of it, and the least share."""
+    """The chain with its over-large sources sampled, and the smallest share that was kept."""
     shares = []
 
     def part_of(node: Node) -> Node | None:

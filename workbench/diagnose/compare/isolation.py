@@ -100,10 +100,8 @@ class _Copier:
         if kind in (dict, list, set) and _is_flat(value):
             return value.copy()  # a large lookup table, many times faster
         self.copy(kind)
-        is_ours = kind.__module__.startswith("workbench.")
-        if hasattr(kind, "__deepcopy__") or not (
-            is_ours or not _is_installed(kind) or isinstance(value, _CONTAINERS)
-        ):
+        holds_functions = isinstance(value, _CONTAINERS) or not _is_foreign(kind)
+        if hasattr(kind, "__deepcopy__") or not holds_functions:
             return copy.deepcopy(value)
         recipe = value.__reduce_ex__(4)
         return value if isinstance(recipe, str) else self._rebuilt(value, *recipe)
@@ -177,9 +175,10 @@ def _is_flat(container: Any) -> bool:
     )
 
 
-def _is_installed(kind: type) -> bool:
-    """Whether a class is Python's or a library's. Its objects copy themselves in their own way."""
-    return kind.__module__ in sys.modules and not is_users(kind)
+def _is_foreign(kind: type) -> bool:
+    """Whether a class is Python's or another library's, and so neither the user's nor ours."""
+    module = kind.__module__
+    return module in sys.modules and not module.startswith("workbench.") and not is_users(kind)
 
 
 def _variables(holder: Any) -> dict[str, Any]:

@@ -91,7 +91,7 @@ def minds_pairing(fold: Fold, items: list[Item]) -> bool:
 
 
 def _breach(fold: Fold, items: list[Item], empty_piece: bool = False) -> _Breach | None:
-    """A cut of the values that changes the result."""
+    """A way to cut the values into pieces that changes the result, if there is one."""
     values = values_of(items)
     together = outcome(whole, fold, values)
     if isinstance(together, Raised):
@@ -106,8 +106,7 @@ def _breach(fold: Fold, items: list[Item], empty_piece: bool = False) -> _Breach
 
 
 def _trials(items: list[Item]) -> Iterator[list[Item]]:
-    """The values as they are, then a few neighbours at a time, some twice, backwards, and
-    each extreme or rare one between two others."""
+    """Lists to try: all the values, a few neighbours, repeats, the reverse, and rare values."""
     yield items
     if len(items) > 3:
         for start in range(0, len(items) - 2, max(1, len(items) // 12)):
@@ -166,7 +165,7 @@ def _changes_type(fold: Fold, items: list[Item], apart: Any) -> bool:
 
 
 def own_result_refused(fold: Fold, items: list[Item]) -> Finding | None:
-    """A reducer that takes any two of the first values, but not its own result."""
+    """Finds a reducer that accepts any two values, but fails on its own result."""
     if not _as_reducer(fold) or len(items) < 2:
         return None
     few = [*items, items[0]][:3]

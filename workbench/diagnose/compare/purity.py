@@ -82,7 +82,7 @@ def unrepeatable(subject: Subject, records: list[Any]) -> Finding | None:
 
 
 def _ticks(subject: Subject, records: list[Any]) -> Finding | None:
-    """A result that changes with the clock, be it only once a second."""
+    """Finds a result that changes with the clock, by calling again in the next second."""
     some = records[:HANDFUL]
     if not any(_is_clock(c, _CLOCKS | _CALENDARS) for c in _builtins_called(subject.anew(), some)):
         return None

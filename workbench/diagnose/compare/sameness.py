@@ -40,7 +40,7 @@ class Grade(enum.IntEnum):
 
 
 class Outline(NamedTuple):
-    """A value taken apart: its floats, and all the rest."""
+    """A value split into its floats, which may differ by rounding, and its exact `shape`."""
 
     shape: tuple[Hashable, ...]
     floats: tuple[float, ...]
@@ -182,7 +182,7 @@ def _equal_by_own_rule(a: Any, b: Any) -> bool:
 
 
 def signature(record: Any) -> Any:
-    """Equal for identical records, as a rule; never for others. Quick for flat ones."""
+    """A quick hashable form. If two are equal the records are identical, but not the reverse."""
     kind = type(record)
     if kind in _FLAT:
         return kind, record

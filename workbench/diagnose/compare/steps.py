@@ -1,4 +1,4 @@
-"""What a node is to the user, and what the rules promise about its order."""
+"""Which steps run the user's code, and what the rules promise about their order."""
 
 from __future__ import annotations
 

@@ -93,6 +93,7 @@ class Trial:
 
     @cached_property
     def careful(self) -> OneMachine:
+        """The oracle's run with each step's records copied, in case a later step changes them."""
         if any(map(steps.runs_users_code, self.plan)):
             return OneMachine(self.end, self.options, careful=True)
         return self.single
@@ -103,6 +104,7 @@ class Trial:
 
     @cached_property
     def account(self) -> Account:
+        """The first step at which the two runs differ."""
         if self.failure or self.single.failure:
             return Account(Grade.DIFFERENT)
         if self.difference.grade < Grade.DIFFERENT:
@@ -115,7 +117,7 @@ class Trial:
 
     @cached_property
     def exact_account(self) -> Account:
-        """As `account`, without taking any step on trust."""
+        """As `account`, but comparing the steps before the first shuffle too."""
         return self._account(self.careful, self.plan)
 
     def _account(self, baseline: OneMachine, wanted: list[Node]) -> Account:
@@ -131,7 +133,7 @@ class Trial:
         return found
 
     def engine_records(self, wanted: list[Node]) -> Execution:
-        """What the engine gives for these nodes in one run, but for those that fail."""
+        """The engine's records for these nodes, from one run. Nodes that fail are left out."""
         isolated(self.end)
         partly = stopped_early(self.plan)
         for some in (wanted, [node for node in wanted if node not in partly]):

@@ -264,7 +264,7 @@ def _uneven_chunks(log: ShuffleLog, side: str, measurements: Measurements) -> Fi
 
 
 def _outlier(costs: Sequence[float], counts: Sequence[int], least: float) -> int | None:
-    """The task whose cost is far above what the others paid for as many records."""
+    """The task that took far more time or bytes for each record than the others."""
     index = _busiest(costs) if costs else 0
     others = [i for i, count in enumerate(counts) if count and i != index]
     if not others or not counts[index]:
@@ -277,7 +277,7 @@ def _outlier(costs: Sequence[float], counts: Sequence[int], least: float) -> int
 
 
 def _explained(log: ShuffleLog, index: int, findings: Sequence[Finding]) -> bool:
-    """Whether a reducer's cost may come from counts: work can grow faster than a key's records."""
+    """Whether a slow reducer's larger keys explain it, since work may outgrow a key's size."""
     causes = {finding.cause for finding in findings if not finding.at_mappers}
     largest = [max((k.records_sent for k in r.top_keys), default=0) for r in log.reducers]
     own = largest.pop(index)
