@@ -11,6 +11,7 @@ from workbench.engine.measurements import MISSING, Measurements
 from workbench.plan import nodes
 from workbench.plan.nodes import Node
 from workbench.plan.stages import describe
+from workbench.plan.strategies import KeyFilter
 
 
 class StepCount(NamedTuple):
@@ -34,25 +35,33 @@ def stopped_early(plan: list[Node]) -> set[Node]:
 
 
 def step_counts(measured: Measurements) -> dict[Call, StepCount]:
-    """The steps that ran, each after its inputs. A loop counts as one step."""
-    plan = [node for node in nodes.upstream(*measured.records_out) if not in_a_round(node)]
+    """The steps that ran, each after its inputs. A loop counts as one step.
+
+    A filter that the optimiser split over several places has the totals of them all.
+    """
+    given = {node: sum(sizes) for node, sizes in measured.records_out.items()}
+    for join in measured.joins:  # a table that is only broadcast is counted by its join
+        given.setdefault(join.node.left, join.left_records)
+        given.setdefault(join.node.right, join.right_records)
+    plan = [node for node in nodes.upstream(*given) if not in_a_round(node)]
     early, own = stopped_early(plan), defaultdict[Call, list[Node]](list)
     for node in plan:
-        own[node.call].append(node)
+        if not isinstance(node, KeyFilter):
+            own[node.call].append(node)
 
     def total(some: list[Node]) -> int | None:
-        if not some or any(node in early or node not in measured.records_out for node in some):
+        if not some or any(node in early or node not in given for node in some):
             return None
-        return sum(sum(measured.records_out[node]) for node in some)
+        return sum(given[node] for node in some)
 
     counts = {}
     for call, made in own.items():
-        if not any(node in measured.records_out for node in made):
+        if not any(node in given for node in made):
             continue  # a cache holds its result
         used = dict.fromkeys(source for node in made for source in node.inputs)
         counts[call] = StepCount(
             describe(call),
-            total([node for node in used if node.call is not call]),
+            total([node for node in used if node not in made]),
             total([node for node in made if node not in used]),
             sum(measured.tallies[node][MISSING] for node in made if node in measured.tallies),
         )

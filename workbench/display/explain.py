@@ -19,10 +19,12 @@ from workbench.expr.expression import Expression, tree_of
 from workbench.expr.functions import Function, Python, Then
 from workbench.expr.tree import opaque_parts
 from workbench.plan.nodes import Iterate, Node, functions_of, upstream
+from workbench.plan.optimiser import optimised
 from workbench.plan.stages import Stage, describe, plan_stages
 
 # Kernels compile each cell under a name that changes from run to run.
 _CELL = re.compile(r"^<|[\\/](ipykernel|xpython)_\d+[\\/]|^Cell |[\\/]\d{5,}\.py$")
+_MOVED = "Moved, with no change to the answer"
 
 
 def _line(call: Call) -> str:
@@ -68,8 +70,11 @@ class Explanation(Displayed):
     ['shuffle by hash to 3 reducers, after a combiner', 'result']
     """
 
-    def __init__(self, node: Node) -> None:
-        self.stages = plan_stages(node)
+    def __init__(self, node: Node, optimise: bool = True) -> None:
+        plan = optimised([node], optimise)
+        self.stages = plan_stages(plan.ends[node])
+        self.moves = [move.sentence for move in plan.moves]
+        """What the optimiser moved, a sentence each."""
         self.by_record = [(describe(call), why) for call, why in _by_record(node).items()]
         """The steps that run record by record, and not on columns, each with the reason."""
         self.loops = [
@@ -110,6 +115,9 @@ class Explanation(Displayed):
                 yield html.grid(["Step", "Written at"], rows)
             mark = html.badge("shuffle", "warn") if stage.shuffles else ""
             yield html.text(mark, "→ ", stage.ends_with)
+        if self.moves:
+            yield html.heading(_MOVED)
+            yield from map(html.text, self.moves)
         yield from map(html.note, self._notes())
         for label, body in self.loops:
             yield html.heading("Each round of ", html.code(label))
@@ -126,6 +134,8 @@ class Explanation(Displayed):
             width = min(60, max((len(code) for code, _ in steps), default=0))
             lines += [f"  {code:{width}}  # {line}".removesuffix("  # ") for code, line in steps]
             lines.append(f"  -> {stage.ends_with}")
+        if self.moves:
+            lines += ["", _MOVED, *(f"  {sentence}" for sentence in self.moves)]
         if notes := self._notes():
             lines += ["", *notes]
         for label, body in self.loops:
@@ -139,7 +149,7 @@ def _round(loop: Iterate) -> Explanation | str:
             end = loop.step(state_of(loop, loop.input))
     except Exception as error:
         return f"Its stages are known only once it runs: {error}."
-    body = Explanation(end)
+    body = Explanation(end, optimise=False)
     for stage in body.stages:
         if loop.call in stage.calls:
             stage.calls.remove(loop.call)

@@ -67,9 +67,14 @@ def run(pipe: Pipe[T], options: Options) -> Run[T]:
     """Run `pipe` with measurements on."""
 
     def whole(job: Planner) -> Result:
-        for node in cut_short_by_limit(pipe.node):
+        end = job.plan.ends[pipe.node]
+        for node in cut_short_by_limit(end):
             job.keep(node)
-        return job.result(pipe.node)
+        result = job.result(pipe.node)
+        # The answer is counted under the chain as written, which did not run if a filter moved.
+        counted_out = job.runner.measurements.records_out
+        counted_out.setdefault(end, counted_out.pop(pipe.node, [len(result)]))
+        return result
 
     result, measurements = execute([pipe.node], whole, replace(options, measure=True))
     return Run(pipe, result, measurements)
@@ -288,6 +293,7 @@ class Run(Displayed, Generic[T]):
         yield from (remark.markup() for remark in self._trapped())
         yield from self.remarks()
         yield html.grid(*self._step_table())
+        yield from (html.note(move.sentence) for move in self.measurements.moves)
         for join in self._shown_joins():
             yield html.heading("Join: ", html.code(join.title))
             yield html.text(join.sentence)
@@ -305,5 +311,6 @@ class Run(Displayed, Generic[T]):
             lines.append(html.FINGERPRINT + self.fingerprint)
         lines += map(str, [*self._trapped(), *self._remarks()])
         lines.append(html.text_grid(*self._step_table()))
+        lines += (move.sentence for move in self.measurements.moves)
         lines += map(repr, [*self._shown_joins(), *self._shown_shuffles()])
         return "\n".join([*lines, *self._not_shown(), *self.recoveries[:SHOWN_TRAPPED]])

@@ -221,6 +221,11 @@ class JoinSummary:
         ):
             matches = "Every record has a match."
         sentence = f"{method}, giving {counted(self.records_out, 'record')}. {matches}"
+        if any(self.log.node.call in move.passed for move in self._measurements.moves):
+            sentence += (
+                " A later filter ran first, so these counts are of what it left, and a record "
+                "whose partner it dropped has no match."
+            )
         if self.multiplies_unevenly:
             sentence += f" {self.skew.sentence}"
         elif self.records_out > 2 * (self.left_records + self.right_records):

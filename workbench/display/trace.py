@@ -168,9 +168,8 @@ class Trace(Displayed):
             "are drawn as one step."
         )
         lost = self._recording.narrowed.followed is not None and not self.outputs
-        return list(
-            filter(None, (self.label, "Nothing of it is in the answer." * lost, rest * more))
-        )
+        notes = [self.label, "Nothing of it is in the answer." * lost, rest * more]
+        return [*filter(None, notes), *self._recording.moves]
 
     def parts(
         self, phase: str | None = None, output: Any = NOT_GIVEN, job: int | None = None

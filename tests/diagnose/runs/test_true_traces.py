@@ -35,6 +35,7 @@ def random_chain(seed):
 
     steps = [
         lambda p: p.filter("value != 2"),
+        lambda p: p.filter("key != 'b'"),
         lambda p: p.flat_map("[(key, value)] * (value % 3)"),
         lambda p: p.reduce_by_key("a + b", combine=draw.random() < 0.7, **routing()),
         lambda p: p.group_by("key", **routing()).count(),
@@ -85,6 +86,15 @@ def test_the_reducer_of_map_reduce_is_the_reduce_phase():
     assert machines(combined, "combine") == [[("the", 2), ("sea", 1)], [("the", 1)]]
     assert machines(combined, "group") == [[("sea", [1]), ("the", [2, 1])]]
     assert machines(plain, "reduce") == machines(combined, "reduce") == [[("sea", 1), ("the", 3)]]
+
+
+def test_a_reduce_of_everything_shows_what_each_mapper_made():
+    trace = wb.from_chunks([[8], [4, 2]]).reduce("(a + b) / 2").trace()
+    assert machines(trace, "combine") == [[8], [3.0]] and machines(trace, "gather") == [[8, 3.0]]
+    assert trace.collect() == [5.5] and "shuffle" not in trace.phases
+    assert "no shuffle" in trace.sentence and trace.inputs_of(5.5) == [8, 4, 2]
+    with pytest.raises(wb.WorkbenchError, match="has no keys"):
+        wb.from_records([1]).reduce("a + b").trace(key=None)
 
 
 def words(repeats):

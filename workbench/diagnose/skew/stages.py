@@ -20,6 +20,7 @@ from workbench.plan.nodes import (
     upstream,
 )
 from workbench.plan.stages import RECORDS_PER_LIMITED_PARTITION
+from workbench.plan.strategies import KeyFilter
 
 
 def is_state(node: object) -> bool:
@@ -48,6 +49,8 @@ def feeding(node: Node, measurements: Measurements) -> list[Node]:
         join = join_log(node, measurements) if isinstance(node, Join) else None
         if isinstance(node, PerRecord | Sample):
             nodes.append(node.input)
+        elif isinstance(node, KeyFilter):
+            nodes.append(node.left)
         elif join and join.strategy == "broadcast":
             nodes.append(node.inputs[join.broadcast_side == "left"])
         else:

@@ -77,7 +77,7 @@ def to_key(end: Node, key: Any, size: int | None) -> Narrowed:
 
 
 def _shuffles(end: Node) -> list[Node]:
-    return [node for node in upstream(end) if isinstance(node, Keyed)]
+    return [n for n in upstream(end) if isinstance(n, Keyed) and getattr(n, "key", True)]
 
 
 def _locate(end: Node, key: Any, limit: int) -> tuple[int, Any, list[list[list[Any]]]]:
@@ -173,7 +173,7 @@ def _as_run(end: Node, key: Any) -> Node:
     transform(end, watch)
     if not watched:
         return end
-    options = run_options(optimise=False)
+    options = run_options()
     _, measured = execute([*watched], lambda job: list(map(job.count, watched)), options)
     for log in measured.joins:
         splits = canonical(key) in map(canonical, log.split_keys)

@@ -54,7 +54,7 @@ class Tracer:
         wanted = [node for node in plan if node not in unasked]
         wanted += chain.from_iterable(self._pairs.values())
         partly = bool(narrowed.label)
-        options = run_options(record_traffic=True, optimise=False, sampled=partly)
+        options = run_options(record_traffic=True, sampled=partly)
         results, self.measurements = evaluate(*wanted, options=options)
         if max(map(len, results)) > MAX_RECORDS:
             raise UsageError(

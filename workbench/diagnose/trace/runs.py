@@ -24,5 +24,7 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
 
 
 def run_options(**changes: Any) -> Options:
-    """Measured, so that no run warns of trapped records."""
-    return replace(Options(measure=True, cancel=_cancel.get() or threading.Event()), **changes)
+    """Measured, so that no run warns of trapped records. The plan is optimised already."""
+    return replace(
+        Options(measure=True, optimise=False, cancel=_cancel.get() or threading.Event()), **changes
+    )
