@@ -165,7 +165,7 @@ def test_a_compressed_file_has_its_total_checked_too(save, scan):
     "rows",
     [
         pytest.param("a,1\nb,2\nSubtotal,3\n" * 400, id="early"),
-        pytest.param(("a,1\n" * 599 + "North total,599\n") * 2, id="late"),
+        pytest.param("a,1\n" * 999 + "N total,999\n" + "b,1\n" * 199 + "S total,199\n", id="late"),
         pytest.param("a,9\n" * 1196 + "Subtotal,10764\nb,1\nc,2\nSubtotal,3\n", id="small"),
     ],
 )
@@ -306,3 +306,12 @@ def test_columns_with_gaps_stay_in_arrow(cell, value, kind, save):
     column = chunk.batch.columns["x"]
     assert isinstance(column, ArrowValues)
     assert (column.array.type, column.rows()) == (kind, [value, None])
+
+
+def test_amounts_show_their_decimal_mark(save, scan):
+    def read(*cells):
+        path = save("id;x\n" + "".join(f"a;{cell}\n" for cell in cells), f"{len(cells)}.csv")
+        return scan(wb.read_csv(path, types={"x": float}))
+
+    assert [record["x"] for record in read("12.400 €", "9,50 €").records] == [12400, 9.5]
+    assert "decimal=" in read("12.400 €").rejected[0][2]

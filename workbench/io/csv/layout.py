@@ -130,8 +130,8 @@ def sniff(piece: Piece, delimiter: str | None, quote: str | None, naming: Naming
     naming.require_clear(rows, start, piece.file.name, [skip + line for line in starts])
     names = naming.columns(rows, start, piece.file.name)
     first = start.row + start.is_header
-    records = [row for row in filter(any, rows[first:]) if not any(row[len(names) :])]
-    usual = Counter(map(len, records)).most_common(1)[0][0] if records else 0
+    used = [i for i in range(first, len(rows)) if 0 < extent(rows[i]) <= len(names)]
+    usual = Counter([len(rows[i]) for i in used]).most_common(1)[0][0] if used else 0
     above = skip + starts[first]
     size = sum(map(len, raw[:above])) + 3  # with a byte order mark
     titles, spare = skip + starts[start.row], max(0, usual - len(names))
@@ -140,10 +140,10 @@ def sniff(piece: Piece, delimiter: str | None, quote: str | None, naming: Naming
     layout = Layout(dialect, names, start, titles, above, size, spare, quotes_text=quotes_text)
 
     def row(index: int) -> Row:
-        written = b"".join(raw[skip + starts[index] : skip + starts[index + 1]]).rstrip(b"\r\n")
-        return layout.row(written, rows[index], skip + starts[index] + 1)
+        line, stop = skip + starts[index], skip + starts[index + 1]
+        written = raw[line] if stop == line + 1 else b"".join(raw[line:stop])
+        return layout.row(written.rstrip(b"\r\n"), rows[index], line + 1)
 
-    used = [i for i in range(first, len(rows)) if 0 < extent(rows[i]) <= len(names)]
     if delimiter == WHITESPACE:  # a short row is rejected, as its gap could be anywhere
         used = [index for index in used if len(rows[index]) == len(names)]
     head = Head(layout, list(map(row, used)), whole and len(rows) < ROWS_SAMPLED)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from codecs import BOM_UTF8
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -254,7 +255,8 @@ class CsvFiles(TextSource):
 def _require_same_ending(first: File, other: File) -> None:
     """For files that share no column: one of them may be the notes that came with the tables."""
     if first.ending != other.ending:
+        folder = os.path.dirname(other.name)
         raise ReadError(
             f"{first.name} and {other.name} have no column in common. "
-            "Choose the tables with a pattern like *.csv."
+            f"Choose the tables with a pattern like {os.path.join(folder, '*.csv')}."
         )

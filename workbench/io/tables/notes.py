@@ -183,11 +183,13 @@ class Table:
 
     def _last_subtotal(self, row: Row, others: Notes) -> Notes:
         """For a row like South total at the end of a long file, which may have more of them."""
-        verdict = self._adds_up(row, others)
-        has_numbers = float in map(kind_of, row.cells)
-        if (verdict is None and has_numbers) or (not verdict and totals.is_subtotal(row.cells)):
+        # Its size is judged by the first records, since the whole column may hold larger subtotals.
+        small = totals.adds_up(row.cells, [one.cells for one in self.rows]) is False
+        if not totals.is_subtotal(row.cells) and (small or float not in map(kind_of, row.cells)):
+            return {}
+        if not self._adds_up(row, others):
             raise self._too_long(row)
-        return {row.key: Note("a total")} if verdict else {}
+        return {row.key: Note("a total")}
 
     def _too_long(self, row: Row) -> ReadError:
         error = ReadError(

@@ -216,13 +216,15 @@ class Schema:
             column = {}
             for dialect, (sample, mark, usual) in self._dialects.items():
                 unclear = not (mark or usual), not mark and usual == ","
-                candidates = self._candidates(name, mark, usual)
+                candidates = self._candidates(name, mark, usual, sample.get(name, ()))
                 column[dialect] = _Evidence(candidates, *unclear, candidates)
                 self._rule_out(column[dialect], name, sample.get(name, ()))
             self._judged.setdefault(name, column)  # a preview's thread may have been first
         return self._judged[name]
 
-    def _candidates(self, name: str, mark: str | None, usual: str) -> list[Reading]:
+    def _candidates(
+        self, name: str, mark: str | None, usual: str, cells: Collection[str]
+    ) -> list[Reading]:
         point, comma = readings.numbers("."), readings.numbers(",")
         if self.typing.decimal or mark == ".":
             numbers = readings.numbers(self.typing.decimal or ".")
@@ -243,7 +245,10 @@ class Schema:
             return [TEXT]
         # A declared type has one spelling, so that the same records are rejected in every run.
         if kind in (int, float):
-            return [Reading(kind, mark or ".", bool(mark) or usual == ".", declared=True)]
+            amounts = [re.sub(r"[^\d.,]", "", c) for c in cells if readings.is_amount(c.strip())]
+            mark = mark or decimal_mark([amounts], "")
+            spelling = mark or (usual if amounts else "") or "."
+            return [Reading(kind, spelling, bool(mark) or usual == ".", declared=True)]
         fitting = (replace(r, declared=True, zoned=None) for r in typed if r.type is kind)
         return list(dict.fromkeys(fitting))
 
