@@ -10,7 +10,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from workbench import agg, partitioners
+from workbench import agg, partitioners, patterns
 from workbench.api.grouped import Grouped
 from workbench.api.loops import iterate
 from workbench.api.map_reduce import map_reduce
@@ -56,6 +56,7 @@ __all__ = [
     "map_reduce",
     "number",
     "partitioners",
+    "patterns",
     "read",
     "read_csv",
     "read_excel",

@@ -14,18 +14,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cmp_to_key
-from itertools import chain, islice, repeat
+from functools import cmp_to_key, reduce
+from itertools import chain, groupby, islice, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from workbench.agg import scans
 from workbench.agg.structural import Together
 from workbench.batch import Values
 from workbench.core import errors
 from workbench.core.counters import counting
 from workbench.core.errors import Location, RecordError, UsageError, WorkbenchError
 from workbench.core.keys import canonical, has_missing_part, key_hash
+from workbench.core.missing import is_missing
 from workbench.core.ordering import sort_key
 from workbench.core.records import ABSENT, as_dict
 from workbench.expr import kinds
@@ -36,6 +38,7 @@ from workbench.plan.aggregator import Fold
 from workbench.plan.cardinality import check_unique
 from workbench.plan.checks import check_node, check_run, kinds_met
 from workbench.plan.nodes import Node, upstream
+from workbench.plan.scan import Scan
 from workbench.plan.schema import Schemas
 from workbench.plan.settling import fitted, names_of
 from workbench.plan.source import LeftOut, Misfit, Origin
@@ -207,6 +210,8 @@ class Machine:
                 out.records = _aggregate(node, given)
             case nodes.Sort(), [given]:
                 out.records = _sort(node, given)
+            case nodes.Window(), [given]:
+                out.records = _window(node, given)
             case nodes.Join(), [left, right]:
                 out.records = _join(node, left, right)
             case nodes.Iterate(), [given]:
@@ -414,6 +419,57 @@ def _in_order(node: Node, records: list[Any], ranks: list[Any]) -> list[Any]:
     except Exception:  # again, slowly, to find the record
         order = sorted(range(len(records)), key=cmp_to_key(checked))
     return [records[index] for index in order]
+
+
+def _window(node: nodes.Window, given: _Stream) -> list[Any]:
+    keys = _each(node, given.fit(node, node.key), given)
+    records = [dict(record) for record in _each(node, as_dict, given)]
+    for (name, scan), function in zip(node.scans.items(), node.values, strict=True):
+        values = _each(node, given.fit(node, function), given)
+        for _, members in groupby(range(len(keys)), lambda index: canonical(keys[index])):
+            indices = list(members)
+            results = _scanned(scan, values[indices[0] : indices[-1] + 1])
+            for index in indices:
+                check_cancelled()
+                try:
+                    records[index][name] = next(results)
+                except Exception as error:
+                    raise given.failure_at(node, index, error) from error
+    return records
+
+
+def _scanned(scan: Scan, values: list[Any]) -> Iterator[Any]:
+    """What a window function gives for each of one key's values."""
+    rank, low = 0, 0
+    state = scan.aggregator.zero() if isinstance(scan, scans.Cumulative) else None
+    for place, value in enumerate(values):
+        match scan:
+            case scans.RowNumber():
+                yield place + 1
+            case scans.Rank(dense=dense):
+                own, last = (sort_key([one[1]], [False]) for one in (value, values[place - 1]))
+                if not place or own != last:
+                    rank = rank + 1 if dense else place + 1
+                yield rank
+            case scans.Lag(distance=distance):
+                yield values[place - distance] if place >= distance else None
+            case scans.Lead(ahead=distance):
+                yield values[place + distance] if place + distance < len(values) else None
+            case scans.Cumulative(aggregator=fold):
+                state = fold.add(state, value)
+                yield _copy(fold.present(state))
+            case scans.Rolling(aggregator=fold, size=size):
+                yield _folded(fold, values[max(0, place + 1 - size) : place + 1])
+            case scans.RollingSpan() if is_missing(value[1][0]):
+                yield None
+            case scans.RollingSpan(aggregator=fold, span=span):
+                while abs(scans.elapsed(value[1][0]) - scans.elapsed(values[low][1][0])) >= span:
+                    low += 1
+                yield _folded(fold, [one for one, _ in values[low : place + 1]])
+
+
+def _folded(fold: Fold, values: list[Any]) -> Any:
+    return fold.present(reduce(fold.add, values, fold.zero()))
 
 
 def _join(node: nodes.Join, left: _Stream, right: _Stream) -> list[Any]:

@@ -165,8 +165,8 @@ ROWS = wb.from_records([{"a": 1, "b": 2}])
         (lambda: ROWS.map(None), "not None"),
         (lambda: ROWS.map_values(None), "not None"),
         (lambda: ROWS.map_partitions(None), "not None"),
-        (lambda: ROWS.assign(c=None), "not None"),
-        (lambda: ROWS.assign(c=5), "as an expression, '5'"),
+        (lambda: ROWS.select(c=None), "not None"),
+        (lambda: ROWS.select(c=5), "as an expression, '5'"),
         (lambda: ROWS.map(lambda k, v: k), r"takes \(k, v\)"),
         (lambda: ROWS.reduce(lambda values: values), r"f\(a, b\)"),
         (lambda: ROWS.reduce("x + y"), "a and b"),
@@ -193,7 +193,7 @@ ROWS = wb.from_records([{"a": 1, "b": 2}])
         (lambda: ROWS.union(ROWS.group_by("a")), "Expected a Pipe"),
         (lambda: ROWS.parse("("), "regular expression"),
         (lambda: ROWS.parse(r"(\d)"), "Name the groups"),
-        (lambda: ROWS.parse(r"(?P<n>\d)", types={"n": "int"}), "types"),
+        (lambda: ROWS.parse(r"(?P<n>\d)", types={"n": "whole"}), "types"),
         (lambda: ROWS.unpivot(keep="a", name="a"), "repeat"),
         (lambda: ROWS.aggregate(), "one aggregator"),
         (lambda: ROWS.aggregate(n=sum), "agg.sum"),
@@ -266,4 +266,4 @@ def test_options_are_keyword_only():
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
         and parameter.default is not parameter.empty
     }
-    assert loose == {("Pipe.distinct", "key")}
+    assert loose == {("Grouped.pivot", "fill")}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from workbench.api.today import today
-from workbench.core.arguments import whole_number
+from workbench.batch import concat
+from workbench.core.arguments import one_of, whole_number
 from workbench.core.errors import UsageError
 from workbench.display.progress import watched
 from workbench.plan.nodes import Limit, Node
@@ -14,6 +15,8 @@ from workbench.plan.nodes import Limit, Node
 if TYPE_CHECKING:
     import dask.bag
     import pandas as pd
+    import pyarrow as pa
+    from matplotlib.figure import Figure
 
     from workbench.engine.driver.result import Result
 
@@ -64,6 +67,32 @@ class Actions(Generic[T]):
         `key` names a column for each part of a tuple key.
         """
         return _result(today(self).node).to_pandas(key)
+
+    def to_arrow(self) -> pa.Table:
+        """A `pyarrow.Table` with a column for each field, typed as `write_parquet` would."""
+        from workbench.io.output.schema import arrow_table
+
+        result = _result(today(self).node)
+        return arrow_table(result.partitions, result.fields)
+
+    def plot(
+        self,
+        x: str | None = None,
+        y: str | None = None,
+        *,
+        kind: Literal["bar", "line", "histogram"] | None = None,
+    ) -> Figure:
+        """A chart of `y` by `x`: a line over numbers or times, else bars; of one, a histogram.
+
+        By default `x` is the first column that is not numeric, and `y` the last that is.
+        """
+        from workbench.diagnose.compare.steps import since_sort
+        from workbench.display.plots.choice import chart
+
+        if kind is not None:
+            one_of("kind", kind, ("bar", "line", "histogram"))
+        node = today(self).node
+        return chart(concat(_result(node).partitions), x, y, kind, bool(since_sort(node)))
 
     def to_bag(self) -> dask.bag.Bag:
         """A Dask bag of the same partitions. Stages before the last one run now."""

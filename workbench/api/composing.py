@@ -13,6 +13,7 @@ from workbench.agg.structural import Together
 from workbench.core.arguments import partition_count, takes
 from workbench.core.errors import UsageError, WorkbenchError, brief
 from workbench.core.records import field_names, field_of
+from workbench.expr.cleaning import constant
 from workbench.expr.expression import Expression, as_function, on_value
 from workbench.expr.functions import (
     KEY,
@@ -21,6 +22,7 @@ from workbench.expr.functions import (
     Constant,
     DictOf,
     Field,
+    Fields,
     Function,
     Half,
     Then,
@@ -31,6 +33,7 @@ from workbench.expr.helpers import FieldOrCall
 from workbench.partitioners import Custom, Partitioner, Range
 from workbench.plan.aggregator import Fold
 from workbench.plan.nodes import Aggregate, Join, Map, Node, Read, upstream
+from workbench.plan.scan import Scan
 from workbench.plan.source import Misfit, Source
 
 
@@ -118,6 +121,8 @@ def chosen_aggregator(single: Any, named: Mapping[str, Any]) -> Fold:
     for given in named.values() if named else [single]:
         if getattr(given, "__module__", "").startswith("workbench.agg") and isfunction(given):
             raise UsageError(f"Call the aggregator: write agg.{given.__name__}(...).")
+        if isinstance(given, Scan):
+            raise UsageError(f"{given!r} gives a value for each record, so it belongs in assign.")
         if not isinstance(given, Fold):
             raise UsageError(f"Expected an aggregator such as agg.sum('x'), not {brief(given)}.")
     return Together(named) if named else single
@@ -125,6 +130,18 @@ def chosen_aggregator(single: Any, named: Mapping[str, Any]) -> Fold:
 
 def functions(given: Iterable[Any], node: Node) -> tuple[Function, ...]:
     return tuple(as_function(required(one), node.fields) for one in given)
+
+
+def assigned_function(given: Any, fields: Fields) -> Function:
+    """What `assign` makes of an argument: text is an expression, and other values constants."""
+    is_field = type(given) is int and str(given) in map(str, fields or ())
+    if isinstance(given, str | Function) or callable(given) or is_field:
+        return as_function(given, fields)
+    if hasattr(given, "node") or getattr(given, "ndim", 0) > 0:
+        raise UsageError(
+            f"a {type(given).__name__} has no one value for a record. Match it with join."
+        )
+    return constant(given)
 
 
 def dict_of(names: Iterable[str], source: Function) -> dict[str, Function]:
@@ -142,13 +159,20 @@ class OfRecord(Function):
         return self.function(record)
 
 
+class _PairAndFields(tuple[Any, Any]):
+    original: Any
+    """The user's record, which an error shows in its place."""
+
+
 class _WithFields(Function):
     """`(pair, fields)` for a `(pair, record)`. The value's fields hide the record's."""
 
     def __call__(self, record: Any) -> Any:
         (key, value), whole = record
         fields = {name: field_of(of, name) for of in (whole, value) for name in field_names(of)}
-        return (key, value), fields | {"key": key, "value": value}
+        both = _PairAndFields(((key, value), fields | {"key": key, "value": value}))
+        both.original = whole
+        return both
 
 
 @dataclass(frozen=True)
@@ -212,6 +236,12 @@ class Grouping:
             self.combine,
             self.sort_keys,
         )
+
+    def looked_up(self, totals: Node, name: str) -> Node:
+        """Each record, in order, with its key's result in `totals` as one more field."""
+        key = self.key or Constant(None)
+        joined = Join(self.input, totals, key, KEY, "inner", None, "broadcast", lookup=True)
+        return Map(joined, DictOf({name: Then(VALUE, VALUE)}, base=Half(0, self.input.fields)))
 
     def assign(self, named: Mapping[str, Any], adapt: Callable[[Fold], Fold] | None = None) -> Node:
         """Each record with its group's aggregates as more fields."""

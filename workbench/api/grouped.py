@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, overload
 
 from workbench import agg
+from workbench.agg.pivoting import Headings, Widen
 from workbench.agg.structural import Head, InOrder, MapGroups, Reduce
 from workbench.api.composing import (
     Grouping,
@@ -14,16 +15,30 @@ from workbench.api.composing import (
     chosen_aggregator,
     dict_of,
     of_a_list,
+    required,
     spread,
 )
+from workbench.api.windowing import over_groups
 from workbench.core import spellings
 from workbench.core.arguments import directions, whole_number
 from workbench.core.calls import Call, current_call, step
 from workbench.core.errors import UsageError
+from workbench.expr.cleaning import constant
 from workbench.expr.expression import Reducer, as_function
-from workbench.expr.functions import KEY, RECORD, VALUE, DictOf, Function, Part, Then, TupleOf
+from workbench.expr.functions import (
+    KEY,
+    RECORD,
+    VALUE,
+    Constant,
+    DictOf,
+    Function,
+    Part,
+    Then,
+    TupleOf,
+)
 from workbench.plan.aggregator import Fold
-from workbench.plan.nodes import FlatMap, Map, Node
+from workbench.plan.nodes import FlatMap, Join, Map, Node
+from workbench.plan.scan import Scan
 
 if TYPE_CHECKING:
     from workbench.api.pipe import Pipe
@@ -60,6 +75,9 @@ class Grouped(Generic[K, V]):
     def fields(self) -> tuple[str, ...] | None:
         """The fields of the grouped values, where they are known without running."""
         return None if self.grouping.on_pairs else self.grouping.input.fields
+
+    def _current(self) -> Grouped[K, V]:
+        return self
 
     def _in_order(self, aggregator: Fold) -> Fold:
         return InOrder(aggregator, self.order, self.descending) if self.order else aggregator
@@ -121,12 +139,42 @@ class Grouped(Generic[K, V]):
             return self.wrap(pairs)
         if taken := [name for name in self.key_names if name in named]:
             raise UsageError(f"{taken[0]!r} names the key already. Give the result another name.")
+        return self.wrap(Map(pairs, DictOf(self._key_fields() | dict_of(named, VALUE))))
+
+    def _key_fields(self) -> dict[str, Function]:
         width = len(self.key_names)
-        key: dict[str, Function] = {
+        return {
             name: Then(KEY, Part(index, width)) if width > 1 else KEY
             for index, name in enumerate(self.key_names)
         }
-        return self.wrap(Map(pairs, DictOf(key | dict_of(named, VALUE))))
+
+    @step("Grouped")
+    def pivot(
+        self, column: Fn[V, Any], aggregator: Fold, fill: object = None
+    ) -> Pipe[dict[str, Any]]:
+        """Make a dict a key, with a field for each value of `column`: long to wide.
+
+        >>> sales = [{"shop": "a", "day": "mon"}, {"shop": "a", "day": "tue"}]
+        >>> wb.from_records(sales).group_by("shop").pivot("day", agg.count()).collect()
+        [{'shop': 'a', 'mon': 1, 'tue': 1}]
+        """
+        grouping, across = self.grouping, as_function(required(column), self.fields)
+        if grouping.needs_fields(across):
+            grouping, across = grouping.with_fields(), OfRecord(across)
+        assert grouping.key
+        by_both = replace(
+            grouping, key=TupleOf((grouping.key, grouping.fitted(across))), partitioner=None
+        )
+        cells = by_both.aggregate(self._in_order(chosen_aggregator(aggregator, {})))
+        key, heading = (Then(KEY, Part(index, 2)) for index in (0, 1))
+        headings = Grouping(cells).aggregate(Headings(heading, self.key_names))
+        by_key = Grouping(cells, key, False, grouping.partitions, grouping.partitioner)
+        rows = by_key.aggregate(MapGroups(RECORD), TupleOf((heading, VALUE)))
+        both = Join(rows, headings, Constant(None), KEY, "inner", None, "broadcast", lookup=True)
+        keys = Then(KEY, DictOf(self._key_fields()))
+        return self.wrap(
+            Map(both, Widen(keys, Then(KEY, VALUE), Then(VALUE, VALUE), constant(fill)))
+        )
 
     @step("Grouped")
     def sorted_by(
@@ -165,12 +213,17 @@ class Grouped(Generic[K, V]):
         return self.wrap(FlatMap(firsts, VALUE, gives=self.grouping.input.fields))
 
     @step("Grouped")
-    def assign(self, /, **named: Fold) -> Pipe[Any]:
-        """Add its group's aggregates to each record.
+    def assign(self, /, **named: Fold | Scan | Fn[V, Any]) -> Pipe[Any]:
+        """Add its group's aggregates to each record, or after `sorted_by` its window functions.
+
+        Beside a window, an expression may use the fields before it, and a later window its field.
 
         >>> wb.from_records([{"k": "a"}, {"k": "a"}]).group_by("k").assign(n=agg.count()).collect()
         [{'k': 'a', 'n': 2}, {'k': 'a', 'n': 2}]
         """
+        if any(isinstance(given, Scan) for given in named.values()):
+            order = self.order, self.descending
+            return self.wrap(over_groups(self.grouping, *order, named, self._in_order))
         return self.wrap(self.grouping.assign(named, self._in_order))
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -36,6 +37,17 @@ def items_of(result: Any) -> Iterable[Any]:
         kind = type(result).__name__
         raise UsageError(f"got {kind}, not a list of records. Put it in a list, or use map.")
     return result
+
+
+class Conversion(ABC):
+    """Turns text into a value of one type, and has no effects."""
+
+    @property
+    @abstractmethod
+    def kind(self) -> type: ...
+
+    @abstractmethod
+    def __call__(self, text: str) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -11,6 +11,7 @@ from workbench.core.errors import UsageError
 from workbench.expr.functions import Fields, Function
 from workbench.partitioners import Partitioner
 from workbench.plan.aggregator import Fold
+from workbench.plan.scan import Scan
 from workbench.plan.source import Source
 
 How: TypeAlias = Literal["inner", "left", "right", "outer", "semi", "anti"]
@@ -140,6 +141,20 @@ class Sort(Unary):
     keys: tuple[Function, ...]
     descending: tuple[bool, ...]
     partitions: int | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Window(Unary):
+    """Adds a field for each of `scans` to records that are sorted, with each key's together."""
+
+    key: Function
+    scans: Mapping[str, Scan]
+    values: tuple[Function, ...]
+    """What each scan needs of a record."""
+
+    def _fields(self) -> Fields:
+        fields = self.input.fields
+        return None if fields is None else tuple(dict.fromkeys((*fields, *self.scans)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -303,6 +318,8 @@ def functions_of(node: Node) -> list[tuple[Node, tuple[Function, ...]]]:
             return [(node.input, (node.key, node.value) if node.key else (node.value,))]
         case Sort():
             return [(node.input, node.keys)]
+        case Window():
+            return [(node.input, (node.key, *node.values))]
         case Join():
             return [(node.left, (node.left_key,)), (node.right, (node.right_key,))]
     return []

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from datetime import date
 from functools import partial
 from typing import Any
 
 from workbench.core.records import HALVES
 from workbench.expr import reshaping
-from workbench.expr.functions import VALUE
+from workbench.expr.functions import VALUE, Function, TupleOf
 from workbench.expr.inference import NOTHING, Path, Types, common, member, type_at
+from workbench.expr.key_order import Orderable
 from workbench.expr.types import UNKNOWN, FieldType, Schema
 from workbench.plan import nodes as n
 from workbench.plan.aggregator import Fold
+from workbench.plan.scan import Scan
 
 _PASSING = (n.Filter, n.Sample, n.Sort, n.Limit, n.Repartition, n.Cache)
 _PARSED = FieldType(
@@ -69,6 +72,10 @@ class Schemas:
                 return member((self._sources[node] or {}).get(path[0], UNKNOWN), path[1:])
             case n.Typed(names=names):
                 return member(_PARSED, path[1:]) if path[0] in names else inputs[0](path)
+            case n.Window(scans=scans) if path[0] in scans:
+                return _scanned(*scans_of(node, inputs[0])[path[0]], path[1:])
+            case n.Window():
+                return inputs[0](path)
             case n.FlatMap(function=reshaping.Explode(field=field)) if path[0] != field.name:
                 return inputs[0](path)
             case n.FlatMap(function=reshaping.Unpivot(keep=keep)):
@@ -107,6 +114,35 @@ def _merged(node: n.Join, merge: n.Merge, inputs: list[Any], path: Path) -> Fiel
     return inputs[0](path)  # type: ignore[no-any-return]
 
 
+def shown_keys(sort: n.Sort) -> tuple[Function, ...]:
+    """A sort's keys as the user wrote them, wherever their types give them the same order."""
+    types = Schemas().types(sort.input)
+
+    def shown(key: Function) -> Function:
+        if not isinstance(key, Orderable):
+            return key
+        parts = key.key.parts if isinstance(key.key, TupleOf) else (key.key,)
+        kinds = {type_at(part, types).kind for part in parts}
+        return key.key if kinds <= {str, int, bool, date} else key
+
+    return tuple(map(shown, sort.keys))
+
+
+def scans_of(node: n.Window, records: Types) -> dict[str, tuple[Scan, Types]]:
+    """Each window function by its field's name, with the types of its own input."""
+    found = {}
+    for (name, scan), value in zip(node.scans.items(), node.values, strict=True):
+        types: Types = partial(type_at, value, records)
+        found[name] = scan, types if scan.sort_keys == 0 else partial(inside, types, 0)
+    return found
+
+
+def _scanned(scan: Scan, values: Types, path: Path) -> FieldType:
+    if scan.aggregator:
+        return _result(scan.aggregator, values, path)
+    return member(FieldType(int), path) if scan.input is Scan.input else values(path)
+
+
 def parts_of(fold: Fold, values: Types) -> dict[str, tuple[Fold, Types]] | None:
     """For several aggregators by name: each, with the types of its own input."""
     parts = getattr(fold, "parts", None)
@@ -126,7 +162,7 @@ def _result(fold: Fold, values: Types, path: Path) -> FieldType:
     if (parts := parts_of(fold, values)) is not None:
         return _result(*parts[path[0]], path[1:]) if path and path[0] in parts else UNKNOWN
     name = fold.call.name if fold.call else type(fold).__name__
-    if name in (*_PICKING, "FirstRecord"):
+    if name in (*_PICKING, "FirstRecord", "Last"):
         return values(path)
     if name in ("min_by", "max_by"):
         return values((0, *path))

@@ -19,12 +19,13 @@ from hypothesis import HealthCheck, Phase, given, note, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench import agg, engine
+from workbench import agg
 from workbench.batch import compaction
 from workbench.core.errors import KindError, TrappedWarning, UnknownFieldError
 from workbench.diagnose.compare.sameness import Grade, as_multisets, as_sequences
 from workbench.diagnose.compare.steps import since_sort
 from workbench.display.comparison import compare
+from workbench.engine.driver.job import evaluate
 from workbench.engine.options import Options
 from workbench.expr import columns
 
@@ -316,7 +317,7 @@ def built(code):
 
 def assert_agree(pipe, code, options):
     expected = attempt(lambda: wb.single_machine(pipe))
-    found = attempt(lambda: engine.evaluate(pipe.node, options=options)[0][0].rows())
+    found = attempt(lambda: evaluate(pipe.node, options=options)[0][0].rows())
     if isinstance(expected, list) and isinstance(found, list):
         check = as_sequences if pipe.node.ordered or since_sort(pipe.node) else as_multisets
         difference = check(found, expected)

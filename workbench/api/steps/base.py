@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, cast
 
 from workbench.api.composing import required
 from workbench.api.today import today
@@ -33,7 +33,10 @@ class Steps(Generic[T]):
     @property
     def fields(self) -> tuple[str, ...] | None:
         """The records' fields, where they are known without running."""
-        return self.node.fields
+        return today(self).node.fields
+
+    def _current(self) -> Self:
+        return today(self)
 
     @property
     def schema(self) -> dict[str, type] | None:
@@ -47,7 +50,7 @@ class Steps(Generic[T]):
         return cast("Pipe[Any]", cls(node))
 
     def _function(self, f: Any) -> Function:
-        return as_function(required(f), self.fields)
+        return as_function(required(f), self.node.fields)
 
     def _map(self, function: Function, on_error: OnError = "raise") -> Pipe[Any]:
         return self._pipe(Map(self.node, function, traps(on_error)))

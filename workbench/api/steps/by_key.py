@@ -17,9 +17,12 @@ from workbench.api.grouped import Fn, Grouped, Reduction, reduction
 from workbench.api.steps.base import Routing, Steps
 from workbench.core.arguments import flag
 from workbench.core.calls import step
+from workbench.core.errors import UsageError
+from workbench.expr.expression import tree_of
 from workbench.expr.functions import (
     KEY,
 )
+from workbench.expr.printing import text_of
 
 if TYPE_CHECKING:
     from workbench.api.pipe import Pipe
@@ -63,6 +66,7 @@ class KeySteps(Steps[T]):
         partitions: int | None = None,
         partitioner: Routing = None,
         combine: bool = True,
+        **named: Fn[T, Any],
     ) -> Grouped[Any, T]: ...
     @overload
     def group_by(
@@ -72,6 +76,7 @@ class KeySteps(Steps[T]):
         partitions: int | None = None,
         partitioner: Routing = None,
         combine: bool = True,
+        **named: Fn[T, Any],
     ) -> Grouped[Any, V]: ...
     @overload
     def group_by(
@@ -81,6 +86,7 @@ class KeySteps(Steps[T]):
         partitions: int | None = None,
         partitioner: Routing = None,
         combine: bool = True,
+        **named: Fn[T, Any],
     ) -> Grouped[Any, Any]: ...
     @step("Pipe")
     def group_by(
@@ -90,20 +96,30 @@ class KeySteps(Steps[T]):
         partitions: int | None = None,
         partitioner: Routing = None,
         combine: bool = True,
+        **named: Fn[T, Any],
     ) -> Grouped[Any, Any]:
         """Group the records by key: the record itself, one key, or a tuple of several.
+
+        A key that is given by name, as in `hour="time.hour"`, has that name in flat results.
 
         >>> sorted(wb.from_records(["ox", "hen", "ass"]).group_by("len(_)").count().collect())
         [(2, 1), (3, 2)]
         """
         parts = functions(spread(keys), self.node)
         names = [field_name(part, self.node) for part in parts]
-        named = tuple(dict.fromkeys(name for name in names if name is not None))
+        if named:
+            names = [
+                name or text_of(tree_of(part)) for name, part in zip(names, parts, strict=True)
+            ]
+            if taken := named.keys() & names:
+                raise UsageError(f"two keys are named {min(taken)!r}.")
+            parts, names = parts + functions(named.values(), self.node), [*names, *named]
+        distinct = tuple(dict.fromkeys(name for name in names if name is not None))
         route = routing(partitions, partitioner)
         grouping = Grouping(self.node, one_key(parts), False, *route, flag("combine", combine))
         if value is not None:
             grouping = grouping.of_values(self._function(value))
-        key_names = named if named and len(named) == len(names) else ("key",)
+        key_names = distinct if distinct and len(distinct) == len(names) else ("key",)
         return Grouped(grouping, key_names, self._pipe)
 
     @step("Pipe")

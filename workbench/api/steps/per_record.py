@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.api.composing import (
     Grouping,
+    assigned_function,
     field_name,
     functions,
     named_field,
@@ -18,6 +19,7 @@ from workbench.api.composing import (
 )
 from workbench.api.grouped import Fn
 from workbench.api.steps.base import FieldName, Row, Steps
+from workbench.api.windowing import over_sorted_chain
 from workbench.core.arguments import (
     OnError,
     traps,
@@ -26,6 +28,7 @@ from workbench.core.arguments import (
 from workbench.core.calls import step
 from workbench.core.errors import UsageError, brief
 from workbench.expr import reshaping
+from workbench.expr.cleaning import constant
 from workbench.expr.expression import as_function, on_value
 from workbench.expr.functions import (
     KEY,
@@ -37,8 +40,10 @@ from workbench.expr.functions import (
     Then,
     TupleOf,
 )
+from workbench.expr.tree import If
 from workbench.plan import nodes
 from workbench.plan.aggregator import Fold
+from workbench.plan.scan import Scan
 
 if TYPE_CHECKING:
     from workbench.api.pipe import Pipe
@@ -132,7 +137,7 @@ class PerRecordSteps(Steps[T]):
         """
         chosen: dict[str, Function] = {}
         for given in spread(fields):
-            named = given in (self.fields or ()) or not isinstance(given, str)
+            named = given in (self.node.fields or ()) or not isinstance(given, str)
             function = named_field(given, self.node) if named else self._function(given)
             chosen[given if named else field_name(function) or given] = function
         chosen |= {name: self._function(f) for name, f in computed.items()}
@@ -141,8 +146,12 @@ class PerRecordSteps(Steps[T]):
         return self._map(DictOf(chosen), on_error)
 
     @step("Pipe")
-    def assign(self, /, *, on_error: OnError = "raise", **computed: Fn[T, Any] | Fold) -> Pipe[Row]:
+    def assign(
+        self, /, *, on_error: OnError = "raise", **computed: Fn[T, Any] | Fold | Scan | object
+    ) -> Pipe[Row]:
         """Add or replace fields, left to right. An aggregator gives its total to every record.
+
+        Text is an expression, and other values are constants. A window follows `sort_by`.
 
         >>> wb.from_records([{"x": 1}, {"x": 3}]).assign(all=agg.sum("x"), share="x / all").take(1)
         [{'x': 1, 'all': 4, 'share': 0.25}]
@@ -153,12 +162,14 @@ class PerRecordSteps(Steps[T]):
         added: Function = RECORD
         for index, (name, f) in enumerate(computed.items()):
             # Functions nest, and Python's stack is only so deep.
-            if added is not RECORD and (isinstance(f, Fold) or index % _MOST_NESTED == 0):
+            if added is not RECORD and (isinstance(f, Fold | Scan) or index % _MOST_NESTED == 0):
                 node, added = nodes.Map(node, added, traps(on_error)), RECORD
             if isinstance(f, Fold):
                 node = Grouping(node).assign({name: f})
+            elif isinstance(f, Scan):
+                node = over_sorted_chain(node, name, f)
             else:
-                function = as_function(required(f), added.fields_out(node.fields))
+                function = assigned_function(f, added.fields_out(node.fields))
                 more = DictOf({name: function}, base=RECORD)
                 added = more if added is RECORD else Then(added, more)
         return self._pipe(node if added is RECORD else nodes.Map(node, added, traps(on_error)))
@@ -171,9 +182,29 @@ class PerRecordSteps(Steps[T]):
         [{'x': 1}]
         """
         parts = functions(spread(fields), self.node)
-        parts = parts or tuple(Field(name, known=True) for name in self.fields or ())
+        parts = parts or tuple(Field(name, known=True) for name in self.node.fields or ())
         complete = Present(parts) if parts else reshaping.Complete()
         return self._pipe(nodes.Filter(self.node, complete, traps(on_error)))
+
+    @step("Pipe")
+    def fill_missing(self, /, **values: object) -> Pipe[Row]:
+        """Put a value where a field is None, NaN or absent. Text is a value here, no expression.
+
+        >>> wb.from_records([{"x": 1}, {"x": None}]).fill_missing(x=0).collect()
+        [{'x': 1}, {'x': 0}]
+        """
+        if not values:
+            raise UsageError("Name at least one field, as in fill_missing(price=0).")
+        filled: dict[str, Function] = {}
+        for name, value in values.items():
+            if callable(value) or isinstance(value, Fold | Scan):
+                raise UsageError(
+                    f"{name} takes a value. To compute one, use assign({name}='other if {name} is "
+                    f"None else {name}')."
+                )
+            field = named_field(name, self.node)
+            filled[field.name] = If((Present((field,)), field, constant(value)))
+        return self._map(DictOf(filled, base=RECORD))
 
     @step("Pipe")
     def sample(self, fraction: float, *, seed: int = 0) -> Pipe[T]:

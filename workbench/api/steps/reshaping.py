@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from workbench import patterns
 from workbench.api.composing import (
     listed,
     named_field,
@@ -20,6 +21,7 @@ from workbench.core.arguments import (
 from workbench.core.calls import step
 from workbench.core.errors import UsageError, brief
 from workbench.expr import reshaping
+from workbench.expr.cleaning import Split, Unnest
 from workbench.expr.functions import (
     Field,
     Renamed,
@@ -39,10 +41,12 @@ class ReshapingSteps(Steps[T]):
         regex: str | re.Pattern[str],
         *,
         field: FieldName | None = None,
-        types: Mapping[str, Callable[[str], Any]] | None = None,
+        types: Mapping[str, Callable[[str], Any] | str] | None = None,
         on_error: OnError = "raise",
     ) -> Pipe[Row]:
         r"""Turn text into fields, one for each named group. All-number groups become numbers.
+
+        `types` gives a group a function, or a date format. `wb.patterns` has common logs.
 
         >>> wb.from_records(["GET 404"]).parse(r"(?P<verb>\w+) (?P<status>\d+)").collect()
         [{'verb': 'GET', 'status': 404}]
@@ -53,15 +57,18 @@ class ReshapingSteps(Steps[T]):
             raise UsageError(f"That is not a regular expression: {error}.") from None
         if not pattern.groupindex:
             raise UsageError("Name the groups that are to be fields, as in (?P<status>\\d+).")
-        types = dict(types or {})
-        for name, convert in types.items():
-            if not callable(convert):
-                raise UsageError(f"types takes functions such as int or str, not {brief(convert)}.")
+        if not isinstance(types, Mapping | None):
+            raise UsageError(f"types must be a dict, as in {{'size': int}}, not {brief(types)}.")
+        from workbench.io.tables.conversion import conversion
+
+        converters = {}
+        for name, given in {**patterns.types_in(str(pattern.pattern)), **(types or {})}.items():
             Field(name).given(tuple(pattern.groupindex))
+            converters[name] = conversion(given)
         source = None if field is None else named_field(field, self.node)
-        texts = self._map(reshaping.Parse(pattern, source, types), on_error).node
+        texts = self._map(reshaping.Parse(pattern, source, converters), on_error).node
         return self._pipe(
-            nodes.Typed(texts, tuple(g for g in pattern.groupindex if g not in types))
+            nodes.Typed(texts, tuple(g for g in pattern.groupindex if g not in converters))
         )
 
     @step("Pipe")
@@ -74,7 +81,44 @@ class ReshapingSteps(Steps[T]):
         [{'id': 1, 'tag': 'a'}, {'id': 1, 'tag': 'b'}]
         """
         function = reshaping.Explode(named_field(field, self.node), flag("keep_empty", keep_empty))
-        return self._pipe(nodes.FlatMap(self.node, function, traps(on_error), self.fields))
+        return self._pipe(nodes.FlatMap(self.node, function, traps(on_error), self.node.fields))
+
+    @step("Pipe")
+    def unnest(
+        self, field: FieldName, *, prefix: str = "", on_error: OnError = "raise"
+    ) -> Pipe[Row]:
+        """Put the fields of a nested dict in its place.
+
+        >>> wb.from_records([{"id": 1, "at": {"x": 2, "y": 3}}]).unnest("at").collect()
+        [{'id': 1, 'x': 2, 'y': 3}]
+        """
+        if not isinstance(prefix, str):
+            raise UsageError(f"prefix must be text, not {brief(prefix)}.")
+        return self._map(Unnest(named_field(field, self.node), prefix), on_error)
+
+    @step("Pipe")
+    def split(
+        self,
+        field: FieldName,
+        sep: str | None,
+        *,
+        into: str | Sequence[str] | None = None,
+        on_error: OnError = "raise",
+    ) -> Pipe[Row]:
+        """Cut a text at `sep` into new fields, or else into a list in its place.
+
+        `None` cuts at white space. The last of `into` gets the rest; any left over are None.
+
+        >>> wb.from_records([{"at": "Oslo, NO"}]).split("at", ", ", into=["city", "land"]).collect()
+        [{'at': 'Oslo, NO', 'city': 'Oslo', 'land': 'NO'}]
+        """
+        if sep is not None and (not isinstance(sep, str) or not sep):
+            raise UsageError(f"sep must be some text, not {brief(sep)}.")
+        names = () if into is None else tuple(listed(into))
+        is_text = all(isinstance(name, str) for name in names)
+        if into is not None and (not names or not is_text or len(set(names)) < len(names)):
+            raise UsageError(f"into must be a list of different names, not {brief(into)}.")
+        return self._map(Split(named_field(field, self.node), sep, names), on_error)
 
     @step("Pipe")
     def unpivot(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from workbench.agg import description
 from workbench.agg.structural import NOTHING, FirstRecord
 from workbench.api.composing import (
     Grouping,
@@ -23,6 +24,7 @@ from workbench.core.arguments import (
     whole_number,
 )
 from workbench.core.calls import step
+from workbench.core.errors import UsageError
 from workbench.expr import reshaping
 from workbench.expr.functions import (
     RECORD,
@@ -63,15 +65,18 @@ class WholeSteps(Steps[T]):
         return self._pipe(nodes.Map(total, DictOf(dict_of(named, VALUE)) if named else VALUE))
 
     @step("Pipe")
-    def distinct(self, key: Fn[T, Any] | None = None, *, partitions: int | None = None) -> Pipe[T]:
+    def distinct(
+        self, *keys: Fn[T, Any], key: Fn[T, Any] | None = None, partitions: int | None = None
+    ) -> Pipe[T]:
         """Keep the first of each set of equal records, or of records with equal keys.
 
         >>> sorted(wb.from_records([2, 1, 2]).distinct().collect())
         [1, 2]
         """
-        by = reshaping.Frozen() if key is None else one_key(functions(listed(key), self.node))
+        given = [one for one in (*spread(keys), *listed(key)) if one is not None]
+        by = one_key(functions(given, self.node)) if given else reshaping.Frozen()
         grouping = Grouping(self.node, by, partitions=partition_count(partitions))
-        return self._pipe(nodes.Map(grouping.aggregate(FirstRecord()), Half(1, self.fields)))
+        return self._pipe(nodes.Map(grouping.aggregate(FirstRecord()), Half(1, self.node.fields)))
 
     @step("Pipe")
     def sort_by(
@@ -99,13 +104,30 @@ class WholeSteps(Steps[T]):
         return self._pipe(nodes.Limit(self.node, whole_number("n", n)))
 
     @step("Pipe")
-    def union(self, other: Pipe[U]) -> Pipe[T | U]:
-        """Append another chain's records, repeats included.
+    def union(self, *others: Pipe[U], other: Pipe[U] | None = None) -> Pipe[T | U]:
+        """Append other chains' records, repeats included.
 
         >>> wb.from_records([1]).union(wb.from_records([1, 2])).collect()
         [1, 1, 2]
         """
-        return self._pipe(nodes.Union(self.node, node_of(other)))
+        chains = [*spread(others), *([] if other is None else [other])]
+        if not chains:
+            raise UsageError("Pass at least one other chain.")
+        parts = [self.node, *map(node_of, chains)]
+        while len(parts) > 1:  # in pairs, so that a thousand chains are ten levels deep
+            pairs = [nodes.Union(*pair) for pair in zip(parts[::2], parts[1::2], strict=False)]
+            parts = [*pairs, *parts[2 * len(pairs) :]]
+        return self._pipe(parts[0])
+
+    @step("Pipe")
+    def describe(self) -> Pipe[dict[str, Any]]:
+        """Summarise each field in one pass. Past 50,000, `distinct` is an estimate, shown as ~n.
+
+        >>> wb.from_records([{"x": 1}, {"x": 3}, {"x": None}]).describe().drop("mean").item()
+        {'field': 'x', 'type': 'int', 'count': 2, 'missing': 1, 'distinct': 2, 'min': 1, 'max': 3}
+        """
+        summaries = nodes.Map(Grouping(self.node).aggregate(description.Describe()), VALUE)
+        return self._pipe(nodes.FlatMap(summaries, RECORD, gives=description.FIELDS))
 
     @step("Pipe")
     def repartition(self, n: int) -> Pipe[T]:

@@ -13,7 +13,7 @@ from workbench.expr import columns
 from workbench.expr import operations as ops
 from workbench.expr.columns import Flattened, flattened, merged
 from workbench.expr.functions import Function
-from workbench.expr.reshaping import Explode, Parse
+from workbench.expr.reshaping import Conversion, Explode, Parse
 
 
 def exploded(explode: Explode, records: Batch, lists: Batch) -> Flattened | None:
@@ -34,7 +34,8 @@ def parsed(
     parse: Parse, records: Batch, evaluate: Callable[[Function, Batch], Batch]
 ) -> Batch | None:
     """`None` where some record would fail, or a conversion may have effects."""
-    if len(records) < columns.LEAST_RECORDS or not all(map(ops.is_pure, parse.types.values())):
+    is_pure = all(isinstance(one, Conversion) or ops.is_pure(one) for one in parse.types.values())
+    if len(records) < columns.LEAST_RECORDS or not is_pure:
         return None
     if parse.field and not (isinstance(records, Columns) or Values.of(records).all_of_type(dict)):
         return None
