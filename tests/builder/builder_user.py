@@ -18,9 +18,9 @@ def plain(markup):
 class User:
     """Sees only what is on show, and waits for the builder after each thing that it does."""
 
-    def __init__(self, pipe=None, **variables):
-        self.variables = variables
-        self.builder = wb.Workbench(pipe, variables=variables)
+    def __init__(self, pipe=None, variables=None, **named):
+        self.variables = named if variables is None else variables
+        self.builder = wb.Workbench(pipe, variables=self.variables)
         self.session, self.state = self.builder.session, self.builder.session.state
         self.wait()
 

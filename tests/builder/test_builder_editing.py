@@ -95,8 +95,8 @@ def test_a_broken_step_keeps_later_steps_and_previews_up_to_it(open_builder):
 @pytest.mark.parametrize(
     ("condition", "fix", "left"),
     [
-        ("delay > 1", "Drop the records missing delay", [{"delay": 5}]),
-        ("delay > 1", "Trap bad records", [{"delay": 5}]),
+        ("lambda r: r['delay'] > 1", "Drop the records missing delay", [{"delay": 5}]),
+        ("lambda r: r['delay'] > 1", "Trap bad records", [{"delay": 5}]),
         ("dealy == 0 or 'dealy' == ''", "Use delay", [{"delay": 0}]),
     ],
 )
@@ -130,7 +130,7 @@ def test_an_error_in_a_callback_is_shown(open_builder):
     user = open_builder(numbers())
     user.press("Code")
     user.press("Open chain")
-    assert "FileNotFoundError" in user.text and user.collect() == [20, 40]
+    assert "There is no file or folder named chain.py" in user.text and user.collect() == [20, 40]
     user.fill("Partitions", "many")
     assert "whole number" in user.text
 
@@ -267,17 +267,15 @@ def test_the_first_static_form_holds_no_path(open_builder, tmp_path, monkeypatch
     assert "map(" in shown[1]["text/html"] and str(tmp_path) not in str(shown)
 
 
-def test_a_stray_word_that_made_a_column_text_is_named_and_set_aside(open_builder, tmp_path):
+def test_a_stray_word_that_made_a_column_text_is_named_and_read_as_missing(open_builder, tmp_path):
     (tmp_path / "rows.csv").write_text("id;price\n" + "7;1,5\n" * 3000 + "8;pending\n")
     user = open_builder(wb.read_csv("rows.csv").aggregate(total=agg.sum("price")))
     user.press("Run")
     user.press("Result")
     user.press("See the error")
-    assert "price was read as text, because of 'pending'" in user.text
-    user.press("Read price as numbers")
-    assert "line 3002" in user.text
-    user.press("Trap bad records")
-    assert user.rows("Result") == [["4500.0"]] and "1 record set aside" in user.text
+    assert "'pending'" in user.text and "line 3002" in user.text
+    user.press("Read 'pending' as missing")
+    assert user.rows("Result") == [["4500.0"]]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def answer(state):
 def test_texts_are_replaced_in_a_grouping_and_its_aggregators():
     state = State({}, wb.from_records(ROWS).group_by("k").aggregate(n=agg.sum("x")))
     (offer,) = offered(state, 2, Fix("Double", replace={"x": "2 * x", "k": "k.upper()"}))
-    offer.apply()
+    state.change(offer.steps, offer.at)
     assert sorted(tuple(row.values()) for row in answer(state)) == [("A", 10), ("B", 18)]
     state.undo()
     assert sorted(row["n"] for row in answer(state)) == [5, 9]
@@ -33,14 +33,15 @@ def test_options_go_to_the_step_at_a_position_whatever_is_switched_off():
     state = State({}, wb.from_records(ROWS).limit(1).sort_by("x").map("x"))
     state.toggle(1)
     (offer,) = offered(state, 3, Fix("Reverse", options={"descending": True}, position=1))
-    offer.apply()
+    state.change(offer.steps, offer.at)
     assert answer(state) == [9, 4, 1]
 
 
 def test_a_dict_option_keeps_its_other_entries(tmp_path):
     (tmp_path / "a.csv").write_text("a,b\n1,2\n")
     state = State({}, wb.read_csv(tmp_path / "a.csv", types={"a": str}).limit(1))
-    offered(state, 1, Fix("Text", options={"types": {"b": str}}, position=0))[0].apply()
+    (offer,) = offered(state, 1, Fix("Text", options={"types": {"b": str}}, position=0))
+    state.change(offer.steps, offer.at)
     assert answer(state) == [{"a": "1", "b": "2"}]
 
 

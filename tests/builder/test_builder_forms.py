@@ -161,7 +161,8 @@ def test_every_aggregator_is_listed_with_its_own_boxes(open_builder):
     user.add("Aggregate all")
     for form in catalog.aggregators():
         user.fill("Aggregator", form.name.removeprefix("agg."), wait=False)
-        assert all(user.box(entry.label) for entry in form.entries if entry.shape == "one")
+        labels = (entry.label for entry in form.entries if entry.shape == "one")
+        assert all(user.box(label.replace("Where", "Only where")) for label in labels)
     assert len(catalog.aggregators()) == sum(name.startswith("agg.") for name in STEPS)
 
 
@@ -175,7 +176,7 @@ def test_forms_offer_the_fields_that_exist_at_that_point(open_builder):
     assert user.box("Key").options == ("only",) and "Pick a field as the key" in user.text
     user.fill("Key", "only")
     user.add("Sort")
-    assert user.box("Key").options == ("key", "value")
+    assert user.box("Key").options == ("only", "count")
 
 
 def test_a_repeated_name_is_refused_and_not_dropped(open_builder):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from workbench.builder.model.building import Built, Unfinished
 from workbench.builder.model.catalog import form_of
 from workbench.builder.model.crossings import Crossing, crossings
-from workbench.builder.model.spelling import gist
+from workbench.builder.model.spelling import gist, variables_read
 from workbench.builder.model.steps import Step
 from workbench.builder.panel import button, div, element, icon, span
 from workbench.builder.session import Session
@@ -21,6 +21,7 @@ class ChainView:
         self._built: Built | None = None
         self._crossings: dict[int, Crossing] = {}
         self._gists: dict[Step, str] = {}
+        self._values: dict[int, str] = {}
         state, on_step = session.state, session.on_step
         self.widget = session.panel(
             select=on_step(session.show_step),
@@ -43,6 +44,7 @@ class ChainView:
         if state.built is not self._built:
             self._built, self._crossings = state.built, crossings(state.built)
             self._gists = {step: self._gists.get(step) or gist(step) for step in state.steps}
+            self._values = {i: variables_read(link) for i, link in state.built.links.items()}
         measured = self._session.runner.current(state.built)
         samples = map(self._session.previews.sample, state.built.links.values())
         partial = any(sample is not None and sample.basis for sample in samples)
@@ -77,6 +79,7 @@ class ChainView:
             span("wb-name", form_of(step.name).title),
             span("wb-soft wb-count", status if step.enabled else "off"),
             span("wb-mono", self._gists[step]),
+            span("wb-mono wb-values", values) if (values := self._values.get(index)) else "",
             css="wb-plain",
             aria_current="step" if selected else None,
         )

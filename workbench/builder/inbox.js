@@ -29,6 +29,7 @@ function shortcut({ key, ctrlKey, metaKey, shiftKey }, typing) {
 // What the browser would have done with a key in a text box.
 function typeInto(box, key) {
   const at = box.selectionStart;
+  if (at === null) return; // a date
   const caret = { ArrowLeft: Math.max(at - 1, 0), ArrowRight: at + 1, Home: 0, End: 2 ** 30 }[key];
   const deletion = { Backspace: "delete", Delete: "forwardDelete" }[key];
   if (caret !== undefined) box.setSelectionRange(caret, caret);
@@ -49,9 +50,9 @@ function chooseIn(list, key) {
 
 // A field's chip writes its name: at the cursor, or else in the first box that wants one.
 function insertField(root, { field, formula, side }) {
-  const kind = side ? ".wb-takes-right" : ".wb-takes-fields";
-  const boxes = [...root.querySelectorAll(`.wb-form ${kind} input`)];
-  const focused = boxes.find((box) => box === document.activeElement);
+  const boxes = [...root.querySelectorAll(`.wb-form .wb-takes-${side ?? "fields"} input`)];
+  if (side === "values") boxes.splice(0, boxes.length - 1); // they are of the last row's field
+  const focused = boxes.find((box) => box === document.activeElement && side !== "values");
   const box = focused ?? boxes.find((each) => !each.value) ?? boxes.at(-1);
   if (!box) return;
   const inFormula = box.closest(".wb-formula");
@@ -65,6 +66,11 @@ function insertField(root, { field, formula, side }) {
     if (focused) root.focus({ preventScroll: true }); // so that the next chip fills the next box
   }
   box.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+// Their values stay ISO text, which ipywidgets' own date picker does not report.
+function makeDatePickers(root) {
+  for (const box of root.querySelectorAll(".wb-date input[type=text]")) box.type = "date";
 }
 
 function connect(model, root) {
@@ -175,7 +181,7 @@ function connect(model, root) {
       const caret = wanted.caret ?? control.value.length;
       wanted = null;
       control.focus({ preventScroll: true });
-      if (control.matches(BOXES)) control.setSelectionRange(caret, caret);
+      if (control.matches(BOXES) && control.type !== "date") control.setSelectionRange(caret, caret);
     } else {
       const sought = wanted; // it may never come, so keys do not wait long for it
       sought.timer ??= setTimeout(() => ((sought.overdue = true), catchUp()), 500);
@@ -265,7 +271,8 @@ function connect(model, root) {
     });
   });
   const changes = { subtree: true, childList: true, attributeFilter: ["class"] };
-  new MutationObserver(catchUp).observe(root, changes);
+  new MutationObserver(() => (makeDatePickers(root), catchUp())).observe(root, changes);
+  makeDatePickers(root);
   root.tabIndex = -1;
   root.dataset.connected = "";
 }

@@ -42,7 +42,8 @@ class Inbox(anywidget.AnyWidget):
             except Exception as error:
                 session.report(error)
             wanted, session.wants_focus = session.wants_focus, False
-            first = next(controls_in(self._screen(), shown=True), None) if wanted else None
+            shown = list(controls_in(self._screen(), shown=True)) if wanted else []
+            first = min(shown, key=lambda one: "wb-first" not in one._dom_classes, default=None)
             self.send([page, number, first and address_of(first)])
 
     def _find(self, address: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -10,12 +11,13 @@ from typing import Any, Literal, NamedTuple
 from workbench.api.pipe import Pipe
 from workbench.builder.model.background import Lane
 from workbench.builder.model.building import Problem
+from workbench.builder.model.messages import worded
 from workbench.builder.model.preview import Previews
 from workbench.builder.model.runner import Runner
 from workbench.builder.model.state import State
-from workbench.builder.model.steps import leaves
+from workbench.builder.model.steps import Steps
 from workbench.builder.panel import Panel
-from workbench.core.errors import UsageError, WorkbenchError
+from workbench.core.errors import UsageError
 from workbench.display.run import Run
 
 Screen = Literal["step", "palette", "sources"]
@@ -24,10 +26,6 @@ Screen = Literal["step", "palette", "sources"]
 class Message(NamedTuple):
     text: str
     is_error: bool = False
-
-
-def worded(error: BaseException) -> str:
-    return str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"
 
 
 def _load_plots() -> None:
@@ -39,7 +37,7 @@ class Session:
     def __init__(self, variables: Mapping[str, Any], pipe: Pipe[Any] | None) -> None:
         self.state = State(variables, pipe)
         self.previews = Previews(self.redraw, self.report)
-        self.runner = Runner(self._ran, self.report)
+        self.runner = Runner(self.redraw, self._ran, self.report)
         self.lanes = [self.previews.lane, self.runner.lane]
         self._warming = self.lane()
         self.screen: Screen = "step"
@@ -61,6 +59,12 @@ class Session:
             for draw in self.views:
                 draw()
 
+    def refresh(self, cell: str = "") -> None:
+        """Catch up with the variables and files. `cell` is code that has just been run."""
+        with self.lock:
+            self.state.refresh(doubted=set(re.findall(r"\w+", cell)).__contains__)
+            self.redraw()
+
     def report(self, error: Exception) -> None:
         self.message = Message(worded(error), is_error=True)
         self.redraw()
@@ -72,6 +76,7 @@ class Session:
             with self.lock:
                 self.message = None
                 try:
+                    self.state.refresh(doubted=lambda _name: False)
                     act(*arguments)
                     self.redraw()
                 except Exception as error:
@@ -104,6 +109,11 @@ class Session:
             self.state.select(index)
         self.show("step", focus=focus)
 
+    def add(self, steps: Steps) -> None:
+        """Add steps after the selected one, and turn to the first."""
+        self.state.add(*steps)
+        self.show_step(focus=True)
+
     @property
     def problem(self) -> Problem | None:
         """The first step that fails: on the sample, in the last run, or as it is built."""
@@ -114,7 +124,11 @@ class Session:
 
     @property
     def pipe(self) -> Pipe[Any] | None:
-        built = self.state.built
+        with self.lock:
+            old = self.state.built
+            self.state.refresh()
+            if (built := self.state.built) is not old:
+                self.redraw()
         if built.problem:
             at, error = built.problem
             raise UsageError(f"The chain stops at step {at}: {worded(error)}") from error
@@ -122,15 +136,12 @@ class Session:
 
     def run(self, *, before: Run[Any] | None = None, lose_worker: bool = False) -> None:
         self.state.refresh()
-        # What a Python function reads may have changed since its sample was made.
-        uses_functions = any(callable(v) for step in self.state.steps for v in leaves(step))
-        if uses_functions or self.previews.problem(self.state.built):
-            self.previews.forget()
+        self.previews.forget_failures()
         if problem := self.state.built.problem:
             self.show_step(problem.at)
             self.message = Message("Finish this step, or switch it off, before you run.", True)
-        elif pipe := self.pipe:
-            self.runner.start(pipe, self.state.built, before=before, lose_worker=lose_worker)
+        elif last := self.state.built.longest:
+            self.runner.start(last.result, self.state.built, before=before, lose_worker=lose_worker)
             self._warming.start(lambda _cancel: _load_plots())
             self.screen = "step"
             if self.tab in ("Preview", "Code"):
@@ -148,7 +159,7 @@ class Session:
         with self.lock:
             if problem := self.runner.problem(self.state.built):
                 self.show_step(problem.at)
-            self.redraw()
+            self.refresh()  # a file may have changed while it ran
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait until nothing is being computed. One lane's end may start another."""

@@ -14,6 +14,7 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
+from workbench.builder.keeper import PAUSE_SECONDS, Cell
 from workbench.builder.model.building import Built
 from workbench.builder.model.runner import Outcome
 from workbench.builder.model.saving import saved
@@ -34,20 +35,22 @@ MAX_CODE = 10_000
 UNASKED_BYTES, UNASKED_BYTES_WITH_PYTHON = 64 << 20, 64 << 10
 """The most input whose answer is computed before Run is pressed. A function may be slow."""
 
-_KEPT = "The builder needs a running kernel. Running this cell starts it afresh. Its chain was:"
-# In place of the widget above, a notebook with no kernel would say "model not found".
+_KEPT = "The builder needs a running kernel: run this cell. Its chain was:"
+# With no kernel, the widget above would be a dead copy, or say "model not found".
 _STYLE = html.Html(
     "<style>.jp-OutputArea-child:has(+ .jp-OutputArea-child .wb-snapshot)"
-    ":not(:has(.wb-builder)){display:none}</style>"
+    ":not(:has(.wb-builder:not(.jupyter-widgets-disconnected))){display:none}</style>"
 )
 
 
 class Snapshot:
     """Ordinary outputs under the widget. The live builder's styles hide them."""
 
-    def __init__(self, session: Session) -> None:
-        self._session, self._lane = session, session.lane()
-        self._opened = session.state.steps
+    def __init__(self, session: Session, cell: Cell) -> None:
+        self._session, self._cell, self._lane = session, cell, session.lane()
+        self._opened, self._as_opened = session.state.steps, session.state.built
+        self._first_answer: html.Html | None = None
+        """What the cell itself gives, whatever has become of its variables and files since."""
         self._outputs: list[list[Any]] = []
         """Each time that it was displayed: the handles of its text and of two pictures."""
         self._drawn: object = None
@@ -62,8 +65,10 @@ class Snapshot:
         _, built, _ = now = self._now()
         # nbval and nbconvert see no later update, so for them the answer is computed at once.
         headless = _is_headless()
-        shown = _answer(built, None, threading.Event()) if headless else None
-        bundles = [_bundle(_outline(built), shown), {}, {}]
+        if headless:
+            self._first_answer = _answer(built, None, threading.Event())
+        bundles = [_bundle(_outline(built), self._first_answer), {}, {}]
+        self._cell.outputs = []
         handles = [display(one, raw=True, display_id=True) for one in bundles]  # type: ignore[no-untyped-call]
         if all(handles):
             self._outputs.append(handles)
@@ -78,32 +83,46 @@ class Snapshot:
     def _update(
         self, steps: Steps, built: Built, outcome: Outcome | None, cancel: threading.Event
     ) -> None:
-        if cancel.wait(SETTLE_SECONDS):
+        if cancel.wait(PAUSE_SECONDS):
             return
-        figures: list[Callable[[], Any]] = []
-        if steps == self._opened:
-            code, shown = _outline(built), _answer(built, outcome, cancel)
-            if outcome:
-                run = outcome.run
-                figures += [run.plot_answer] * (shown is None)
-                figures += [*(s.plot for s in run.skewed or run.shuffles), run.plot_timeline]
-        else:
+        code = _outline(self._as_opened)
+        if edited := steps != self._opened:
             code = saved(steps, built, self._session.state.variables).text if steps else ""
             code = _outline(built) if len(code) > MAX_CODE else code
-            shown = outcome.run.html() if outcome else None
+        self._publish(_bundle(code, None if edited else self._first_answer), [], cancel)
+        if cancel.wait(SETTLE_SECONDS):
+            return
+        if edited:
+            return self._publish(_bundle(code, outcome.run.html() if outcome else None), [], cancel)
+        as_opened = not built.changed_since(self._as_opened)
+        if as_opened and self._first_answer is None:
+            self._first_answer = _answer(built, outcome, cancel)
+        figures: list[Callable[[], Any]] = []
+        if outcome:
+            run = outcome.run
+            figures += [run.plot_answer] * (self._first_answer is None or not as_opened)
+            figures += [*(s.plot for s in run.skewed or run.shuffles), run.plot_timeline]
+        self._publish(_bundle(code, self._first_answer), figures[:2], cancel)
+
+    def _publish(
+        self, text: dict[str, str], figures: list[Callable[[], Any]], cancel: threading.Event
+    ) -> None:
         # Without its text/plain, nothing of a picture is compared.
-        pictures = [html.figure_output(draw()) for draw in figures[:2]]
+        pictures = [html.figure_output(draw()) for draw in figures]
         outputs = [({"image/png": data["image/png"]}, size) for data, size in pictures]
-        outputs = [(_bundle(code, shown), {}), *outputs, ({}, {}), ({}, {})]
-        for handles in () if cancel.is_set() else self._outputs:
-            for handle, (data, metadata) in zip(handles, outputs, strict=False):
+        outputs = [(text, {}), *outputs, ({}, {}), ({}, {})][:3]
+        if cancel.is_set() or outputs == self._cell.outputs:
+            return
+        self._cell.outputs = list(outputs)
+        for handles in self._outputs:  # for front ends other than JupyterLab
+            for handle, (data, metadata) in zip(handles, outputs, strict=True):
                 handle.update(data, metadata=metadata, raw=True)
 
 
 def _is_headless() -> bool:
     """Whether a program runs the notebook. Unlike JupyterLab, it can answer no `input()`."""
-    kernel = getattr(get_ipython(), "kernel", None)  # type: ignore[no-untyped-call]
-    return bool(kernel) and not kernel.get_parent().get("content", {}).get("allow_stdin")
+    kernel = getattr(get_ipython(), "kernel", None)
+    return kernel is not None and not kernel.get_parent().get("content", {}).get("allow_stdin")
 
 
 def _outline(built: Built) -> str:

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
+from IPython.core.getipython import get_ipython
 
 from workbench.api.pipe import Pipe
 from workbench.builder.chain_view import ChainView
 from workbench.builder.forms.editor import Editor
 from workbench.builder.forms.pickers import Palette, Sources
 from workbench.builder.inbox import Inbox
+from workbench.builder.keeper import Keeper
 from workbench.builder.session import Session
 from workbench.builder.snapshot import Snapshot
 from workbench.builder.tabs.bar import Tabs
@@ -51,7 +53,8 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         self._editor = Editor(session)
         self._palette = Palette(session)
         self._sources = Sources(session)
-        self._snapshot = Snapshot(session)
+        keeper = Keeper(session)
+        self._snapshot = Snapshot(session, keeper.cell)
         toolbar, chain = Toolbar(session), ChainView(session)
         self._screens = {
             "step": self._editor.widget,
@@ -65,13 +68,20 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         styles = classed(widgets.HTML(f"{html.STYLE}<style>{_CSS}</style>"), "wb-hidden")
         inbox = Inbox(session, self, lambda: self._screens[session.screen])
         super().__init__(
-            [styles, inbox, toolbar.widget, toolbar.status, self._body], _dom_classes=["wb-builder"]
+            [styles, inbox, keeper.cell, toolbar.widget, toolbar.status, keeper.offer, self._body],
+            _dom_classes=["wb-builder"],
         )
+        keeper.cell.root = self.model_id
         # A screen is drawn before it is shown, so that its old content is never there to click.
         views = (self._editor, self._palette, self._sources, tabs)
         session.views += [*(view.draw for view in views), self._arrange]
-        session.views += [view.draw for view in (chain, toolbar, self._snapshot)]
+        session.views += [view.draw for view in (chain, toolbar, keeper, self._snapshot)]
         session.redraw()
+        if shell := get_ipython():
+            shell.events.register("post_run_cell", self._cell_ran)
+
+    def _cell_ran(self, result: Any) -> None:
+        self.session.refresh(result.info.raw_cell if result else "")
 
     @property
     def pipe(self) -> Pipe[Any] | None:
@@ -88,7 +98,9 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
 
     def close(self) -> None:
         """Stop any work, and free the widgets. `pipe` stays."""
-        if session := getattr(self, "session", None):
+        if (session := getattr(self, "session", None)) and session.views:
+            if shell := get_ipython():
+                shell.events.unregister("post_run_cell", self._cell_ran)
             session.views.clear()
             for lane in session.lanes:
                 lane.cancel()

@@ -244,6 +244,10 @@ class Builder:
         name = self.root.page.get_by_text(title, exact=True)
         self.root.locator(".wb-tile:visible").filter(has=name).click()
 
+    def heading(self, name):
+        """Pick a column of the preview."""
+        self.table("After").locator("th button").get_by_text(name, exact=True).first.click()
+
     def box(self, label):
         return self.root.get_by_label(label, exact=True).filter(visible=True)
 

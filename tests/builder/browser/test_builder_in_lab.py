@@ -109,12 +109,11 @@ def test_errors_stay_at_their_step_and_have_fixes(lab):
     builder.box("Condition").fill("10 / dealy > 1")
     expect(builder.counts).to_have_text(["3", "error", ""])
     builder.press("Use delay")
-    expect(builder.alert.locator("td")).to_have_text(["None", "b"])
-    builder.press("Drop the records missing delay")
     expect(builder.alert).to_contain_text("ZeroDivisionError")
+    expect(builder.alert.locator("td")).to_have_text(["c", "0"])
     builder.press("Trap bad records")
     expect(builder.page).to_contain_text("1 trapped")
-    expect(builder.counts).to_have_text(["3", "2", "1", "1"])
+    expect(builder.counts).to_have_text(["3", "1", "1"])
 
 
 def test_a_run_shows_progress_and_can_be_cancelled(lab):

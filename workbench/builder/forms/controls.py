@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ipywidgets as widgets
 
 from workbench.builder.model.catalog import Entry
+from workbench.builder.model.fields import Field, with_headings
+from workbench.builder.model.holes import Names
 from workbench.builder.model.spelling import spelled
 from workbench.builder.model.steps import Code
 from workbench.builder.widgets import checkbox, classed, control, place, show_if
+from workbench.core.redaction import redacted
 
 _PARTITIONERS = [f"wb.partitioners.{name}()" for name in ("Hash", "Balanced", "Range")]
 _OTHER = "another file or chain…"
@@ -50,9 +53,14 @@ class Context:
     """Takes the control's widget, so that typing in one box is undone as one."""
     chains: Callable[[], Sequence[str]]
     """The code of each chain that a join can take."""
-    fields: list[str] = field(default_factory=list)
-    boxes: list[Any] = field(default_factory=list)
-    """The boxes that offer `fields`."""
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    has_windows: bool = False
+    """Whether an aggregator may be a window function."""
+    # The lists change in place, since rows hold copies of this context.
+    fields: list[Field] = field(default_factory=list)
+    listed: list[tuple[Field, Any]] = field(default_factory=list)
+    """The field whose values are on offer, with the widget that takes them."""
+    _followers: list[tuple[Any, Callable[[], None]]] = field(default_factory=list)
     owner: tuple[int, str] = (0, "")
     """The identity of the step, and the name of the parameter."""
 
@@ -64,11 +72,19 @@ class Context:
         place(widget, *self.owner)
         widget.observe(observed, "value")
 
-    def offer(self, fields: Sequence[str]) -> None:
-        self.fields[:] = fields  # in place, since rows hold copies of this context
-        self.boxes[:] = [box for box in self.boxes if box.comm]
-        for box in self.boxes:
-            box.options = tuple(fields)
+    @property
+    def names(self) -> Names:
+        return Names(self.fields, self.variables)
+
+    def on_fields(self, widget: Any, act: Callable[[], None]) -> None:
+        """Call `act` when more is known of the fields, for as long as `widget` is open."""
+        self._followers.append((widget, act))
+
+    def offer(self, fields: Sequence[Field]) -> None:
+        self.fields[:] = fields
+        self._followers[:] = [pair for pair in self._followers if pair[0].comm]
+        for _, act in list(self._followers):
+            act()
 
 
 class Control:
@@ -78,52 +94,94 @@ class Control:
         raise NotImplementedError
 
 
+class Rows(Control):
+    """A list that always ends in a blank row, so that it needs no Add button."""
+
+    def __init__(
+        self, values: Sequence[Any], row: Callable[[Any, int, Context], Control], context: Context
+    ) -> None:
+        self._row, self._outer = row, context
+        self._context = replace(context, changed=self._changed)
+        self.rows = [row(value, i, self._context) for i, value in enumerate([*values, None])]
+        boxes = [row.widget for row in self.rows]
+        self.widget = classed(widgets.Box(boxes), "wb-row wb-wide wb-growing")
+
+    def _changed(self, widget: object) -> None:
+        if self.rows[-1].value() is not None:
+            self.rows.append(self._row(None, len(self.rows), self._context))
+            self.widget.children += (self.rows[-1].widget,)
+        self._outer.changed(widget)
+
+    def value(self) -> Any:
+        return tuple(value for row in self.rows if (value := row.value()) is not None) or None
+
+
 class Box(Control):
     """Typed text. An argument that is not text is shown as code, and kept until that changes."""
 
     def __init__(self, entry: Entry, value: Any, context: Context, css: str = "") -> None:
-        self._kind, self._given = entry.kind, value
-        self._as_text = entry.kind in ("expression", "reduction", "field", "text", "path")
-        if entry.kind == "path" and isinstance(value, os.PathLike):
-            value = os.fspath(value)
-        plain = isinstance(value, str) and self._as_text
-        self._shown = "" if value is None else value if plain else spelled(value)
-        if entry.kind == "text" and plain:
-            self._shown = value.replace("\t", r"\t")
-        self._stays_code = value is not None and not plain and not callable(value)
-        self._stays_code &= not self._shown.startswith("lambda")
-        self._escapes = entry.kind == "text" and entry.name != "regex"
+        self._entry, self._given, self._context = entry, value, context
+        self._shown = _as_typed(entry, value, context.fields)
         hint = _HINTS.get(entry.kind, "") if entry.required else "" if css else "optional"
         hint = _BY_NAME.get(entry.name, hint)
         width = _WIDTHS.get(entry.name, "wb-wide" if _is_wide(entry) else "wb-short")
+        is_definition = isinstance(value, Code) and value.is_definition
         self.widget = control(
-            widgets.Combobox,
+            widgets.Textarea if is_definition else widgets.Combobox,
             entry.label,
-            f"wb-typed {css or width}",
+            f"wb-typed {'wb-wide' if is_definition else css or width}",
             value=self._shown,
             placeholder=hint if entry.default in (None, ()) else str(entry.default),
-            options=_PARTITIONERS if entry.name == "partitioner" else (),
         )
-        if entry.kind in ("path", "python"):  # half of one is not worth acting on
+        if is_definition or entry.kind in ("path", "python"):  # half of one is not worth acting on
             classed(self.widget, "wb-on-enter")
-        if entry.name == "right_on":
+        if entry.name == "partitioner":
+            self.widget.options = _PARTITIONERS
+        elif entry.name.startswith("right_"):
             classed(self.widget, "wb-takes-right")
-        elif entry.names_fields:
+        elif entry.names_fields and not is_definition:
             classed(self.widget, "wb-takes-fields" + " wb-formula" * _is_wide(entry))
-            self.widget.options = tuple(context.fields)
-            context.boxes.append(self.widget)
+            context.on_fields(self.widget, self._offer_fields)
+            self._offer_fields()
         context.watch(self.widget)
+
+    def _offer_fields(self) -> None:
+        self.widget.options = tuple(field.name for field in self._context.fields)
 
     def value(self) -> Any:
         text: str = self.widget.value
+        kind, bare = self._entry.kind, text.strip()
         if text == self._shown:
             return self._given
-        if self._kind == "text" and text and not self._stays_code:
-            return text.replace(r"\t", "\t") if self._escapes else text
-        if not text.strip():
+        was_text = isinstance(self._given, str | os.PathLike | None)
+        if kind == "text" and text and was_text:
+            return text if self._entry.name == "regex" else text.replace(r"\t", "\t")
+        if not bare:
             return None
-        is_lambda = text.lstrip().startswith(("lambda ", "lambda:"))
-        return text.strip() if self._as_text and not (is_lambda or self._stays_code) else Code(text)
+        if bare.startswith(("lambda ", "lambda:")) or Code(text).is_definition:
+            return Code(text)
+        if kind in ("expression", "reduction") and not was_text:  # a function gives way to either
+            was_text = not callable(self._context.variables.get(bare))
+        if not was_text or kind not in ("expression", "reduction", "field", "path"):
+            return Code(text)
+        takes_fields = "wb-takes-fields" in self.widget._dom_classes
+        return with_headings(bare, self._context.fields) if takes_fields else bare
+
+
+def _as_typed(entry: Entry, value: Any, fields: Sequence[Field]) -> str:
+    """An argument as its box shows it, which is without any password."""
+    if value is None:
+        return ""
+    if entry.name == "storage_options":
+        return value.text if isinstance(value, Code) and value.text.isidentifier() else "…"
+    if entry.kind == "path":
+        value = redacted(os.fspath(value) if isinstance(value, os.PathLike) else value)
+    if not isinstance(value, str) or entry.kind in ("python", "number", "flag", "choice"):
+        return spelled(value)
+    if entry.kind == "text":
+        return value.replace("\t", r"\t")
+    headings = (f.name for f in fields if f.argument == value != "_" and not _is_wide(entry))
+    return next(headings, value)
 
 
 def _is_wide(entry: Entry) -> bool:

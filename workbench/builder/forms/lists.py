@@ -1,42 +1,18 @@
-"""Controls made of other controls: several keys, renames, aggregators and named fields."""
+"""Controls made of other controls: several keys, their directions, and renames."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.builder.forms.controls import Box, Context, Control, single
-from workbench.builder.model.catalog import Entry, aggregators, form_of
-from workbench.builder.model.steps import Step
-from workbench.builder.widgets import checkbox, classed, control, replace_children, show_if
-
-_EXPRESSION = "an expression"
-
-
-class Rows(Control):
-    """A list that always ends in a blank row, so that it needs no Add button."""
-
-    def __init__(
-        self, values: Sequence[Any], row: Callable[[Any, int, Context], Control], context: Context
-    ) -> None:
-        self._row, self._outer = row, context
-        self._context = replace(context, changed=self._changed)
-        self.rows = [row(value, i, self._context) for i, value in enumerate([*values, None])]
-        boxes = [row.widget for row in self.rows]
-        self.widget = classed(widgets.Box(boxes), "wb-row wb-wide wb-growing")
-
-    def _changed(self, widget: object) -> None:
-        if self.rows[-1].value() is not None:
-            self.rows.append(self._row(None, len(self.rows), self._context))
-            self.widget.children += (self.rows[-1].widget,)
-        self._outer.changed(widget)
-
-    def value(self) -> Any:
-        return tuple(value for row in self.rows if (value := row.value()) is not None) or None
+from workbench.builder.forms.computed import Bare, Named
+from workbench.builder.forms.controls import Box, Context, Control, Rows, single
+from workbench.builder.forms.guided import Guided
+from workbench.builder.model.catalog import Entry
+from workbench.builder.widgets import checkbox, classed
 
 
 class Several(Rows):
@@ -108,114 +84,20 @@ class Renames(Rows):
         return dict(super().value() or ()) or None
 
 
-class Computed(Control):
-    """An aggregator picked from a list, with its own arguments; or else an expression."""
-
-    def __init__(self, entry: Entry, value: Any, number: str, context: Context) -> None:
-        self._entry, self._number, self._context = entry, number, context
-        options: list[tuple[str, str | None]]
-        options = [(form.name.removeprefix("agg."), form.name) for form in aggregators()]
-        own = value is not None and not isinstance(value, Step)
-        if entry.kind != "aggregator" or own:
-            options.insert(0, (_EXPRESSION if entry.kind != "aggregator" else "your own", ""))
-        else:
-            options.insert(0, ("choose…", None))
-        label = "Aggregator" if entry.kind == "aggregator" else "Compute"
-        self._list = control(widgets.Dropdown, label + number, "wb-short", options=options)
-        # By index, since ipywidgets takes a value of None for no choice, and shows a blank.
-        names = [name for _, name in options]
-        self._list.index = names.index(value.name) if isinstance(value, Step) else 0
-        self._inputs = classed(widgets.Box(), "wb-row wb-grow")
-        pickable = entry.kind in ("aggregator", "computed")
-        self.widget = classed(widgets.Box([self._list, self._inputs]), "wb-row wb-grow")
-        if not pickable:
-            self._list.add_class("wb-hidden")
-        self._given = value
-        self._controls: dict[str, Control] = {}
-        self._fill(value.arguments if isinstance(value, Step) else {"": value})
-        self._opened_as = self._list.value, self._arguments()
-        context.watch(self._list, lambda: self._fill(self._carried()))
-
-    def _carried(self) -> dict[str, Any]:
-        """What is aggregated stays when the aggregator changes."""
-        arguments = self._arguments()
-        of = arguments.get("of", arguments.get(""))
-        return {"of": of, "": of} if isinstance(of, str) else {}
-
-    def _fill(self, arguments: Any) -> None:
-        name = self._list.value
-        entries = list(form_of(name).entries) if name else []
-        if name == "":
-            kind: Any = "expression" if self._entry.names_fields else "python"
-            kind = "python" if self._entry.kind == "aggregator" else kind
-            entries = [Entry("", "Expression", kind, "one", None, True, False)]
-        self._controls = {
-            entry.name: single(
-                replace(entry, label=entry.label + self._number),
-                arguments.get(entry.name),
-                self._context,
-                "wb-grow" if index == 0 else "wb-narrow",
-            )
-            for index, entry in enumerate(entries)
-            if entry.shape == "one"
-        }
-        self._list.tooltip = form_of(name).help if name else None
-        replace_children(self._inputs, [each.widget for each in self._controls.values()])
-
-    def _arguments(self) -> dict[str, Any]:
-        values = {name: each.value() for name, each in self._controls.items()}
-        return {name: value for name, value in values.items() if value is not None}
-
-    def value(self) -> Any:
-        name, arguments = self._list.value, self._arguments()
-        if (name, arguments) == self._opened_as:
-            return self._given
-        return Step(name, arguments) if name else arguments.get("")
-
-
-class _Named(Control):
-    def __init__(self, entry: Entry, pair: Any, index: int, context: Context) -> None:
-        name, value = pair or ("", None)
-        number = f" {index + 1}" if index else ""
-        self._computed = Computed(entry, value, number, context)
-        self._unnamed = f"new{number.replace(' ', '_')}"
-        shown = "" if name == (_default_name(value) or self._unnamed) else name
-        self._name = control(widgets.Text, f"Name{number}", "wb-typed wb-short", value=shown)
-        self._picks_first = entry.kind == "aggregator"
-        parts = [self._computed.widget, self._name]
-        self.widget = classed(
-            widgets.Box(parts if self._picks_first else parts[::-1]), "wb-row wb-wide"
-        )
-        context.watch(self._name)
-        self.value()
-
-    def value(self) -> Any:
-        value = self._computed.value()
-        self._name.placeholder = _default_name(value) or self._unnamed
-        show_if(self._name, value is not None or not self._picks_first)
-        name = self._name.value.strip() or self._name.placeholder
-        return None if value is None else (name, value)
-
-
-def _default_name(value: Any) -> str:
-    """`mean_delay` for the mean of `delay`."""
-    if not isinstance(value, Step):
-        return ""
-    of = value.arguments.get("of")
-    named = isinstance(of, str) and re.fullmatch(r"[\w ()%$€£.]+", of) and of != "_"
-    return "_".join([value.method, *re.findall(r"\w+", str(of) if named else "")])
-
-
 def control_for(entry: Entry, value: Any, context: Context, made: Sequence[Control]) -> Control:
     """The control of one entry. `made` has those of the entries before it."""
     if entry.shape == "named":
-        return Rows(value or (), lambda pair, i, inner: _Named(entry, pair, i, inner), context)
+        return Rows(value or (), lambda pair, i, inner: Named(entry, pair, i, inner), context)
     if entry.shape == "several":
         return Several(entry, value, context)
     if entry.kind == "renames" and isinstance(value, dict | None):
         return Renames(entry, value, context)
     if entry.kind == "aggregator":
-        return Computed(entry, value, "", context)
+        return Bare(entry, value, "", context)
+    if entry.label == "Condition":
+        guided = Guided(entry, value, "", context)
+        classed(guided.text_box, "wb-first")  # for those who type
+        return guided
     if entry.name == "descending" and made and isinstance(made[0], Rows):
         return Directions(value, made[0], context)
     return single(entry, value, context)

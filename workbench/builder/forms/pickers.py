@@ -8,8 +8,7 @@ from pathlib import Path
 
 import ipywidgets as widgets
 
-from workbench.builder.model import catalog, inputs
-from workbench.builder.model.catalog import Form
+from workbench.builder.model import catalog, inputs, palette
 from workbench.builder.model.saving import opened
 from workbench.builder.model.steps import Step, Steps
 from workbench.builder.panel import button, div, element, icon, span
@@ -20,30 +19,6 @@ from workbench.display import html
 from workbench.display.html import Html
 
 _WAYS = ("Data sets", "File", "Paste", "Variable")
-_ALSO_CALLED = {
-    "Pipe.filter": "where query",
-    "Pipe.drop_missing": "dropna null empty",
-    "Pipe.distinct": "unique duplicates",
-    "Pipe.sort_by": "order by rank",
-    "Pipe.limit": "head top take",
-    "Pipe.group_by": "groupby average mean sum total pivot",
-    "Pipe.aggregate": "average mean sum total median",
-    "Pipe.assign": "new column formula calculate mutate",
-    "Pipe.select": "columns",
-    "Pipe.flat_map": "flatmap split words",
-    "Pipe.parse": "regex extract",
-    "Pipe.unpivot": "melt",
-    "Pipe.join": "lookup",
-    "Pipe.union": "concat",
-    "wb.iterate": "loop repeat converge",
-    "wb.map_reduce": "mapreduce mapper reducer combiner",
-}
-_STARTS: dict[str, dict[str, object]] = {
-    "Pipe.limit": {"n": 10},
-    "Grouped.limit": {"n": 3},
-    "Pipe.sample": {"fraction": 0.1},
-    "wb.iterate": {"times": 3},
-}
 
 
 def _tile(action: tuple[object, ...], title: object, words: str) -> Html:
@@ -76,36 +51,19 @@ class Palette:
         on_enter(self._search, session.action(self._add_first))
         self.widget = stack(self._head, row(self._search, css="wb-search"), self._tiles)
 
-    def _matches(self) -> dict[str, list[Form]]:
-        wanted = self._search.value.strip().casefold()
-        sections = catalog.sections()
-        if not wanted:
-            return sections
-
-        def misses(form: Form) -> tuple[bool, ...]:
-            names = form.title.casefold(), form.name.rpartition(".")[2]
-            return (
-                wanted not in names,
-                not any(name.startswith(wanted) for name in names),
-                not any(wanted in name for name in names),
-                wanted not in f"{form.help} {_ALSO_CALLED.get(form.name, '')}".casefold(),
-            )
-
-        ranked = sorted((form for forms in sections.values() for form in forms), key=misses)
-        return {"Matches": [form for form in ranked if not all(misses(form))]}
+    def _matches(self) -> dict[str, list[palette.Choice]]:
+        typed = self._search.value.strip()
+        return {"Matches": palette.matches(typed)} if typed else palette.sections()
 
     def _add_first(self) -> None:
         self._session.wants_focus = True
-        if forms := self._matches().get("Matches"):
-            self._add(forms[0].name)
+        if choices := self._matches().get("Matches"):
+            self._add(choices[0].name)
 
     def _add(self, name: str) -> None:
-        if not self._is_open:  # the second half of a double click
-            return
-        step = Step(name, _STARTS.get(name, {}))
-        counted = step.gives_groups and not step.takes_groups
-        self._session.state.add(step, *[Step("Grouped.count")] * counted)
-        self._session.show_step(focus=True)
+        if self._is_open:  # unless it is the second half of a double click
+            choices = (one for section in palette.sections().values() for one in section)
+            self._session.add(next(one for one in choices if one.name == name).steps)
 
     @property
     def _is_open(self) -> bool:

@@ -82,6 +82,10 @@ READERS: Mapping[str, str] = {
     "wb.read_excel": "Excel",
 }
 IN_MEMORY: Mapping[str, str] = {"wb.from_records": "Records", "wb.from_chunks": "Chunks of records"}
+WINDOWS = tuple(
+    f"agg.{name}"
+    for name in ("cumulative", "rolling", "row_number", "rank", "dense_rank", "lag", "lead")
+)
 _TITLES = {name: title for section in SECTIONS.values() for name, title in section.items()}
 _TITLES |= {name: f"{title} file" for name, title in READERS.items()}
 _TITLES["wb.datasets.moby_dick"] = "Moby Dick"
@@ -241,8 +245,9 @@ def datasets() -> list[Form]:
     return [form_of(name) for name in STEPS if name.startswith("wb.datasets.")]
 
 
-def aggregators() -> list[Form]:
+def aggregators(windows: bool = True) -> list[Form]:
     """The commonest first."""
     first = ["agg.count", "agg.sum", "agg.mean", "agg.median", "agg.min", "agg.max"]
-    others = (name for name in STEPS if name.startswith("agg.") and name not in first)
-    return list(map(form_of, [*first, *sorted(others, key=str.lower)]))
+    others = (name for name in STEPS if name.startswith("agg.") and name not in (*first, *WINDOWS))
+    ordered = [*first, *(name for name in WINDOWS if windows and name in STEPS)]
+    return list(map(form_of, [*ordered, *sorted(others, key=str.lower)]))

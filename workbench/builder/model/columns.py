@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from decimal import Decimal
 from keyword import iskeyword
 from typing import Any, Literal, NamedTuple
 
@@ -20,6 +21,7 @@ from workbench.display.axis_values import any_order, is_number
 
 BARS = 12
 _TYPE_NAMES = {str: "text", int: "integer", float: "number", bool: "true/false", dict: "record"}
+_TYPE_NAMES[Decimal] = "decimal"
 
 
 class Column(NamedTuple):
@@ -28,12 +30,14 @@ class Column(NamedTuple):
     name: str
     kind: Literal["field", "position", "key part", "record"]
     key: Any = None
+    within: Column | None = None
+    """For a part of a key, the key's own column."""
 
     def of(self, record: Any) -> Any:
         if self.kind == "record":
             return record
-        if self.kind == "key part":
-            record = record[0]
+        if self.within:
+            record = self.within.of(record)
         if self.kind != "field":
             fits = isinstance(record, tuple | list) and self.key < len(record)
             return record[self.key] if fits else None
@@ -52,8 +56,10 @@ class Column(NamedTuple):
         """How a step names this column."""
         if self.kind == "record":
             return "_"
-        if self.kind != "field":
-            return f"_[{self.key}]" if self.name.isdigit() else self.name
+        if self.within:
+            return f"{self.within.expression}[{self.key}]"
+        if self.kind == "position":
+            return f"_[{self.key}]" if self.name.isdigit() else ("key", "value")[self.key]
         return quoted(self.key) if isinstance(self.key, str) else f"_[{self.key!r}]"
 
 
@@ -68,8 +74,19 @@ def quoted(field: str) -> str:
     return field if field.isidentifier() and not iskeyword(field) else f"`{field}`"
 
 
-def columns_of(records: Sequence[Any]) -> list[Column]:
-    """The columns that the product's tables give these records."""
+class Headings(NamedTuple):
+    """What a grouping's keys are called, and what it made of each group."""
+
+    keys: Sequence[str] = ()
+    value: str = "value"
+
+
+def columns_of(records: Sequence[Any], headings: Headings | None = None) -> list[Column]:
+    """The columns that the product's tables give these records, with one for each part of a key.
+
+    >>> [one.name for one in columns_of([(("JFK", 11), 2)], Headings(["origin", "hour"], "count"))]
+    ['origin', 'hour', 'count']
+    """
     if not records:
         return []
     shapes = list({_shape(record): record for record in records}.values())
@@ -77,17 +94,21 @@ def columns_of(records: Sequence[Any]) -> list[Column]:
     if not names:
         return [Column("record", "record")]
     if has_fields(shapes[0]):
-        return [Column(bare(name), "field", name) for name in names]
-    return [Column(str(name), "position", index) for index, name in enumerate(names)]
-
-
-def key_parts(columns: Sequence[Column], records: Sequence[Any]) -> list[Column]:
-    """A column for each part of the key, where the records are pairs with tuples as keys."""
-    if list(columns[:1]) != [Column("key", "position", 0)]:
-        return []
-    widths = {len(key) if isinstance(key, tuple) else 0 for key, _ in records}
+        first, *others = (Column(bare(name), "field", name) for name in names)
+    else:
+        first, *others = (Column(str(name), "position", i) for i, name in enumerate(names))
+    if first.name != "key":
+        return [first, *others]
+    keys, value = headings or Headings()
+    if first.kind == "position":
+        others = [others[0]._replace(name=value)]
+    widths = {len(key) if type(key) is tuple else 0 for key in map(first.of, records)}
     width = widths.pop() if len(widths) == 1 else 0
-    return [Column(f"key[{index}]", "key part", index) for index in range(width)]
+    if len({*keys, *(column.name for column in others)}) != max(width, 1) + len(others):
+        keys = [f"key[{index}]" for index in range(width)] or ["key"]
+    if width > 1:
+        return [*(Column(name, "key part", i, first) for i, name in enumerate(keys)), *others]
+    return [first._replace(name=keys[0]) if not width else first, *others]
 
 
 def _shape(record: Any) -> object:
@@ -108,7 +129,7 @@ class Profile:
 
     @property
     def numeric(self) -> bool:
-        return self.type in ("integer", "number")
+        return self.type in ("integer", "number", "decimal")
 
 
 def profile(values: Sequence[Any]) -> Profile:
@@ -124,10 +145,12 @@ def profile(values: Sequence[Any]) -> Profile:
     if kinds == {int, float}:
         kinds = {float}
     name = " or ".join(sorted(_TYPE_NAMES.get(kind, kind.__name__) for kind in kinds)[:3])
-    if not kinds <= {str, int, float, bool, date, datetime} or not present:
+    if not kinds <= {str, int, float, Decimal, bool, date, datetime} or not present:
         return Profile(name or "empty", missing, (), "")
     counts = Counter(present)
-    if kinds <= {int, float} and (finite := sorted(filter(is_number, counts))):
+    if (kinds <= {int, float} or kinds == {Decimal}) and (
+        finite := sorted(filter(is_number, counts))
+    ):
         low, high = finite[0], finite[-1]
         bars, width = [0] * BARS, high / 2 - low / 2  # halves, whose difference cannot overflow
         for value in finite:
@@ -137,18 +160,24 @@ def profile(values: Sequence[Any]) -> Profile:
         return Profile(name, missing, bars, summary, finite[len(finite) // 2])
     common = counts.most_common(BARS)
     summary = f"{len(counts):,} distinct, most often {show(common[0][0], 30)}"
+    if kinds == {date}:
+        summary = f"from {min(counts)} to {max(counts)}"
     return Profile(name, missing, [count for _, count in common], summary, common[0][0])
 
 
 class Sheet:
     """A whole result, to be paged, sorted and plotted. Holds the run's own batches."""
 
-    def __init__(self, partitions: Sequence[Batch]) -> None:
+    def __init__(self, partitions: Sequence[Batch], headings: Headings | None = None) -> None:
         self.batch = concat(partitions)
         spread = np.linspace(0, len(self) - 1, min(len(self), 500)).astype(np.intp)
         self._spread = self.batch.take(spread).rows()
-        self.columns = columns_of(self._spread if _uniform(self.batch) else self.batch.rows())
-        self.key_parts = key_parts(self.columns, self._spread)
+        alike = _uniform(self.batch)
+        self.columns = columns_of(self._spread if alike else self.batch.rows(), headings)
+        if alike and (key := self.columns and self.columns[0].within):
+            widths = {len(one) if type(one) is tuple else 0 for one in key.values(self.batch)}
+            if len(widths) > 1:
+                self.columns = columns_of(self.batch.rows(), headings)
         self.sorted_by: tuple[Column, bool] | None = None
         self._order: Indices | None = None
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from workbench.builder.model.building import Built
-from workbench.builder.model.runner import own_nodes
 from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.plan import nodes
@@ -34,7 +33,7 @@ def crossings(built: Built) -> dict[int, Crossing]:
                 words = f"Shuffle to {counted(stage.partitions, 'reducer')}"
                 found[index] = Crossing(words, before.ends_with)
     for index, link in built.links.items():
-        joins = link.gives_pipe and any(isinstance(n, nodes.Join) for n in own_nodes(link))
+        joins = any(isinstance(n, nodes.Join) and n.call is link.result.call for n in link.nodes)
         if joins and index not in found:
             found[index] = Crossing("Broadcast", "the small side is copied to every task", False)
     return found

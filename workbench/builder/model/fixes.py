@@ -3,36 +3,76 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
+from difflib import SequenceMatcher
 from functools import partial
 from operator import is_
 from typing import Any, NamedTuple
 
 from workbench.api.pipe import Pipe
-from workbench.builder.model.building import Problem
+from workbench.builder.model.building import Problem, Unfinished
 from workbench.builder.model.catalog import form_of
-from workbench.builder.model.columns import quoted
+from workbench.builder.model.fields import mentions, renamed
+from workbench.builder.model.preview import Previews
+from workbench.builder.model.spelling import spelled
 from workbench.builder.model.state import State
-from workbench.builder.model.steps import FLOWS, Step, leaves, make
-from workbench.core.errors import Fix, RecordError, UnknownFieldError, WorkbenchError
-from workbench.plan.nodes import Read
+from workbench.builder.model.steps import FLOWS, Code, Step, Steps, leaves, make, with_leaves
+from workbench.builder.model.suggestions import filling
+from workbench.core.errors import Fix, RecordError, UnknownFieldError
+from workbench.core.missing import is_missing
+
+MAX_IN_A_ROW = 3
+"""A step with several faults takes a fix for each."""
+MAX_REMOVED = 3
+"""How many of the last removals are tried as the cause of an unknown field."""
 
 
 class Offer(NamedTuple):
     title: str
-    apply: Callable[[], None]
-    reason: str = ""
+    steps: Steps
+    at: int
+    """Where the step at fault is among them."""
+
+
+def working(
+    state: State, problem: Problem, previews: Previews, cancel: threading.Event
+) -> list[Offer]:
+    """The fixes after which the step works on the sample, or can be made to by further ones."""
+
+    def works(before: State, cause: Problem, offer: Offer, left: int) -> bool:
+        trial = before.trying(offer.steps)
+        found = previews.trial(trial.built, offer.at, cancel)
+        if found is None or isinstance(found.error, Unfinished):
+            return found is None
+        if (lacked := _unknown(found)) and lacked == _unknown(cause):
+            return False
+        further = (one for one in fixes(trial, found) if one.title != offer.title)
+        return left > 0 and any(works(trial, found, one, left - 1) for one in further)
+
+    return [
+        offer for offer in fixes(state, problem) if works(state, problem, offer, MAX_IN_A_ROW - 1)
+    ]
+
+
+def _unknown(problem: Problem) -> object:
+    return problem.error.name if isinstance(problem.error, UnknownFieldError) else None
 
 
 def fixes(state: State, problem: Problem) -> list[Offer]:
     """The error's own fixes, then the general ones for its kind."""
     index, error = problem
-    own = (_offer(state, index, fix) for fix in getattr(error, "fixes", ()))
-    offers = [] if _is_in_joined_chain(state, problem) else list(filter(None, own))
-    titles = {offer.title for offer in offers}
-    return offers + [o for o in _general(state, problem, bool(offers)) if o.title not in titles]
+    own: list[Fix] = [] if _is_in_joined_chain(state, problem) else [*getattr(error, "fixes", ())]
+    general: Iterator[Offer] = iter(())
+    if isinstance(error, UnknownFieldError):
+        # Its nearest name may be far off, so only the fix that makes the name a text is kept.
+        own = [fix for fix in own if any(repr(error.name) in new for new in fix.replace.values())]
+        general = _for_field(state, index, error)
+    elif isinstance(error, RecordError):
+        general = _for_record(state, index, error)
+    offers = [*filter(None, (_offer(state, index, fix) for fix in own)), *general]
+    return list({offer.title: offer for offer in offers}.values())
 
 
 def _is_in_joined_chain(state: State, problem: Problem) -> bool:
@@ -45,7 +85,7 @@ def _is_in_joined_chain(state: State, problem: Problem) -> bool:
     return any(step.label == label for other in others for step in other.call.chain())
 
 
-def _offer(state: State, index: int, fix: Fix, reason: str = "") -> Offer | None:
+def _offer(state: State, index: int, fix: Fix) -> Offer | None:
     """`fix` as an edit of the chain; `None` if no step has what it would change."""
     if fix.position is None:  # a grouping's error may be about its keys or its aggregators
         targets = [i for i in state.block(index) if i <= index]
@@ -54,20 +94,36 @@ def _offer(state: State, index: int, fix: Fix, reason: str = "") -> Offer | None
     steps = list(state.steps)
     for i in targets:
         steps[i] = _with_texts(steps[i], lambda text: fix.replace.get(text, text))
-    if fix.options:
-        takers = [i for i in targets if fix.options.keys() <= steps[i].parameters.keys()]
-        if not takers:
-            return None
+    takers = [i for i in targets if fix.options.keys() <= steps[i].parameters.keys()]
+    if fix.options and takers:
         link = state.built.links.get(i := takers[-1])
-        for name, value in fix.options.items():
-            old = (link.result.call.kwargs if link else steps[i].arguments).get(name)
-            both_dicts = isinstance(old, dict) and isinstance(value, dict)
-            steps[i] = steps[i].with_argument(
-                name, {**(old or {}), **value} if both_dicts else value
-            )
-    if steps == list(state.steps):
-        return None
-    return Offer(fix.label, partial(state.change, steps, index), reason)
+        steps[i] = _with_options(
+            steps[i], fix, link.result.call.kwargs if link else steps[i].arguments
+        )
+    elif fix.options and targets:  # an aggregator's, which names the text that it moves
+        moved = {value for value in fix.options.values() if isinstance(value, str)}
+
+        def mended(value: Any) -> Any:
+            fits = isinstance(value, Step) and fix.options.keys() <= value.parameters.keys()
+            is_meant = fits and any(one in moved for one in leaves(value) if isinstance(one, str))
+            return _with_options(value, fix, {}) if is_meant else value
+
+        steps[targets[-1]] = with_leaves(steps[targets[-1]], mended)
+    return None if steps == list(state.steps) else Offer(fix.label, tuple(steps), index)
+
+
+def _with_options(step: Step, fix: Fix, given: Any) -> Step:
+    """A dict of types or a list of missing values is added to, not replaced."""
+    for name, value in fix.options.items():
+        old = given.get(name)
+        if isinstance(old, dict) and isinstance(value, dict):
+            value = old | value
+        elif name == "missing" and isinstance(old, list | tuple) and isinstance(value, list):
+            value = list(dict.fromkeys([*old, *value]))
+        elif value is None and step.parameters[name].default is not None:
+            value = Code("None")  # which a bare None would leave out
+        step = step.with_argument(name, value)
+    return step
 
 
 def _positions(state: State, last: int) -> Iterator[tuple[int, int]]:
@@ -79,39 +135,104 @@ def _positions(state: State, last: int) -> Iterator[tuple[int, int]]:
             yield index, position
 
 
-def _general(state: State, problem: Problem, answered: bool) -> Iterator[Offer]:
-    index, error = problem
-    step, start = state.steps[index], state.block(index).start
-    if isinstance(error, UnknownFieldError) and error.suggestion and not answered:
-        rename = partial(in_expression, old=error.name, new=error.suggestion)
-        steps = [
-            _with_texts(each, rename, only_fields=True) if start <= i <= index else each
-            for i, each in enumerate(state.steps)
-        ]
-        yield Offer(f"Use {error.suggestion}", partial(state.change, steps, index))
-    if isinstance(error, RecordError):
-        if error.missing_fields and start:
-            drop = make("Pipe.drop_missing", *error.missing_fields)
-            title = f"Drop the records missing {' or '.join(error.missing_fields)}"
-            yield Offer(title, lambda: state.insert(start, drop, select=index + 1))
-        if index and not answered:
-            yield from filter(None, _as_numbers(state, index))
-        if "on_error" in step.parameters:
-            trapping = step.with_argument("on_error", "trap")
-            yield Offer("Trap bad records", partial(state.put, index, trapping))
+def _for_field(state: State, index: int, error: UnknownFieldError) -> Iterator[Offer]:
+    steps, name = state.steps, str(error.name)
+    for i, step in enumerate(steps[:index]):
+        if not step.enabled and not step.takes_groups:
+            on = (
+                replace(one, enabled=True) if j in state.block(i) else one
+                for j, one in enumerate(steps)
+            )
+            yield Offer(f"Switch {form_of(step.name).title} on", tuple(on), index)
+    for place, gone in state.removed()[:MAX_REMOVED]:
+        if place <= index:
+            back = (*steps[:place], *gone, *steps[place:])
+            yield Offer(f"Put {form_of(gone[0].name).title} back", back, index + len(gone))
+    if lacking_side(state, index, error) == "right" and "right_on" not in steps[index].arguments:
+        return  # the keys have to be paired, which the join's own form helps with
+    story, new_name = fate(state, index, name)
+    near = [] if story else [str(one) for one in error.choices if _is_slip(name, str(one))]
+    for meant in [new_name] if new_name else near[:3]:
+        rename = partial(_with_texts, edit=partial(renamed, old=name, new=meant), only_fields=True)
+        edited = (rename(one) if i in state.block(index) else one for i, one in enumerate(steps))
+        yield Offer(f"Use {meant}", tuple(edited), index)
 
 
-def _as_numbers(state: State, index: int) -> Iterator[Offer | None]:
-    """One stray word makes a file's column text, and then a step fails on a blameless record."""
-    node, schema = state.built.links[0].result.node, None
-    with suppress(WorkbenchError, OSError):  # the file may have gone since
-        schema = node.source.schema() if isinstance(node, Read) else None
-    texts = [value for value in leaves(state.steps[index]) if isinstance(value, str)]
-    for name, known in (schema or {}).items():
-        stray = known.stray
-        if stray and stray.others in (int, float) and any(name in text for text in texts):
-            fix = Fix(f"Read {name} as numbers", options={"types": {name: float}}, position=0)
-            yield _offer(state, index, fix, f"{name} was read as text, because of {stray.cell!r}.")
+def _is_slip(typed: str, field: str) -> bool:
+    """Whether it is the same name but for case, spaces, a plural, or one slip in a longer word.
+
+    >>> _is_slip("dealy", "delay"), _is_slip("unit_price", "Unit price"), _is_slip("delay", "day")
+    (True, True, False)
+    """
+    one, other = (
+        re.sub(r"[\W_]", "", text.casefold()).removesuffix("s") for text in (typed, field)
+    )
+    longest = max(len(one), len(other))
+    same = sum(block.size for block in SequenceMatcher(None, one, other).get_matching_blocks())
+    digits_agree = re.findall(r"\d", one) == re.findall(r"\d", other)
+    return one == other or (longest >= 5 and same == longest - 1 and digits_agree)
+
+
+def _names(step: Step, name: str) -> bool:
+    """Whether it gives a new field this name."""
+    values = list(step.arguments.values())
+    pairs = (pair for value in values if isinstance(value, tuple) for pair in value)
+    renames = (new for value in values if isinstance(value, dict) for new in value.values())
+    return name in (*(pair[0] for pair in pairs if type(pair) is tuple), *map(str, renames))
+
+
+def fate(state: State, index: int, name: str) -> tuple[str, str | None]:
+    """What became of a field that a step lacks, in a sentence if it is known; and its new name."""
+    for i, link in reversed([*state.built.links.items()]):
+        had = link.input and name in (link.input.result.fields or ())
+        if i < index and link.gives_pipe and had and name not in (link.result.fields or ()):
+            title = form_of(link.step.name).title
+            if new := link.step.arguments.get("mapping", {}).get(name):
+                return f"{title} calls it {new}.", new
+            return f"It is there until {title}, which leaves it out.", None
+    lost = [(one, "is switched off") for one in state.steps[:index] if not one.enabled]
+    lost += [(one, "was removed") for _, gone in state.removed() for one in gone]
+    for step, what in lost:
+        if _names(step, name):
+            return f"It was made by {form_of(step.name).title}, which {what}.", None
+    return "", None
+
+
+def lacking_side(state: State, index: int, error: UnknownFieldError) -> str | None:
+    """For a join's key: `left` or `right`."""
+    step, link = state.steps[index], state.built.up_to(index - 1)
+    if "right_on" not in step.parameters or link is None:
+        return None
+    keys = step.arguments.get("on", ())
+    texts = [key for key in ([keys] if isinstance(keys, str) else keys) if isinstance(key, str)]
+    if not any(mentions(text, str(error.name)) for text in texts):
+        return "right"
+    fields = link.result.fields
+    return None if fields is None else "right" if error.name in fields else "left"
+
+
+def missing_fields(step: Step, error: RecordError) -> tuple[str, ...]:
+    """Those of the failing record that the step reads, or that its Python text names."""
+    if error.missing_fields or not isinstance(error.record, dict):
+        return error.missing_fields
+    text = " ".join(spelled(one) for one in leaves(step) if isinstance(one, Code) or callable(one))
+    blank = (name for name, value in error.record.items() if is_missing(value))
+    return tuple(name for name in blank if f"'{name}'" in text or f'"{name}"' in text)
+
+
+def _for_record(state: State, index: int, error: RecordError) -> Iterator[Offer]:
+    steps, start = state.steps, state.block(index).start
+
+    def before(title: str, step: Step) -> Offer:
+        return Offer(title, (*steps[:start], step, *steps[start:]), index + 1)
+
+    if (missing := missing_fields(steps[index], error)) and start:
+        names = " or ".join(missing)
+        yield before(f"Drop the records missing {names}", make("Pipe.drop_missing", *missing))
+        yield before(f"Treat a missing {names} as 0", filling(dict.fromkeys(missing, 0)))
+    if "on_error" in steps[index].parameters:
+        trapping = steps[index].with_argument("on_error", "trap")
+        yield Offer("Trap bad records", (*steps[:index], trapping, *steps[index + 1 :]), index)
 
 
 def _with_texts(step: Step, edit: Callable[[str], str], only_fields: bool = False) -> Step:
@@ -128,29 +249,5 @@ def _with_texts(step: Step, edit: Callable[[str], str], only_fields: bool = Fals
             return value if keys == list(value) else dict(zip(keys, value.values(), strict=True))
         return edit(value) if isinstance(value, str) and edit(value) != value else value
 
-    changes = {}
-    for entry in form_of(step.name).entries:
-        if entry.name not in step.arguments or (only_fields and not entry.names_fields):
-            continue
-        old = step.arguments[entry.name]
-        values = [part for _, part in old] if entry.shape == "named" else old
-        if (new := edited(values)) is not values:
-            named = entry.shape == "named"
-            changes[entry.name] = (
-                tuple(zip((k for k, _ in old), new, strict=True)) if named else new
-            )
-    return replace(step, arguments={**step.arguments, **changes}, made=None) if changes else step
-
-
-_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|(?<![.@\w])\w+""")
-
-
-def in_expression(text: str, old: str, new: str) -> str:
-    """`text` with the field `old` changed to `new`, but not inside strings.
-
-    >>> in_expression("dely > 1 and note != 'dely'", "dely", "dep delay")
-    "`dep delay` > 1 and note != 'dely'"
-    """
-    if text == old:
-        return new
-    return _TOKEN.sub(lambda token: quoted(new) if token[0].strip("`") == old else token[0], text)
+    names = {e.name for e in form_of(step.name).entries if e.names_fields or not only_fields}
+    return with_leaves(step, edited, names.__contains__)

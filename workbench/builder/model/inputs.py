@@ -13,8 +13,8 @@ from workbench.api.pipe import Pipe
 from workbench.api.readers import reader_for
 from workbench.builder.model import catalog
 from workbench.builder.model.saving import opened
-from workbench.builder.model.steps import Code, Steps, make, steps_of
-from workbench.core.errors import ReadError, UsageError
+from workbench.builder.model.steps import Code, Step, Steps, make, parameters_of, steps_of
+from workbench.core.errors import UsageError, WorkbenchError
 from workbench.core.wording import counted
 
 UPLOADS = "uploads"
@@ -76,11 +76,32 @@ def from_recipe(recipe: Recipe) -> Steps:
 
 def from_file(path: str) -> Steps:
     """The reader for the file's ending. Any other file is read as text, and can be changed."""
+    return (make(_reader(path) or "wb.read_text", path),)
+
+
+def read_as(source: Step, name: str) -> Step:
+    """The same data through another source, with the options that it takes too."""
+    given, (first, *options) = source.arguments, parameters_of(name)
+    kept = {option: given[option] for option in options if option in given}
+    if (data := given.get(next(iter(source.parameters)))) is not None:
+        kept[first] = data
+    return Step(name, kept, identity=source.identity)
+
+
+def with_reader_for_path(source: Step, old: Step) -> Step:
+    """A path that is corrected, or names another kind of file, picks its reader again."""
+    before, now = (step.arguments.get("path") for step in (old, source))
+    if before == now or not isinstance(now, str) or not (reader := _reader(now)):
+        return source
+    same_kind = isinstance(before, str | os.PathLike) and _reader(before) == reader
+    return source if same_kind or reader == source.name else read_as(source, reader)
+
+
+def _reader(path: Any) -> str | None:
     try:
-        name = reader_for(path).__name__
-    except ReadError:
-        name = "read_text"
-    return (make(f"wb.{name}", path),)
+        return f"wb.{reader_for(path).__name__}"
+    except WorkbenchError:
+        return None
 
 
 def from_variable(name: str, variables: Mapping[str, Any]) -> Steps:

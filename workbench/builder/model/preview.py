@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -15,7 +15,7 @@ from workbench.batch import Batch, concat
 from workbench.batch.sizes import even_bounds
 from workbench.builder.model.background import Lane, deadline
 from workbench.builder.model.building import Built, Link, Problem, Unfinished
-from workbench.builder.model.columns import Column, Profile, columns_of, profile
+from workbench.builder.model.columns import Column, Headings, Profile, columns_of, profile
 from workbench.builder.model.steps import Step
 from workbench.core.errors import Cancelled
 from workbench.diagnose import sampling
@@ -36,7 +36,7 @@ MAX_RECORDS = 50_000
 FURTHER_SECONDS = 10.0
 """How long to look through the whole input for a step that the sample leaves empty."""
 _OF_RECORDS = ("count", "first", "last", "to_list")
-_KEYED = ("Pipe.group_by", "Pipe.sort_by")
+_KEYED = ("Pipe.group_by", "Pipe.sort_by", "Grouped.sorted_by")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,7 @@ class Sample:
     basis: str | None
     """What it was made from, in words; `None` if these are all of the step's records."""
     trapped: int = 0
+    headings: Headings | None = None
     searching: bool = False
     """Whether it is empty and the rest of the input is being searched."""
     further: bool = False
@@ -59,7 +60,7 @@ class Sample:
 
     @cached_property
     def columns(self) -> list[Column]:
-        return columns_of(self.rows)
+        return columns_of(self.rows, self.headings)
 
     def profile(self, column: Column) -> Profile:
         return profile(column.values(self.batch.slice(0, SAMPLE)))
@@ -73,8 +74,6 @@ class Previews:
         self._on_change = on_change
         self._found: dict[Link, Sample | Exception] = {}
         self._links: Sequence[Link] = ()
-        self._stamp: Hashable = None
-        self._built: Built | None = None
 
     def sample(self, link: Link | None) -> Sample | None:
         found = self._found.get(link) if link else None
@@ -99,21 +98,37 @@ class Previews:
         head = stand_in(start, [first.batch.slice(*span) for span in spans])
         return Pipe(SampledPlan(end, {start: head}.get).end)
 
-    def forget(self) -> None:
-        self._built, self._stamp = None, object()
+    def trial(self, built: Built, last: int, cancel: threading.Event) -> Problem | None:
+        """What goes wrong with another chain up to a step. Setting every record aside is wrong."""
+        samples: dict[Link | None, Sample] = {}
+        for index, link in built.links.items():
+            if index > last:
+                return None
+            given, known = samples.get(link.input), self.sample(link)
+            try:
+                samples[link] = sample = _sampled(link, given, cancel) if known is None else known
+            except Cancelled:
+                raise
+            except Exception as error:
+                return Problem(index, error)
+            all_trapped = sample.trapped >= max(len(given or ()), 1)
+            if not sample and (all_trapped or (given and link.step.name == "Pipe.drop_missing")):
+                return Problem(index, Unfinished("No record would be left."))
+        return built.problem if built.problem and built.problem.at <= last else None
+
+    def forget_failures(self) -> None:
+        """Try them again, since the cause may lie outside the chain."""
+        kept = {link: one for link, one in list(self._found.items()) if isinstance(one, Sample)}
+        if len(kept) < len(self._found):
+            self._found, self._links = dict(kept), ()
 
     def follow(self, built: Built) -> None:
         """Start on the links that have no sample yet."""
-        if built is self._built:
+        if (links := list(built.links.values())) == self._links:
             return
-        self._built = built
-        links, stamp = list(built.links.values()), _stamp(built)
-        if links == self._links and stamp == self._stamp:
-            return
-        kept = links if stamp == self._stamp else []
         # A new dict, so that a task that is being cancelled writes to the old one.
-        self._found = {link: self._found[link] for link in kept if link in self._found}
-        self._links, self._stamp = links, stamp
+        self._found = {link: self._found[link] for link in links if link in self._found}
+        self._links = links
         self.lane.start(partial(self._compute, links, self._found))
 
     def _compute(
@@ -148,55 +163,62 @@ def _as_prompt(link: Link, given: Sample | None) -> Unfinished | None:
     return None
 
 
-def _stamp(built: Built) -> Hashable:
-    node = built.links[0].result.node if built.links else None
-    try:
-        return node.source.stamp() if isinstance(node, nodes.Read) else None
-    except Exception:  # a file that has gone: the preview will say so at its step
-        return "unreadable"
-
-
 def _end(link: Link) -> Node:
     node: Node = (link.result if link.gives_pipe else link.result.to_list()).node
     return node
 
 
 def _sampled(link: Link, given: Sample | None, cancel: threading.Event) -> Sample:
-    keyless = link.step.name in _KEYED and "keys" not in link.step.arguments
+    keyless = link.step.name in _KEYED and not {"keys", "named"} & link.step.arguments.keys()
     if keyless and given and isinstance(given.rows[0], dict):
         raise Unfinished("Pick a field as the key.")
-    end = _end(link)
     start = link.input.result.node if link.input else None
-    most_read = OTHER_SAMPLE if start else SAMPLE
-    heads: list[Node] = []
-
-    def part_of(node: Node) -> Node | None:
-        if node is start and given is not None:
-            return nodes.Read(Records([given.batch]), call=node.call)
-        if isinstance(node, nodes.Read):
-            heads.append(sampling.first(node, most_read + 1))
-            return heads[-1]
-        return None
-
-    most = MAX_RECORDS if start else SAMPLE
-    batch, cut, measured = _first(SampledPlan(end, part_of, max_partitions=1).end, most, cancel)
+    known = {start: given.batch} if start and given is not None else {}
+    most_read, most = (OTHER_SAMPLE, MAX_RECORDS) if start else (SAMPLE, SAMPLE)
+    batch, cut, more_to_read, trapped = _on_heads(_end(link), known, most_read, most, cancel)
     basis = given.basis if given is not None else None
     if cut:
         basis = basis or f"the first {most:,} records" + " of a step" * bool(start)
-    more_to_read = any(sum(measured.records_out.get(h, ())) > most_read for h in heads)
     if more_to_read and not start:
         basis = f"the first {SAMPLE:,} records"
     elif more_to_read:
         other = f"the first {OTHER_SAMPLE:,} records of the other input"
         basis = f"{basis} and {other}" if basis and other not in basis else basis or other
-    emptied = not len(batch) and basis is not None and bool(given) and not measured.trapped_count
-    return Sample(batch, basis, measured.trapped_count, searching=emptied)
+    emptied = not len(batch) and basis is not None and bool(given) and not trapped
+    return Sample(batch, basis, trapped, link.headings, searching=emptied)
 
 
-def _first(node: Node, most: int, cancel: threading.Event) -> tuple[Batch, bool, Any]:
+def sample_of(other: Pipe[Any], cancel: threading.Event) -> Sample:
+    """The first records of a chain that is joined."""
+    batch, cut, more_to_read, _ = _on_heads(other.node, {}, OTHER_SAMPLE, OTHER_SAMPLE, cancel)
+    return Sample(batch, f"the first {OTHER_SAMPLE:,} records" if cut or more_to_read else None)
+
+
+def _on_heads(
+    end: Node, known: Mapping[Node, Batch], most_read: int, most: int, cancel: threading.Event
+) -> tuple[Batch, bool, bool, int]:
+    """Up to `most` records; whether there were more, or more to read; and how many were trapped."""
+    heads: list[Node] = []
+
+    def part_of(node: Node) -> Node | None:
+        if node in known:
+            return nodes.Read(Records([known[node]]), call=node.call)
+        if isinstance(node, nodes.Read):
+            heads.append(sampling.first(node, most_read + 1))
+            return heads[-1]
+        return None
+
+    plan = SampledPlan(end, part_of, max_partitions=1)
+    batch, cut, measured = first_records(plan.end, most, cancel)
+    more_to_read = any(sum(measured.records_out.get(head, ())) > most_read for head in heads)
+    return batch, cut, more_to_read, measured.trapped_count
+
+
+def first_records(node: Node, most: int, cancel: threading.Event) -> tuple[Batch, bool, Any]:
     """Up to `most` records, whether there are more, and the measurements."""
     limited = nodes.Limit(node, most + 1, call=node.call)
-    (result,), measured = evaluate(limited, options=Options(measure=True, cancel=cancel))
+    options = Options(measure=True, cancel=cancel, sampled=True)
+    (result,), measured = evaluate(limited, options=options)
     return concat(result.partitions).slice(0, most), len(result) > most, measured
 
 
@@ -204,14 +226,16 @@ def _further(link: Link, empty: Sample, cancel: threading.Event) -> Sample:
     """The step's first records in the whole input, as far as the time allows."""
     with deadline(cancel, FURTHER_SECONDS) as stop:
         try:
-            batch, cut, measured = _first(_end(link), SAMPLE, stop)
+            batch, cut, measured = first_records(_end(link), SAMPLE, stop)
         except Cancelled:
             if cancel.is_set():
                 raise
             basis = f"{empty.basis}, and {FURTHER_SECONDS:g} seconds of looking further"
             return replace(empty, basis=basis, searching=False)
     basis = f"the first {SAMPLE:,} matches, found by looking further"
-    return Sample(batch, basis if cut else None, measured.trapped_count, further=True)
+    return Sample(
+        batch, basis if cut else None, measured.trapped_count, link.headings, further=True
+    )
 
 
 @dataclass(frozen=True, eq=False)

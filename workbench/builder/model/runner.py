@@ -1,4 +1,4 @@
-"""Runs the whole chain in the background, and knows whether an edit has outdated the result."""
+"""Runs the whole chain in the background, and knows whether the result is out of date."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ from workbench.api.pipe import Pipe
 from workbench.builder.model.background import Lane
 from workbench.builder.model.building import Built, Link, Problem
 from workbench.builder.model.columns import Sheet
+from workbench.diagnose.compare.agreement import of_answers
+from workbench.diagnose.compare.sameness import Difference, Grade
 from workbench.diagnose.counts import step_counts
 from workbench.display.run import Run, run
 from workbench.engine.options import Options, Progress
-from workbench.plan import nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,39 +39,35 @@ class Outcome:
             if count and count.records_out is not None
         }
 
-
-def own_nodes(link: Link) -> list[nodes.Node]:
-    """The nodes that one step made."""
-    start = link.input.result.node if link.input else None
-    needed = nodes.upstream(link.result.node, stop=lambda node: node is start)
-    return [node for node in needed if node.call is link.result.call]
-
-
-def same_chain(one: Built, other: Built) -> bool:
-    """True again after an edit is undone."""
-
-    def inputs(built: Built) -> list[object]:
-        return [(link.step, [*map(id, link.used.values())]) for link in built.links.values()]
-
-    return inputs(one) == inputs(other) and (one.problem is None) == (other.problem is None)
+    def change_of_answer(self) -> Difference | None:
+        """How the answer differs from the one before the remedy; `None` if it is the same."""
+        if self.before is None or self.before.fingerprint == self.run.fingerprint:
+            return None
+        found = of_answers(self.run.pipe.node, self.before.collect(), self.run.collect())
+        return found if found.grade > Grade.ROUNDING else None
 
 
 class Runner:
-    def __init__(self, on_change: Callable[[], None], on_error: Callable[[Exception], None]):
+    def __init__(
+        self,
+        on_progress: Callable[[], None],
+        on_end: Callable[[], None],
+        on_error: Callable[[Exception], None],
+    ) -> None:
         self.lane = Lane(on_error)
         self.outcome: Outcome | None = None
         self.progress: dict[int, Progress] | None = None
         """By stage, while a run is on."""
         self._failed: tuple[Built, Problem] | None = None
-        self._on_change = on_change
+        self._on_progress, self._on_end = on_progress, on_end
 
     def current(self, built: Built) -> Outcome | None:
-        """The outcome, unless an edit has outdated it."""
-        return self.outcome if self.outcome and same_chain(self.outcome.built, built) else None
+        """The outcome, unless its steps, variables or files have changed."""
+        return None if not self.outcome or built.changed_since(self.outcome.built) else self.outcome
 
     def problem(self, built: Built) -> Problem | None:
         if self._failed and list(self._failed[0].links) == list(built.links):
-            return self._failed[1] if same_chain(self._failed[0], built) else None
+            return None if built.changed_since(self._failed[0]) else self._failed[1]
         return None
 
     def start(
@@ -105,11 +102,12 @@ class Runner:
             stages[progress.stage] = progress
             if time.monotonic() > shown_at + 0.1:
                 shown_at = time.monotonic()
-                self._on_change()
+                self._on_progress()
 
         try:
             done = run(pipe, Options(cancel=cancel, on_progress=progressed, lose_worker=lost))
-            outcome = Outcome(built, done, Sheet(done.result.partitions), before)
+            sheet = Sheet(done.result.partitions, built.longest.headings if built.longest else None)
+            outcome = Outcome(built, done, sheet, before)
             if not cancel.is_set():
                 self.outcome = outcome
         except Exception as error:
@@ -117,7 +115,7 @@ class Runner:
                 self._failed = built, Problem(_blamed(built, error), error)
         if self.progress is stages:
             self.progress = None
-        self._on_change()
+        self._on_end()
 
 
 def _blamed(built: Built, error: Exception) -> int:

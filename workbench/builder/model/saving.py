@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +11,18 @@ from typing import Any, NamedTuple
 
 import workbench
 from workbench.builder.model.building import Built
-from workbench.builder.model.steps import Code, Step, Steps, make, parameters_of, steps_of
+from workbench.builder.model.catalog import IN_MEMORY
+from workbench.builder.model.steps import (
+    Code,
+    Joined,
+    Step,
+    Steps,
+    leaves,
+    make,
+    parameters_of,
+    steps_of,
+    with_leaves,
+)
 from workbench.core.calls import STEPS
 from workbench.core.errors import UsageError
 from workbench.core.wording import clip
@@ -25,6 +35,7 @@ VERSION = 1
 
 _MARK = "# Workbench chain, version "
 _HEADING = "# Left out here, and put back when the builder opens this code:"
+_CELLS_RECORDS = Code("the_records_of_the_cell")
 _LEFT_OUT = re.compile(r"^# step (\d+), (off|not reached): (.*)", re.MULTILINE)
 _VARIABLE = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?<![.\w])(@?)([^\W\d]\w*)""")
 
@@ -33,6 +44,28 @@ class Saved(NamedTuple):
     text: str
     needs: list[str]
     """The inputs that the text cannot hold."""
+
+
+def draft(steps: Steps, first: Steps) -> str:
+    """For the notebook to keep: it names its variables and the cell's records, and holds neither.
+
+    `first` are the steps that the cell opens.
+    """
+    records = _cells_records(first)
+    source = with_leaves(steps[0], lambda value: _CELLS_RECORDS if value is records else value)
+    return saved((source, *steps[1:]), Built({}), {}).text
+
+
+def restored(text: str, variables: Mapping[str, Any], first: Steps) -> Steps:
+    """The steps of a `draft`."""
+    source, *others = opened(text, variables)
+    if (records := _cells_records(first)) is not None:
+        source = with_leaves(source, lambda value: records if value == _CELLS_RECORDS else value)
+    return (source, *others)
+
+
+def _cells_records(first: Steps) -> Any:
+    return next(leaves(first[0])) if first and first[0].name in IN_MEMORY else None
 
 
 def saved(steps: Steps, built: Built, variables: Mapping[str, Any]) -> Saved:
@@ -53,7 +86,7 @@ def saved(steps: Steps, built: Built, variables: Mapping[str, Any]) -> Saved:
 
 def _step_code(step: Step, script: Script, variables: Mapping[str, Any]) -> str:
     step = step.without_secrets()
-    scope = ChainMap[str, Any](step.captured, variables)  # type: ignore[arg-type]
+    scope = step.scope(variables)
 
     def defined(text: str, mark: str, names: Container[str]) -> str:
         """`text`, once the script defines its variables, which may take other names there."""
@@ -70,10 +103,9 @@ def _step_code(step: Step, script: Script, variables: Mapping[str, Any]) -> str:
         if isinstance(value, str):
             return str(script.code(defined(value, "@", scope)))
         if isinstance(value, Code):
-            text = value.text.strip()
-            text = defined(text, "", {name for name in _free_names(text) if name in scope})
+            text = defined(value.text.strip(), "", {name for name in value.names if name in scope})
         else:
-            text = str(script.input(value, "value"))
+            text = str(script.input(value.pipe if isinstance(value, Joined) else value, "value"))
         return text if _is_one_argument(text) else f"typed({text!r})"
 
     star = next((k for k, p in step.parameters.items() if p.kind is p.VAR_KEYWORD), "")
@@ -88,14 +120,6 @@ def _step_code(step: Step, script: Script, variables: Mapping[str, Any]) -> str:
     )
     parts = [*map(code, args), *(f"{key}={code(value)}" for key, value in kwargs.items()), *named]
     return f"{step.name}({', '.join(parts)})"
-
-
-def _free_names(text: str) -> set[str]:
-    with suppress(SyntaxError, ValueError):
-        found = list(ast.walk(ast.parse(text, mode="eval")))
-        own = {node.arg for node in found if isinstance(node, ast.arg)}
-        return {node.id for node in found if isinstance(node, ast.Name)} - own - {"wb", "agg"}
-    return set()
 
 
 def _is_one_argument(text: str) -> bool:

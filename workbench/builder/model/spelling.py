@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sized
+from inspect import isfunction, ismodule
 from typing import Any
 
 from workbench.api.pipe import Pipe
-from workbench.builder.model.steps import Code, Step
+from workbench.builder.model.building import Link
+from workbench.builder.model.following import outer_values
+from workbench.builder.model.steps import Code, Joined, Step
 from workbench.core.errors import UsageError
-from workbench.core.wording import clip
+from workbench.core.user_code import outer_variables
+from workbench.core.wording import clip, show
 from workbench.export.code import step_code, value_code
 
 MAX_SPELLED = 40
@@ -19,11 +23,13 @@ def spelled(value: Any) -> str:
     """An argument as Python."""
     if isinstance(value, Code):
         return value.text
+    if isinstance(value, Joined):
+        value = value.pipe
     if isinstance(value, Pipe):
         return ".".join(map(step_code, value.call.chain()))
     if isinstance(value, Step):
         return f"agg.{value.method}({arguments_code(value)})"
-    if isinstance(value, Sized) and not isinstance(value, str | range) and len(value) > MAX_SPELLED:
+    if _is_long(value):
         return f"<{type(value).__name__} of {len(value):,}>"
     return value_code(value)
 
@@ -34,6 +40,27 @@ def arguments_code(step: Step) -> str:
     except UsageError:
         return "…"
     return ", ".join([*map(spelled, args), *(f"{k}={spelled(v)}" for k, v in kwargs.items())])
+
+
+def variables_read(link: Link) -> str:
+    """The values that a step was made with, for its card: `cut = 7`."""
+    if link.step.is_source:  # its variables are records, or may be passwords
+        return ""
+    read = {**link.step.captured, **outer_values(link.step), **link.used}
+    for function in filter(isfunction, link.used.values()):
+        read = outer_variables(function) | read
+    plain = (
+        f"{name} = {show(value, 24)}"
+        for name, value in read.items()
+        if not (callable(value) or ismodule(value) or isinstance(value, Pipe) or _is_long(value))
+    )
+    return clip(", ".join(plain), 90)
+
+
+def _is_long(value: Any) -> bool:
+    return (
+        isinstance(value, Sized) and not isinstance(value, str | range) and len(value) > MAX_SPELLED
+    )
 
 
 def gist(step: Step) -> str:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.builder.model.building import Built, build
-from workbench.builder.model.steps import Code, Step, Steps, steps_of
+from workbench.builder.model.following import following
+from workbench.builder.model.steps import Code, Step, Steps, make, steps_of
+from workbench.builder.model.versions import Versions
 
 if TYPE_CHECKING:
     from workbench.api.pipe import Pipe
@@ -27,9 +30,10 @@ class State:
 
     def __init__(self, variables: Mapping[str, Any], pipe: Pipe[Any] | None = None) -> None:
         self.variables = variables
-        self.steps: Steps = () if pipe is None else steps_of(pipe)
+        self.steps: Steps = () if pipe is None else following(steps_of(pipe), variables)
         self.selected = max(len(self.steps) - 1, 0)
-        self.built: Built = build(self.steps, variables)
+        self.versions = Versions()
+        self.built: Built = build(self.steps, variables, self.versions)
         self._past: deque[_Moment] = deque(maxlen=MAX_UNDO)
         self._future: list[_Moment] = []
         self._gesture: Hashable = None
@@ -51,12 +55,31 @@ class State:
         self._future.clear()
         self._show(_Moment(tuple(steps), selected), gesture)
 
-    def refresh(self) -> None:
-        """Read the notebook's variables and the files' headers again."""
-        self.built = build(self.steps, self.variables, self.built, fresh=True)
+    def refresh(self, doubted: Callable[[str], bool] = lambda _name: True) -> None:
+        """Look at the variables and files again; into large variables only if `doubted`."""
+        self.versions = self.versions.later(self.variables, doubted)
+        built = build(self.steps, self.variables, self.versions, self.built)
+        if (built.links, repr(built.problem)) != (self.built.links, repr(self.built.problem)):
+            self.built = built
+
+    def trying(self, steps: Steps) -> State:
+        """A copy with other steps, on which an edit can be tried."""
+        trial = copy.copy(self)
+        trial._past, trial._future = self._past.copy(), []
+        trial._show(_Moment(steps, self.selected))
+        return trial
+
+    def removed(self) -> list[tuple[int, Steps]]:
+        """The steps that were last removed, or groupings, each with the index that it had."""
+        seen, found = {step.identity for step in self.steps}, []
+        for steps, _ in reversed(self._past):
+            if gone := [i for i, step in enumerate(steps) if step.identity not in seen]:
+                found.append((gone[0], tuple(steps[i] for i in gone)))
+                seen.update(step.identity for step in steps)
+        return [(index, steps) for index, steps in found if index]
 
     def _show(self, moment: _Moment, gesture: Hashable = None) -> None:
-        self.built = build(moment.steps, self.variables, self.built)
+        self.built = build(moment.steps, self.variables, self.versions, self.built)
         self.steps, self._gesture = moment.steps, gesture
         self.selected = max(0, min(moment.selected, len(moment.steps) - 1))
 
@@ -79,11 +102,11 @@ class State:
             self._show(self._future.pop())
 
     def open(self, steps: Steps) -> None:
-        self.change(steps, len(steps) - 1)
+        self.change(following(steps, self.variables), len(steps) - 1)
 
     def adopt(self, tuned: Steps) -> None:
         """Take this chain with other shuffle options or added steps. Steps that are off stay."""
-        merged, waiting = [], deque(tuned)
+        merged, waiting = [], deque(following(tuned, self.variables))
         for old in self.steps:
             while old.enabled and waiting[0].name != old.name:
                 merged.append(waiting.popleft())
@@ -92,7 +115,7 @@ class State:
 
     def set_source(self, steps: Steps) -> None:
         """Start from `steps` in place of the source. The later steps stay."""
-        self.change((*steps, *self.steps[1:]), len(steps) - 1)
+        self.change((*following(steps, self.variables), *self.steps[1:]), len(steps) - 1)
 
     def put(self, index: int, step: Step, gesture: Hashable = None) -> None:
         steps = (*self.steps[:index], step, *self.steps[index + 1 :])
@@ -108,18 +131,32 @@ class State:
         ranges = (range(*ends) for ends in pairwise([*starts, len(self.steps)]))
         return next(block for block in ranges if index in block)
 
+    def ending(self) -> int | None:
+        """The step that finishes the selected grouping."""
+        last = self.block(self.selected)[-1]
+        return last if self.steps[last].takes_groups and not self.steps[last].gives_groups else None
+
     def add(self, *steps: Step) -> None:
         """Add steps after the selected one. A step on groups joins a grouping, or starts one."""
-        block, first = self.block(self.selected), steps[0]
+        block, first, ending = self.block(self.selected), steps[0], self.ending()
+        grouping = self.steps[block.start]
         if not first.takes_groups:
             self.insert(block.stop, *steps)
-        elif not self.steps[block.start].gives_groups:
+        elif not grouping.gives_groups:
             self.insert(block.stop, Step("Pipe.group_by"), *steps)
+        elif first.gives_groups or ending is None:
+            self.insert(ending or block.stop, replace(first, enabled=grouping.enabled))
+        elif not self.steps[ending].arguments:  # nothing that was filled in is lost
+            self.finish(first)
         else:
-            kept = [i for i in block if self.steps[i].gives_groups][-1] + 1
-            rest = self.steps[kept if first.gives_groups else block.stop :]
-            first = replace(first, enabled=self.steps[block.start].enabled)
-            self.change((*self.steps[:kept], first, *rest), kept)
+            self.insert(block.stop, *_regrouped(grouping, first))
+
+    def finish(self, ending: Step) -> None:
+        """Make something else of each group."""
+        block = self.block(self.selected)
+        place = self.ending() or block.stop
+        ending = replace(ending, enabled=self.steps[block.start].enabled)
+        self.change((*self.steps[:place], ending, *self.steps[block.stop :]), place)
 
     def remove(self, index: int) -> None:
         gone = range(index, index + 1) if self.steps[index].takes_groups else self.block(index)
@@ -155,8 +192,18 @@ class State:
         self.change(steps, self.selected, ("partitions", indices))
 
 
+def _regrouped(grouping: Step, step: Step) -> Steps:
+    """`step` after a finished grouping. That gives one record a key, so the last key goes."""
+    keys = grouping.arguments.get("keys", ())[:-1]
+    if not keys and step.name == "Grouped.limit":
+        return (Step("Pipe.limit", step.arguments),)
+    return make("Pipe.group_by", *keys), step
+
+
 def _as_typed(old: Step, new: Step) -> Step:
     """`new`, with the arguments that were typed as code still in those words."""
     tunable = ("partitions", "partitioner", "combine", "strategy", "other")
     typed = {k: v for k, v in old.arguments.items() if isinstance(v, Code) and k not in tunable}
-    return replace(new, arguments={**new.arguments, **typed}, identity=old.identity)
+    if typed:
+        new = replace(new, arguments={**new.arguments, **typed}, captured=old.captured, made=None)
+    return replace(new, identity=old.identity)

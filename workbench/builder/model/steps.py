@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import re
+import symtable
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
+from operator import is_
 from typing import Any, TypeAlias
 
 from workbench.core.calls import STEPS, Call
@@ -24,6 +28,31 @@ class Code:
 
     text: str
 
+    @property
+    def is_definition(self) -> bool:
+        return bool(re.match(r"\s*(@.*\n)*def ", self.text))
+
+    @property
+    def names(self) -> set[str]:
+        """The variables that it reads; none while it is half typed."""
+        try:
+            tables = [symtable.symtable(self.text.strip(), "<builder>", "exec")]
+        except (SyntaxError, ValueError):
+            return set()
+        for table in tables:
+            tables += table.get_children()
+        symbols = (symbol for table in tables for symbol in table.get_symbols())
+        read = {one.get_name() for one in symbols if one.is_global() and one.is_referenced()}
+        return read - {"wb", "agg"}
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """An opened chain that is a step's argument, and whose own steps read variables."""
+
+    pipe: Any
+    steps: Steps
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -33,9 +62,11 @@ class Step:
     """By parameter. `*keys` is a tuple, `**named` a tuple of pairs, and an aggregator a `Step`."""
     enabled: bool = True
     captured: Mapping[str, Any] = field(default_factory=dict)
-    """The `@names` of a step that was opened, with the values that they had."""
+    """The variables of an opened step that are not the notebook's, with their values."""
     made: Any = None
     """What an opened step gave, until it is edited."""
+    made_from: Mapping[str, Hashable] = field(default_factory=dict)
+    """The versions of the notebook's variables for which `made` holds."""
     identity: int = field(default_factory=count(1).__next__)
     """Stays through edits and moves, so that a click on a page that is behind finds its step."""
 
@@ -62,6 +93,10 @@ class Step:
     @property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         return parameters_of(self.name)
+
+    def scope(self, variables: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The variables that its arguments can name."""
+        return ChainMap[str, Any](self.captured, variables)  # type: ignore[arg-type]
 
     def with_argument(self, name: str, value: Any) -> Step:
         """This step with one argument changed; `None` leaves it out."""
@@ -175,11 +210,29 @@ def _opened(call: Call, made: Any) -> Step:
 
 def leaves(step: Step) -> Iterator[Any]:
     """Every argument of a step and of its aggregators."""
-    for name, value in step.arguments.items():
-        parameter = step.parameters[name]
-        if parameter.kind is parameter.VAR_KEYWORD:
-            value = [part for _, part in value]
-        elif parameter.kind is not parameter.VAR_POSITIONAL:
-            value = [value]
-        for part in value:
+    for name in step.arguments:
+        for part in _parts(step, name):
             yield from leaves(part) if isinstance(part, Step) else [part]
+
+
+def _parts(step: Step, name: str) -> list[Any]:
+    value, kind = step.arguments[name], step.parameters[name].kind
+    if kind is inspect.Parameter.VAR_KEYWORD:
+        return [part for _, part in value]
+    return list(value) if kind is inspect.Parameter.VAR_POSITIONAL else [value]
+
+
+def with_leaves(
+    step: Step, edit: Callable[[Any], Any], only: Callable[[str], bool] = lambda _name: True
+) -> Step:
+    """`step` with `edit` applied to each argument, an aggregator as one; itself if none changes."""
+    for name in filter(only, step.arguments):
+        old, kind = _parts(step, name), step.parameters[name].kind
+        new = list(map(edit, old))
+        if all(map(is_, old, new)):
+            continue
+        if kind is inspect.Parameter.VAR_KEYWORD:
+            new = [(key, part) for (key, _), part in zip(step.arguments[name], new, strict=True)]
+        is_starred = kind in (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
+        step = step.with_argument(name, tuple(new) if is_starred else new[0])
+    return step

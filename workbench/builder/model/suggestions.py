@@ -2,35 +2,48 @@
 
 from __future__ import annotations
 
-from workbench.builder.model.columns import Column, Profile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from workbench.builder.model.columns import Profile, quoted
+from workbench.builder.model.fields import Field
+from workbench.builder.model.formulas import TIME_FORMATS, time_code
 from workbench.builder.model.steps import Step, Steps, make
+from workbench.core.errors import WorkbenchError
+from workbench.core.wording import show
+from workbench.expr.text import number
+from workbench.expr.times import to_time
+from workbench.io.tables.field_types import FieldTypes
+from workbench.plan.nodes import Node, Read, upstream
 
 
-def suggestions(column: Column, found: Profile) -> dict[str, Steps]:
+def suggestions(field: Field, found: Profile) -> dict[str, Steps]:
     """The usual next steps for one column."""
-    term = column.expression
-    name = column.key if isinstance(column.key, str) else term
+    column, name, term = field.column, field.argument, field.expression
     keys = () if column.kind == "record" else (name,)
-    test = f"{term} {'>=' if found.numeric else '=='} {found.common!r}"
-    if not isinstance(found.common, str | int | float):
-        test = f"{term} is not None"
-    elif found.numeric and found.missing:
-        test = f"{term} is not None and {test}"
-    group = make("Pipe.group_by", *keys)
     offers: dict[str, Steps] = {
-        "Filter": (make("Pipe.filter", test),),
-        "Count by this": (group, Step("Grouped.count")),
+        "Filter": (make("Pipe.filter", _test(field, found)),),
+        "Count by this": _counted(*keys),
+    }
+    if field.kind in ("date", "time"):
+        for span in ("month", "day", "hour")[: 2 + (field.kind == "time")]:
+            offers[f"Count by {span}"] = _counted(f"bucket({term}, {span!r})")
+    offers |= {
         "Sort up": (make("Pipe.sort_by", name),),
         "Sort down": (make("Pipe.sort_by", name, descending=True),),
         "Drop missing": (make("Pipe.drop_missing", name),),
     }
-    if found.numeric:
-        summary = {kind: make(f"agg.{kind}", name) for kind in ("count", "mean", "min", "max")}
-        offers["Summarise"] = (make("Pipe.aggregate", **summary),)
-    if found.type == "text":
+    if field.kind == "number":
+        kinds = ("count", "sum", "mean", "min", "max")
+        offers["Summarise"] = (
+            make("Pipe.aggregate", **{k: make(f"agg.{k}", name) for k in kinds}),
+        )
+    if field.kind == "text":
         offers["Split into words"] = (make("Pipe.flat_map", f"words({term})"),)
     if column.kind == "field" and isinstance(column.key, str):
-        offers |= _cleaning(column.key, term, found)
+        offers |= {title: (step,) for title, step in _cleaning(field, found)}
         if found.type == "list":
             offers["Explode"] = (make("Pipe.explode", name),)
         offers["Rename"] = (make("Pipe.rename", {name: name}),)
@@ -38,17 +51,99 @@ def suggestions(column: Column, found: Profile) -> dict[str, Steps]:
     return offers
 
 
-def _cleaning(name: str, term: str, found: Profile) -> dict[str, Steps]:
-    """Steps that rewrite one field, or derive one from it. Each allows for missing values."""
-    made: dict[str, tuple[str, str]] = {}
-    if found.type == "text":
-        made["Trim and lower-case"] = name, f"{term} and {term}.strip().lower()"
-        made["Read as a number"] = name, f"number({term})"
-    if found.type in ("date", "datetime"):
-        made["Add its month"] = f"{name} month", f"{term} and {term}.strftime('%Y-%m')"
-    if found.missing and (found.numeric or found.type == "text"):
-        made["Fill missing"] = (
-            name,
-            f"number({term}) or 0" if found.numeric else f"{term} or 'unknown'",
-        )
-    return {title: (Step("Pipe.assign", {"computed": (pair,)}),) for title, pair in made.items()}
+def _counted(*keys: str) -> Steps:
+    return make("Pipe.group_by", *keys), Step("Grouped.count")
+
+
+def _test(field: Field, found: Profile) -> str:
+    term = field.expression
+    if field.kind in ("date", "time") and field.present:
+        days = sorted(value.isoformat()[:10] for value in field.present)
+        return f"{days[0]!r} <= {term}{'.date()' * (field.kind == 'time')} <= {days[-1]!r}"
+    if field.kind == "number" and found.common is not None:
+        return f"{term} >= {found.common}"
+    if isinstance(found.common, str | bool):
+        return f"{term} == {found.common!r}"
+    return f"{term} is not None"
+
+
+def _assigning(name: str, code: str) -> Step:
+    return Step("Pipe.assign", {"computed": ((name, code),)})
+
+
+def filling(values: Mapping[str, Any]) -> Step:
+    """The step that puts these in place of missing values."""
+    pairs = ((k, f"{quoted(k)} if {quoted(k)} is not None else {v!r}") for k, v in values.items())
+    return Step("Pipe.assign", {"computed": tuple(pairs)})
+
+
+def _cleaning(field: Field, found: Profile) -> Iterator[tuple[str, Step]]:
+    """Steps that rewrite one field, or derive one from it."""
+    name, term = field.name, field.expression
+    if field.kind == "text":
+        yield "Trim and lower-case", _assigning(name, f"{term}.strip().lower()")
+        for title, code in (*_as_numbers(field), *_as_dates(field)):
+            yield title, _assigning(name, code)
+    if field.kind in ("date", "time"):
+        yield "Add its month", _assigning(f"{name} month", f"{term}.strftime('%Y-%m')")
+        yield "Add its weekday", _assigning(f"{name} weekday", f"{term}.strftime('%A')")
+    if field.kind == "time":
+        yield "Add its hour", _assigning(f"{name} hour", f"{term}.hour")
+    if found.missing and field.kind in ("number", "text"):
+        yield "Fill missing", filling({name: 0 if field.kind == "number" else "unknown"})
+
+
+def _readings(
+    texts: Sequence[str], ways: Mapping[Any, Callable[[str], Any]]
+) -> dict[Any, list[Any]]:
+    """The ways that read the most of `texts`, with what they give; none unless that is most."""
+
+    def read(way: Callable[[str], Any], text: str) -> Any:
+        with suppress(ValueError):
+            return way(text)
+
+    found = {name: [read(way, text) for text in texts] for name, way in ways.items()}
+    fewest = min(values.count(None) for values in found.values())
+    return {k: v for k, v in found.items() if v.count(None) == fewest and 2 * fewest < len(texts)}
+
+
+def _choices(
+    title: str, texts: Sequence[str], readings: Mapping[Any, list[Any]]
+) -> Iterator[tuple[str, Any]]:
+    """One way if they all agree. Otherwise each, named by a value on which they differ."""
+    columns = list(zip(*readings.values(), strict=True))
+    place = next((i for i, values in enumerate(columns) if len(set(values)) > 1), None)
+    for way, values in readings.items():
+        if place is None:
+            yield title, way
+            return
+        value = values[place]
+        meant = f"{value:%d %B %Y}" if hasattr(value, "day") else show(value)
+        yield f"Read {texts[place]} as {meant}", way
+
+
+def _as_numbers(field: Field) -> Iterator[tuple[str, str]]:
+    """The values settle the decimal mark, or else the file does, or else the user."""
+    texts = list(dict.fromkeys(field.present))
+    readings = _readings(texts, {".": number, ",": lambda text: number(text, ",")})
+    if (mark := field.node and _decimal_mark(field.node)) in readings:
+        readings = {mark: readings[mark]}
+    for title, way in _choices("Read as a number", texts, readings):
+        yield title, f"number({field.expression}{', decimal=' + repr(way) if way == ',' else ''})"
+
+
+def _decimal_mark(node: Node) -> str | None:
+    """That of the files which a plan reads, if they agree."""
+    marks: set[str] = set()
+    for read in (one for one in upstream(node) if isinstance(one, Read)):
+        with suppress(WorkbenchError):  # the preview reports a file that has gone
+            if isinstance(schema := read.source.schema(), FieldTypes):
+                marks |= {mark or usual for _, mark, usual in schema.columns._dialects.values()}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _as_dates(field: Field) -> Iterator[tuple[str, str]]:
+    texts = list(dict.fromkeys(field.present))[:200]
+    ways = {form: partial(to_time, format=form) for form in TIME_FORMATS.values()}
+    for title, form in _choices("Read as a date", texts, _readings(texts, ways)):
+        yield title, f"to_time({field.expression}{time_code(form)})"

@@ -97,7 +97,11 @@ class Tabs:
             return div("wb-notice wb-error", div("wb-line", words, see), role="status")
         if runner.outcome and not outdated:
             return Html()
-        said = "Out of date: the chain has changed since this run." if outdated else None
+        said = None
+        if runner.outcome:
+            changed = state.built.changed_since(runner.outcome.built)
+            verb = "have" if len(changed) > 1 else "has"
+            said = f"Out of date: {' and '.join(changed)} {verb} changed since this run."
         line = div(
             "wb-line", span("wb-grow", said or _AFTER_A_RUN[name]), button(("run",), "Run now")
         )

@@ -11,13 +11,14 @@ from typing import Any
 import ipywidgets as widgets
 
 from workbench.api.pipe import Pipe
-from workbench.builder.model.building import Built, evaluated
+from workbench.builder.model.building import Built, value_of
+from workbench.builder.model.messages import worded
 from workbench.builder.model.preview import SAMPLE
 from workbench.builder.model.runner import Outcome
 from workbench.builder.model.saving import Saved, opened, saved
 from workbench.builder.model.steps import Code
 from workbench.builder.panel import button, div, element, span
-from workbench.builder.session import Session, worded
+from workbench.builder.session import Session
 from workbench.builder.tabs.slow import Slow
 from workbench.builder.widgets import control, push_button, replace_children, row, stack
 from workbench.core.errors import UsageError
@@ -49,26 +50,35 @@ class CompareTab:
 
     def _again(self) -> None:
         self._stopped = None
+        self._session.state.refresh()
+        self._view.clear()
 
     def draw(self, outcome: Outcome) -> None:
+        state, expected = self._session.state, Code(self._expected.value.strip())
+        if outcome is not self._session.runner.current(state.built):
+            # It would compare other data than the run had.
+            return self._view.clear()
         if self._stopped is outcome:
             return
-        expected = self._expected.value.strip()
         waiting = div(
             "wb-line",
             element("progress", aria_label="Comparing"),
             "Running it on the workers and on one machine…",
             button(("stop",), "Stop"),
         )
+        versions = {
+            name: state.versions.of_value(state.variables.get(name)) for name in expected.names
+        }
         compare = partial(self._compare, outcome.run.pipe, expected)
-        self._view.show((outcome, expected), compare, waiting)
+        self._view.show((outcome, expected, versions), compare, waiting)
 
-    def _compare(self, pipe: Pipe[Any], expected: str, cancel: threading.Event) -> Html:
+    def _compare(self, pipe: Pipe[Any], expected: Code, cancel: threading.Event) -> Html:
         from workbench.display.comparison import NOT_GIVEN, compare
 
-        variables = self._session.state.variables
-        own = evaluated(Code(expected), variables) if expected else NOT_GIVEN
-        return Html(compare(pipe, own, Options(cancel=cancel)).html())
+        own = value_of(expected, self._session.state.variables) if expected.text else NOT_GIVEN
+        verdict = Html(compare(pipe, own, Options(cancel=cancel)).html())
+        self._session.refresh()  # a file may have changed meanwhile
+        return html.join([verdict, button(("again",), "Compare again")])
 
 
 class TraceTab:
@@ -83,9 +93,20 @@ class TraceTab:
             placeholder="optional",
         )
         self._key.observe(session.action(lambda _change: None), "value")
-        self._note, self._holder = session.panel(), stack(css="wb-trace")
+        self._note, self._holder = (
+            session.panel(stop=self._stop, again=self._again),
+            stack(css="wb-trace"),
+        )
         self.widget = stack(row(self._key), self._note, self._holder)
         self._drawn: object = None
+
+    def _stop(self) -> None:
+        if self._lane.busy:
+            self._lane.cancel()
+            self._note.show(div("wb-line", "Stopped.", button(("again",), "Trace")))
+
+    def _again(self) -> None:
+        self._drawn = None
 
     def draw(self) -> None:
         built, key = self._session.state.built, self._key.value.strip()
@@ -94,7 +115,8 @@ class TraceTab:
         if drawn == self._drawn:
             return
         replace_children(self._holder, [])
-        self._note.show(div("wb-soft wb-late", "Tracing…") if link else "")
+        waiting = div("wb-line wb-late", "Tracing…", button(("stop",), "Stop"))
+        self._note.show(waiting if link else "")
         if link:
             head = None if key else self._session.previews.on_sample(built)
             note = (
@@ -128,8 +150,8 @@ class CodeTab:
         self._session = session
         self._code = session.panel()
         self._name = control(widgets.Text, "Chain file", "wb-typed wb-short", value="chain.py")
-        self._said = session.panel(replace=lambda: self._save(replace=True))
-        save = push_button("Save chain", session.action(self._save))
+        self._said = session.panel(replace=lambda name: self._save(Path(name), replace=True))
+        save = push_button("Save chain", session.action(lambda: self._save(self._path())))
         reopen = push_button("Open chain", session.action(self._open))
         self.widget = stack(self._code, row(self._name, save, reopen), self._said)
         self._drawn: Built | None = None
@@ -160,13 +182,13 @@ class CodeTab:
             raise UsageError("Give the file a name.")
         return Path(name.removesuffix(".py") + ".py").expanduser()
 
-    def _save(self, replace: bool = False) -> None:
-        path, text = self._path(), self._saved().text
+    def _save(self, path: Path, replace: bool = False) -> None:
+        text = self._saved().text
         ours = self._written.get(path.resolve(), text).encode()
         if path.exists() and not replace and path.read_bytes() != ours:
             ask = (
                 span("wb-grow", f"{path} holds something else."),
-                button(("replace",), "Replace it"),
+                button(("replace", str(path)), "Replace it"),
             )
             return self._said.show(div("wb-notice wb-caution", div("wb-line", *ask), role="alert"))
         draft = path.with_name(f".{path.name}.partial")

@@ -10,9 +10,11 @@ from typing import Any
 
 from workbench.builder.model.building import Link, Unfinished
 from workbench.builder.model.catalog import form_of
-from workbench.builder.model.columns import Column, Profile
+from workbench.builder.model.columns import Column
+from workbench.builder.model.fields import Field
+from workbench.builder.model.hints import Hint, hints
 from workbench.builder.model.preview import Census, Sample, census
-from workbench.builder.model.steps import Step, leaves
+from workbench.builder.model.steps import Step, Steps, leaves
 from workbench.builder.model.suggestions import suggestions
 from workbench.builder.panel import button, div, element, span
 from workbench.builder.session import Session
@@ -33,11 +35,15 @@ class PreviewTab:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._panel = session.panel(
-            pick=self._pick, suggest=session.on_step(self._suggest), census=self._count_all
+            pick=self._pick,
+            suggest=session.on_step(self._suggest),
+            hint=session.on_step(self._take_hint),
+            census=self._count_all,
         )
         self._content, self._working = stack(self._panel), session.panel()
         self.widget = stack(self._content, self._working)
         self._picked: tuple[Sample, Column] | None = None
+        self._hints: dict[str, Hint] = {}
         self._drawn: object = None
         self._lane = session.lane()
         self._census: Census | None = None
@@ -59,10 +65,16 @@ class PreviewTab:
 
     def _suggest(self, _index: int, title: str) -> None:
         picked, self._picked = self._picked, None
-        offers = suggestions(picked[1], picked[0].profile(picked[1])) if picked else {}
-        if title in offers:
-            self._session.state.add(*offers[title])
-            self._session.show_step(focus=True)
+        shown = self._shown()
+        if picked and shown and title in (offers := _suggested(shown[0], *picked)):
+            self._session.add(offers[title])
+
+    def _take_hint(self, index: int, title: str) -> None:
+        state, hint = self._session.state, self._hints.pop(title, None)
+        if hint and hint.goes_before:
+            state.insert(state.block(index).start, hint.step, select=index + 1)
+        elif hint:
+            self._session.add((hint.step,))
 
     def _count_all(self) -> None:
         if not (shown := self._shown()):
@@ -134,6 +146,11 @@ class PreviewTab:
             yield _how_read(link)
             if sample.basis:
                 yield self._census_line(sample)
+        given = self._session.previews.sample(link.input)
+        self._hints = {hint.title: hint for hint in hints(link, given, sample)}
+        for title, hint in self._hints.items():
+            take = button(("hint", link.step.identity, title), title)
+            yield div("wb-notice", div("wb-line", span("wb-grow", hint.words), take))
         if earlier is None or before is None:
             yield self._table(link, sample)
         else:
@@ -143,7 +160,7 @@ class PreviewTab:
                 div("", div("wb-caps", "After"), self._table(link, sample, before)),
             )
         if self._picked and self._picked[0] is sample:
-            yield _offers(link.step, self._picked[1], sample.profile(self._picked[1]))
+            yield _offers(link, *self._picked)
         elif sample and link.gives_pipe:
             yield div("wb-soft", "Pick a column's heading to filter, count or sort by it.")
 
@@ -244,8 +261,14 @@ def _how_read(link: Link) -> Html:
     return div("", div("wb-read", *whole), typed if columns else "", aria_label="How it is read")
 
 
-def _offers(step: Step, column: Column, found: Profile) -> Html:
-    titles = suggestions(column, found)
+def _suggested(link: Link, sample: Sample, column: Column) -> dict[str, Steps]:
+    if not link.gives_pipe:
+        return {}
+    return suggestions(Field(column, sample, link.result.node), sample.profile(column))
+
+
+def _offers(link: Link, sample: Sample, column: Column) -> Html:
+    step, found, titles = link.step, sample.profile(column), _suggested(link, sample, column)
     chips = (button(("suggest", step.identity, title), title, css="wb-chip") for title in titles)
     about = div("", span("wb-name", column.name), " ", span("wb-soft", found.summary))
     return div("wb-notice", about, div("wb-line", *chips), role="group", aria_label="Next step")

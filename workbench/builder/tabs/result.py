@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import ipywidgets as widgets
 
-from workbench.api.pipe import Pipe
-from workbench.builder.model import inputs
+from workbench.builder.model import inputs, results
 from workbench.builder.model.columns import Column, Sheet
+from workbench.builder.model.messages import worded
 from workbench.builder.model.runner import Outcome
 from workbench.builder.panel import button, div, element, span
-from workbench.builder.session import Session, worded
+from workbench.builder.session import Session
 from workbench.builder.tabs.slow import Slow
 from workbench.builder.tabs.tables import sheet
 from workbench.builder.widgets import control, push_button, row, show_if, stack
@@ -23,29 +23,12 @@ from workbench.core.errors import UsageError
 from workbench.core.wording import counted, show
 from workbench.display import html
 from workbench.display.html import Html
-from workbench.io.memory import Records
-from workbench.plan import nodes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PAGE = 16
 _VIEWS = ("Table", "Bar", "Histogram", "Line")
-_FORMATS = {
-    "Excel": ".xlsx",
-    "JSON Lines": ".jsonl",
-    "Parquet": ".parquet",
-    "CSV": ".csv",
-    "Text": ".txt",
-    "Report": ".html",
-}
-_WRITERS = {
-    ".xlsx": "excel",
-    ".jsonl": "json",
-    ".parquet": "parquet",
-    ".csv": "csv",
-    ".txt": "text",
-}
 
 
 class ResultTab:
@@ -71,7 +54,7 @@ class ResultTab:
         self._name = control(widgets.Text, "Save as", "wb-typed wb-short", value="result")
         saves = [
             push_button(kind, session.action(partial(self._save, ending)))
-            for kind, ending in _FORMATS.items()
+            for kind, ending in results.FORMATS.items()
         ]
         self._saved = session.panel()
         saving = row(self._name, *saves, self._saved)
@@ -134,7 +117,7 @@ class ResultTab:
         texts = [column for column in held.columns if column not in numbers]
         self._filling = True
         for axis, offered, usual in (
-            (self._across, held.columns + held.key_parts, (texts or held.columns)[:1]),
+            (self._across, held.columns, (texts or held.columns)[:1]),
             (self._up, numbers or held.columns, (numbers or held.columns)[-1:]),
         ):
             chosen = axis.value
@@ -205,12 +188,7 @@ class ResultTab:
         self._sorting.wait()
         try:
             path = inputs.free_path(wanted)
-            if ending == ".html":
-                outcome.run.save_report(path)
-            else:
-                held = Records([outcome.sheet.in_order()], chunked=False)
-                shown: Pipe[object] = Pipe(nodes.Read(held, call=outcome.run.pipe.call))
-                getattr(shown, f"write_{_WRITERS[ending]}")(path)
+            results.save(outcome, path, ending)
             taken = f", since {wanted.name} exists" * (path != wanted)
             said = div("", html.badge("saved", "good"), f"{path}{taken}", role="status")
         except Exception as error:

@@ -112,12 +112,11 @@ class SkewTab(_OneShuffle):
             session.run(before=outcome.run)
 
     def draw(self, outcome: Outcome) -> None:
-        shuffle, run, before = self._shuffle(outcome), outcome.run, outcome.before
-        if before is None:
+        shuffle, run = self._shuffle(outcome), outcome.run
+        if outcome.before is None:
             self._change.clear()
         else:
-            heading = div("wb-caps", "Before and after the remedy")
-            self._change.show(outcome, lambda _: html.join([heading, before.beside(run).html()]))
+            self._change.show(outcome, lambda _: _before_and_after(outcome))
         if shuffle is None:
             self._loads.show(html.text(_NO_SHUFFLE))
             self._extras.show()
@@ -182,6 +181,23 @@ class SkewTab(_OneShuffle):
         )
         title = div("wb-caps", "What would help" if offered else "No change of setting would help")
         return html.join([title, *rows, *map(html.note, advice.notes)])
+
+
+def _before_and_after(outcome: Outcome) -> Html:
+    assert outcome.before
+    verdict = html.text(html.badge("same answer", "good"), "The answer held.")
+    if change := outcome.change_of_answer():
+        sides = (
+            html.join([html.heading(title), html.table(records[:5], total=len(records))])
+            for title, records in (("Before", change.left), ("After", change.right))
+        )
+        words = (
+            "The answer changed. A remedy only moves records, so this chain depends on how they "
+            "are split. Compare shows at which step; Undo takes the remedy back."
+        )
+        verdict = div("wb-notice wb-error", div("", words), html.columns(*sides), role="alert")
+    heading = div("wb-caps", "Before and after the remedy")
+    return html.join([heading, verdict, outcome.before.beside(outcome.run).html()])
 
 
 def _key_name(key: Any) -> str:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 
+from workbench.builder.model.messages import worded
 from workbench.builder.panel import Panel, div
-from workbench.builder.session import Session, worded
+from workbench.builder.session import Session
 
 
 class Slow:

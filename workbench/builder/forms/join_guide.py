@@ -1,0 +1,155 @@
+"""Under a join's form: the keys that would match, and the records that find no partner."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from workbench.api.pipe import Pipe
+from workbench.builder.model import joins
+from workbench.builder.model.building import Link, value_of
+from workbench.builder.model.fields import Field, fields_of, mentions
+from workbench.builder.model.preview import OTHER_SAMPLE, Sample, sample_of
+from workbench.builder.model.steps import Step, leaves
+from workbench.builder.panel import button, div, element, span
+from workbench.builder.session import Session
+from workbench.builder.tabs.slow import Slow
+from workbench.builder.tabs.tables import sheet
+from workbench.core.wording import counted, percent
+from workbench.display import html
+from workbench.display.html import Html
+
+ROWS = 4
+
+
+class JoinGuide:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._view = Slow(
+            session, session.panel(use=session.on_step(self._use), keep=session.on_step(self._keep))
+        )
+        self.widget = self._view.widget
+        self._other: tuple[object, Pipe[object] | None] = None, None
+        self._sampled: tuple[object, Sample, list[Field]] | None = None
+        self._proposed: list[joins.Keys] = []
+        self.picks_keys = False
+        """Set it to have the keys filled in, if they are plain."""
+
+    def other(self) -> Pipe[object] | None:
+        """The chain that the selected step is joined to."""
+        state = self._session.state
+        given = state.step.arguments.get("other")
+        if self._other[0] != (key := (id(given), given, state.step.identity)):
+            self._other = key, None
+            with suppress(Exception):  # the step's own error will say what is wrong
+                if isinstance(value := value_of(given, state.step.scope(state.variables)), Pipe):
+                    self._other = key, value
+        return self._other[1]
+
+    def fields(self) -> list[str]:
+        other = self.other()
+        if self._sampled and other and self._sampled[0] == self._version(other):
+            return [field.name for field in self._sampled[2]]
+        return [name for name in (other and other.fields) or () if isinstance(name, str)]
+
+    def _version(self, other: Pipe[object]) -> object:
+        return self._session.state.versions.of_value(other)
+
+    def draw(self, lefts: list[Field]) -> None:
+        state, left = self._session.state, lefts[0].sample if lefts else None
+        if state.step.name != "Pipe.join" or not left or not (other := self.other()):
+            return self._view.clear()
+        link = state.built.links.get(state.selected)
+        link = link if self._session.previews.sample(link) is not None else None
+        make = partial(self._made, state.step, link, lefts, other, self._version(other))
+        self._view.show((state.step, link, left, self._version(other)), make, waiting="")
+
+    def _made(
+        self,
+        step: Step,
+        link: Link | None,
+        lefts: list[Field],
+        other: Pipe[object],
+        version: object,
+        cancel: threading.Event,
+    ) -> Html:
+        if not self._sampled or self._sampled[0] != version:
+            try:
+                sample = sample_of(other, cancel)
+            except Exception:  # the step's own error will say what is wrong
+                return Html()
+            self._sampled = version, sample, fields_of(other.node, sample)
+            self._session.redraw()
+        (_, right, rights), left = self._sampled, lefts[0].sample
+        self._proposed = proposed = joins.proposals(lefts, rights)
+        with self._session.lock:
+            if not cancel.is_set() and self.picks_keys:
+                self._pick(step, proposed)
+        lost = joins.unmatched(link, left, right, cancel) if link and left else None
+        parts = (
+            self._proposals(step, proposed),
+            *(_matches(step, left, right, lost) if left and lost is not None else ()),
+        )
+        return div("wb-stack wb-column", *parts)
+
+    def _pick(self, step: Step, proposed: list[joins.Keys]) -> None:
+        """Only where nothing else is as likely."""
+        state, self.picks_keys = self._session.state, False
+        plain = [keys for keys in proposed if keys.same_name] or proposed
+        if state.step is step and len(plain) == 1 and plain[0] is proposed[0]:
+            state.put(state.selected, plain[0].given_to(step), gesture="other")
+            self._session.redraw()
+
+    def _use(self, index: int, left: str, right: str) -> None:
+        state = self._session.state
+        for keys in self._proposed:
+            if (keys.left.name, keys.right.name) == (left, right):
+                state.put(index, keys.given_to(state.step))
+
+    def _keep(self, index: int) -> None:
+        state = self._session.state
+        state.put(index, state.step.with_argument("how", "left"))
+
+    def _proposals(self, step: Step, proposed: list[joins.Keys]) -> Html:
+        if not proposed:
+            none = "No field has values in common with one of the other side's, in these samples."
+            return div("wb-soft", none * ("on" not in step.arguments))
+        chips = (
+            button(
+                ("use", step.identity, keys.left.name, keys.right.name),
+                f"{keys.left.name} = {keys.right.name} ({percent(keys.share)})",
+                css="wb-chip wb-long",
+                aria_pressed=keys.given_to(step).arguments == step.arguments or "false",
+            )
+            for keys in proposed
+        )
+        label = "Keys that match"
+        return div("wb-line", span("wb-soft", label), *chips, role="group", aria_label=label)
+
+
+def _matches(step: Step, left: Sample, right: Sample, lost: Sample) -> Iterator[Html]:
+    among = f" among the other side's first {OTHER_SAMPLE:,}" * bool(right.basis)
+    whose = (
+        f"the sample's {counted(len(left), 'record')}"
+        if left.basis
+        else counted(len(left), "record")
+    )
+    words = f"{percent(1 - len(lost) / len(left))} of {whose} have a match{among}."
+    if not lost:
+        yield div("", html.badge("matched", "good"), words)
+        return
+    drops = step.arguments.get("how", "inner") in ("inner", "right", "semi")
+    fate = "which this join drops" if drops else "which an inner join would drop"
+    keep = button(("keep", step.identity), "Keep them: left join")
+    is_inner = step.arguments.get("how", "inner") == "inner"
+    yield div("wb-line", html.badge("unmatched", "warn"), words, keep if is_inner else "")
+    texts = [str(one) for one in leaves(Step(step.name, {"on": step.arguments["on"]}))]
+    columns = sorted(
+        lost.columns, key=lambda c: not any(mentions(t, c.name) or repr(c.name) in t for t in texts)
+    )
+    table = sheet(
+        columns, lost.rows[:ROWS], lambda _, c: span("wb-name", c.name), label="Unmatched"
+    )
+    yield element("details", element("summary", f"{len(lost):,} with none, {fate}"), table)
