@@ -205,6 +205,14 @@ def test_compare_trace_and_a_lost_worker(open_builder):
     assert "was redone" in user.text
 
 
+def test_a_long_trace_can_be_stopped(open_builder):
+    user = open_builder(wb.datasets.fleet(10**9).group_by("robot").count())
+    user.press("Trace")
+    user.fill("Follow one key", "nobody", wait=False)
+    user.press("Stop")
+    assert "Stopped." in user.text
+
+
 def test_a_saved_chain_opens_again(open_builder, tmp_path):
     user = open_builder(wb.from_records([{"k": "a", "x": 1}, {"k": "a", "x": 4}]), factor=3)
     user.add("Map", {"Expression": "lambda row: {**row, 'x': row['x'] * factor}"})

@@ -37,9 +37,9 @@ UNASKED_BYTES, UNASKED_BYTES_WITH_PYTHON = 64 << 20, 64 << 10
 
 _KEPT = "The builder needs a running kernel: run this cell. Its chain was:"
 # With no kernel, the widget above would be a dead copy, or say "model not found".
-_STYLE = html.Html(
-    "<style>.jp-OutputArea-child:has(+ .jp-OutputArea-child .wb-snapshot)"
-    ":not(:has(.wb-builder:not(.jupyter-widgets-disconnected))){display:none}</style>"
+_STYLE = (
+    ".jp-OutputArea-child:has(+ .jp-OutputArea-child .wb-snapshot)"
+    ":not(:has(.wb-builder:not(.jupyter-widgets-disconnected))){display:none}"
 )
 
 
@@ -70,6 +70,7 @@ class Snapshot:
         bundles = [_bundle(_outline(built), self._first_answer), {}, {}]
         self._cell.outputs = []
         handles = [display(one, raw=True, display_id=True) for one in bundles]  # type: ignore[no-untyped-call]
+        html.show_style(_STYLE)
         if all(handles):
             self._outputs.append(handles)
         self._drawn = now if headless else None
@@ -92,17 +93,19 @@ class Snapshot:
         self._publish(_bundle(code, None if edited else self._first_answer), [], cancel)
         if cancel.wait(SETTLE_SECONDS):
             return
-        if edited:
-            return self._publish(_bundle(code, outcome.run.html() if outcome else None), [], cancel)
-        as_opened = not built.changed_since(self._as_opened)
+        as_opened = not edited and not built.changed_since(self._as_opened)
         if as_opened and self._first_answer is None:
             self._first_answer = _answer(built, outcome, cancel)
+        shown = None if edited else self._first_answer
         figures: list[Callable[[], Any]] = []
         if outcome:
             run = outcome.run
-            figures += [run.plot_answer] * (self._first_answer is None or not as_opened)
+            if edited:
+                shown = html.Html(run._repr_html_())
+            elif shown is None or not as_opened:
+                figures.append(run.plot_answer)
             figures += [*(s.plot for s in run.skewed or run.shuffles), run.plot_timeline]
-        self._publish(_bundle(code, self._first_answer), figures[:2], cancel)
+        self._publish(_bundle(code, shown), figures[:2], cancel)
 
     def _publish(
         self, text: dict[str, str], figures: list[Callable[[], Any]], cancel: threading.Event
@@ -146,7 +149,7 @@ def _answer(built: Built, outcome: Outcome | None, cancel: threading.Event) -> h
 
 
 def _bundle(code: str, shown: html.Html | None) -> dict[str, str]:
-    parts = [_STYLE, html.note(_KEPT if code else "Run this cell to use the builder.")]
+    parts = [html.note(_KEPT if code else "Run this cell to use the builder.")]
     parts += [html.code_block(code)] * bool(code)
     markup = html.tag("div", html.block(*parts, shown or ""), css="wb-snapshot")
     return {"text/html": str(markup), "text/plain": code or "An empty chain."}

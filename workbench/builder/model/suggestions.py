@@ -134,11 +134,11 @@ def _as_numbers(field: Field) -> Iterator[tuple[str, str]]:
 
 def _decimal_mark(node: Node) -> str | None:
     """That of the files which a plan reads, if they agree."""
-    marks: set[str] = set()
+    marks = set()
     for read in (one for one in upstream(node) if isinstance(one, Read)):
         with suppress(WorkbenchError):  # the preview reports a file that has gone
             if isinstance(schema := read.source.schema(), FieldTypes):
-                marks |= {mark or usual for _, mark, usual in schema.columns._dialects.values()}
+                marks.add(schema.columns.decimal_mark)
     return marks.pop() if len(marks) == 1 else None
 
 

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from workbench.expr.syntax import MAX_LENGTH, _replace_extensions, _respelt
+from workbench.expr.syntax import MAX_LENGTH, replace_extensions, respelt
 
 BLANK = "..."
 """What an empty box stands as in an expression."""
@@ -45,10 +45,10 @@ class _Respelling(ast.NodeTransformer):
         self._quoted = quoted
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return ast.Name(_respelt(node.id, self._quoted))
+        return ast.Name(respelt(node.id, self._quoted))
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        return ast.Attribute(self.visit(node.value), _respelt(node.attr, self._quoted))
+        return ast.Attribute(self.visit(node.value), respelt(node.attr, self._quoted))
 
 
 @lru_cache(maxsize=1024)
@@ -56,7 +56,7 @@ def syntax_of(text: str) -> Syntax | None:
     """`None` for text that is no expression."""
     if len(text) > MAX_LENGTH:
         return None
-    source, quoted, _ = _replace_extensions(text)
+    source, quoted, _ = replace_extensions(text)
     try:
         tree = ast.parse(source.strip(), mode="eval").body
         ast.unparse(tree)

@@ -126,8 +126,11 @@ class TraceTab:
             self._lane.start(partial(self._trace, pipe, key, "" if head is None else note))
 
     def _trace(self, pipe: Pipe[Any], key: str, note: str, cancel: threading.Event) -> None:
+        from workbench.display.trace import NOT_GIVEN, trace
+
         try:
-            traced = pipe.trace(key=_literal(key)) if key else pipe.trace()
+            wanted = _literal(key) if key else NOT_GIVEN
+            traced = trace(pipe, wanted, options=Options(cancel=cancel))
             with self._session.lock:
                 if not cancel.is_set():
                     replace_children(self._holder, [traced.widget()])
