@@ -315,3 +315,11 @@ def test_amounts_show_their_decimal_mark(save, scan):
 
     assert [record["x"] for record in read("12.400 €", "9,50 €").records] == [12400, 9.5]
     assert "decimal=" in read("12.400 €").rejected[0][2]
+
+
+def test_a_word_among_amounts_does_not_hide_them(table):
+    path = table("id,x\na,$5\nb,$10\nc,free\n")
+    with pytest.raises(wb.WorkbenchError, match="x cannot be ordered"):
+        wb.read(path).sort_by("x").collect()
+    assert wb.read(path).map("x").collect() == ["$5", "$10", "free"]
+    assert wb.read(path, types={"x": float}, missing="free").map("x").collect() == [5, 10, None]

@@ -175,10 +175,11 @@ class _Evidence:
         if readings.PART_NUMBERS in self.fitting:
             few = 2 * self.count(filter(str.isdigit, self.seen)) > self.seen.total()
             return Reading(int, ".") if few and self.fitting[-2].type is float else None
-        odd = (text for text in self.seen if kind_of(text) is not float)
-        first = next(odd, "")
-        amounts = readings.is_amount(first) and all(map(readings.is_amount, odd))
-        return Reading(float, ".", grouped=True) if amounts else None
+        if not (amounts := self.count(filter(readings.is_amount, self.seen))):
+            return None
+        plain = self.count(text for text in self.seen if kind_of(text) is float)
+        mostly = 2 * (amounts + plain) > self.seen.total()
+        return Reading(float, ".", grouped=True) if mostly else None
 
     def count(self, texts: Iterable[str]) -> int:
         return sum(self.seen[text] for text in texts)
