@@ -9,10 +9,12 @@ import gc
 import math
 import os
 import time
+from contextlib import suppress
 from decimal import Decimal
 from statistics import geometric_mean, median
 
 import psutil
+import pyarrow as pa
 
 RATIOS = [
     ("Expressions", "DuckDB"),
@@ -70,8 +72,6 @@ def flat(record):
 
 
 def rows(answer, ordered):
-    if hasattr(answer, "to_arrow"):
-        answer = answer.to_arrow()
     if hasattr(answer, "to_pylist"):
         answer = answer.to_pylist()
     found = list(map(flat, answer))
@@ -87,8 +87,25 @@ def is_same(ours, theirs):
     return numbers and rounded and math.isclose(ours, theirs, rel_tol=1e-9)
 
 
-def difference(found, expected):
+def are_equal_tables(found, expected):
+    """A quick proof for large answers in any order."""
+    if not all(isinstance(one, pa.Table) for one in (found, expected)):
+        return False
+    keys = [(name, "ascending") for name in expected.column_names]
+    with suppress(pa.ArrowException):
+        found = found.rename_columns(expected.column_names).cast(expected.schema)
+        return found.sort_by(keys).equals(expected.sort_by(keys))
+    return False
+
+
+def difference(found, expected, ordered):
     """The first way in which two answers differ, in words."""
+    found, expected = (
+        one.to_arrow() if hasattr(one, "to_arrow") else one for one in (found, expected)
+    )
+    if not ordered and are_equal_tables(found, expected):
+        return None
+    found, expected = rows(found, ordered), rows(expected, ordered)
     if len(found) != len(expected):
         return f"{len(found):,} records against {len(expected):,}"
     for ours, theirs in zip(found, expected, strict=True):
@@ -100,10 +117,10 @@ def difference(found, expected):
 def measure(job, engines, standard, ordered, options):
     """Each engine's median time, and notes. A first round warms up and checks the answers."""
     clock = cpu_seconds if options.cpu else time.perf_counter
-    expected, times, notes = rows(standard(job), ordered), {}, []
+    expected, times, notes = standard(job), {}, []
     for name, engine in engines.items():
         try:
-            differs = difference(rows(engine(job), ordered), expected)
+            differs = difference(engine(job), expected, ordered)
         except Unsupported as error:
             notes.append(f"{name} cannot run {job}: {error}")
             continue

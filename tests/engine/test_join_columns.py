@@ -131,7 +131,7 @@ def test_joins_of_any_columns_match_the_oracle(seed, tmp_path, every_batch_is_la
     pipe = sides[0].join(sides[1], on, how=HOWS[seed % 6], strategy=strategy)
     pipe = pipe.select(*draw.sample(pipe.fields, 2)) if seed % 5 < 2 else pipe
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(strategies, "builds_left", lambda join: seed % 4 == 0)
+        patch.setattr(strategies, "builds_left", lambda *_: seed % 4 == 0)
         (result,), measured = job.evaluate(pipe.node, options=INLINE)
     assert Counter(map(repr, result.rows())) == Counter(map(repr, wb.single_machine(pipe)))
     unmatched = [len(wb.single_machine(a.join(b, on, how="anti"))) for a, b in (sides, sides[::-1])]
@@ -187,7 +187,7 @@ def test_the_side_that_proves_small_is_broadcast(monkeypatch):
 
 def test_tables_that_would_not_fit_together_are_not_all_broadcast(monkeypatch):
     monkeypatch.setattr(join_planner, "_INDEX_BYTES", 40_000)
-    monkeypatch.setattr(strategies, "broadcasts", lambda join, limit=0: None)
+    monkeypatch.setattr(strategies, "broadcasts", lambda *_: None)
     monkeypatch.setattr("workbench.engine.driver.job._LARGEST_BUDGET", 60_000_000)
     large, small = (wb.from_records([{"k": k} for k in range(n)]) for n in (9000, 1000))
     run = large.join(small, "k", how="left").join(small, "k", validate="m:1").run()

@@ -25,6 +25,7 @@ from workbench.plan.passages import MOST_STEPS, Passage, Passages, with_inputs
 from workbench.plan.pruning import reads
 from workbench.plan.safety import Safety
 from workbench.plan.source import Condition
+from workbench.plan.strategies import Estimates
 from workbench.plan.thinning import thinned_inputs
 from workbench.plan.transform import transform
 
@@ -46,6 +47,7 @@ class Optimised(NamedTuple):
     ends: dict[n.Node, n.Node]
     """For each end as written, the node to run. It is the same node if nothing before it moved."""
     moves: list[Move]
+    estimates: Estimates
 
     @property
     def reorders(self) -> bool:
@@ -54,7 +56,7 @@ class Optimised(NamedTuple):
 
 
 def optimised(ends: Sequence[n.Node], rewrite: bool = True) -> Optimised:
-    plan, safety = Optimised({end: end for end in ends}, []), Safety()
+    plan, safety = Optimised({end: end for end in ends}, [], Estimates()), Safety()
     if rewrite and any(isinstance(node, n.Filter) for node in n.upstream(*ends)):
         _rewrite(plan, safety, _push_filter)
         _rewrite(plan, safety, _skip_in_reader)
@@ -243,7 +245,7 @@ def _thin_joins(plan: Optimised, safety: Safety) -> None:
             return
         known, join = Passages(ends, safety), joins[-1]
         tried.add(join.call)
-        if join not in known.frozen and (thinned := thinned_inputs(join, known)):
+        if join not in known.frozen and (thinned := thinned_inputs(join, plan.estimates, known)):
             side, node, places, _ = thinned
             for passed in places:
                 sentence = (

@@ -43,11 +43,14 @@ class Estimate(NamedTuple):
         return Estimate(self.size * share, self.kept * share)
 
 
-def estimates(*ends: n.Node) -> dict[n.Node, Estimate]:
-    found: dict[n.Node, Estimate] = {}
-    for node in n.upstream(*ends):
-        found[node] = _estimate(node, [found[source] for source in node.inputs])
-    return found
+class Estimates(dict[n.Node, Estimate]):
+    """Each node's, made when it is first asked for. A source is asked for its size once."""
+
+    def __missing__(self, end: n.Node) -> Estimate:
+        for node in n.upstream(end, stop=self.__contains__):
+            if node not in self:
+                self[node] = _estimate(node, [self[source] for source in node.inputs])
+        return self[end]
 
 
 def _estimate(node: n.Node, inputs: list[Estimate]) -> Estimate:
@@ -93,12 +96,12 @@ def _selectivity(test: Function) -> float:
 
 
 def estimated_size(node: n.Node) -> float:
-    return estimates(node)[node].size
+    return Estimates()[node].size
 
 
-def least_size(node: n.Node, needs: Needs) -> float:
+def least_size(node: n.Node, needs: Needs, guesses: Estimates) -> float:
     """So few bytes that the `needs` of a node's records are unlikely to take fewer."""
-    size, kept = estimates(node)[node]
+    size, kept = guesses[node]
     if needs is not None:
         size *= min(1, len(needs) / len(node.fields)) if node.fields else 1 / 4
     return size / 2 if isinstance(node, n.Read) else size * kept / 16
@@ -109,29 +112,33 @@ def can_swap(join: n.Join) -> bool:
     return not join.lookup and type(join) is not KeyFilter and join.validate in (None, "1:1")
 
 
-def builds_left(join: n.Join) -> bool:
+def builds_left(join: n.Join, guesses: Estimates | None = None) -> bool:
     """Whether the left side is the smaller by enough to be the table. The right is by default."""
     if not can_swap(join):
         return must_be_unique(join.validate, left=True)
-    left, right = (guess.size for guess in map(estimates(join).__getitem__, join.inputs))
+    guesses = Estimates() if guesses is None else guesses
+    left, right = guesses[join.left].size, guesses[join.right].size
     return right > 2 * left and (right > 1 << 16 or join.strategy == "skew")
 
 
-def broadcasts(join: n.Join, limit: int = BROADCAST_LIMIT) -> bool | None:
+def broadcasts(
+    join: n.Join, limit: int = BROADCAST_LIMIT, guesses: Estimates | None = None
+) -> bool | None:
     """`None` where the run must compute the table, to see whether it is within `limit`."""
     if join.validate == "1:1":
         return False
     if join.strategy != "auto" or join.partitions or join.partitioner:
         return join.strategy == "broadcast"
-    built, streamed = join.inputs if builds_left(join) else join.inputs[::-1]
+    guesses = Estimates() if guesses is None else guesses
+    built, streamed = join.inputs if builds_left(join, guesses) else join.inputs[::-1]
     if not isinstance(built, n.Read) or not getattr(built.source, "size_is_known", True):
         return None
-    size = estimated_size(built)
+    size = guesses[built].size
     if size * _WORST_SWELLING < limit:
         return True
     if built.fields is not None or not isinstance(streamed, n.Read):
         return None
-    gains_little = size > 4 * BROADCAST_LIMIT or estimated_size(streamed) < 4 * size
+    gains_little = size > 4 * BROADCAST_LIMIT or guesses[streamed].size < 4 * size
     return False if size * _USUAL_SWELLING > BROADCAST_LIMIT and gains_little else None
 
 

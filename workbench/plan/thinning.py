@@ -18,7 +18,7 @@ from workbench.plan.cardinality import must_be_unique
 from workbench.plan.lineage import field_of, group_keys, key_parts
 from workbench.plan.passages import MOST_STEPS, Passage, Passages, with_inputs
 from workbench.plan.schema import parts_of
-from workbench.plan.strategies import Estimate, KeyFilter, builds_left, estimates
+from workbench.plan.strategies import Estimates, KeyFilter, builds_left
 
 WORTHWHILE = 16 << 20
 """A side whose sources are smaller than this is not thinned."""
@@ -38,16 +38,13 @@ class Thinned(NamedTuple):
     saving: float
 
 
-def thinned_inputs(join: n.Join, known: Passages) -> Thinned | None:
+def thinned_inputs(join: n.Join, guesses: Estimates, known: Passages) -> Thinned | None:
     """One of a join's inputs, less records that it would drop, if that is likely to save work."""
-    guesses = estimates(join)
     ways = [way for side in (0, 1) if (way := _thinned_side(join, side, guesses, known))]
     return max(ways, key=lambda way: way.saving, default=None)
 
 
-def _thinned_side(
-    join: n.Join, side: int, guesses: Mapping[n.Node, Estimate], known: Passages
-) -> Thinned | None:
+def _thinned_side(join: n.Join, side: int, guesses: Estimates, known: Passages) -> Thinned | None:
     node, other = join.inputs[side], join.inputs[1 - side]
     if guesses[other].kept > 1 / 2 or guesses[node].whole < WORTHWHILE:
         return None
@@ -75,7 +72,7 @@ class _Search:
 
     call: Call
     other: n.Node
-    guesses: Mapping[n.Node, Estimate]
+    guesses: Estimates
     known: Passages
     places: list[tuple[Call, ...]] = field(default_factory=list)
     saving: float = 0
@@ -133,7 +130,7 @@ class _Search:
     def _cost_before(self, node: n.Node, side: int, cost: int | None) -> int | None:
         if type(node) is not n.Join:
             return cost
-        if side != builds_left(node):  # the table
+        if side != builds_left(node, self.guesses):  # the table
             return (cost or 0) + 1
         drops_most = self.guesses[node].kept < self.guesses[node.inputs[side]].kept / 4
         return None if cost is None or drops_most else cost + 1

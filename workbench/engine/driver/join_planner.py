@@ -31,6 +31,7 @@ from workbench.plan.cardinality import must_be_unique
 from workbench.plan.nodes import Join, Node
 from workbench.plan.pruning import Needs
 from workbench.plan.stages import Boundary
+from workbench.plan.strategies import Estimates
 
 AUTO_HOT_FROM = 64
 """Under `strategy="auto"`, a key with fewer records than this in a mapper is never split."""
@@ -41,11 +42,14 @@ _INDEX_BYTES = 100
 class JoinPlanner:
     """Sides are numbered as the node's inputs are: 0 is the left."""
 
-    def __init__(self, runner: StageRunner, node: Join, needs: Mapping[Node, Needs]) -> None:
+    def __init__(
+        self, runner: StageRunner, node: Join, needs: Mapping[Node, Needs], guesses: Estimates
+    ) -> None:
+        self.guesses = guesses
         self.runner, self.node, self.step = runner, node, runner.step(node)
         self.needs = [needs.get(side) for side in node.inputs]
         self.keys = node.left_key, node.right_key
-        self.built = int(not strategies.builds_left(node))
+        self.built = int(not strategies.builds_left(node, guesses))
         """The side of which the table is built."""
         left_names, right_names = (
             dict.fromkeys(name for name in side.fields or () if need is None or name in need)
@@ -72,7 +76,7 @@ class JoinPlanner:
 
     def plan(self, inputs: Sequence[Partitions], boundary: Boundary) -> Partitions:
         node, sides = self.node, list(inputs)
-        broadcasts = strategies.broadcasts(node, self._limit)
+        broadcasts = strategies.broadcasts(node, self._limit, self.guesses)
         if broadcasts is None:
             broadcasts = self._choose_by_size(sides)
         built, streamed = sides[self.built], sides[not self.built]
@@ -90,7 +94,10 @@ class JoinPlanner:
         """Whether a side is small enough to broadcast. Each that may be is stored, to find out."""
         node = self.node
         for side in (self.built, 1 - self.built)[: 1 + strategies.can_swap(node)]:
-            if strategies.least_size(node.inputs[side], self.needs[side]) > self._limit:
+            if (
+                strategies.least_size(node.inputs[side], self.needs[side], self.guesses)
+                > self._limit
+            ):
                 continue
             sides[side] = stored(self.runner, sides[side], node.inputs[side])
             # The tables of a stage's joins are all in memory at once.

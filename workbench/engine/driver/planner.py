@@ -166,7 +166,9 @@ class Planner:
                 return inputs[0] + inputs[1]
             case n.Join() if boundary:
                 self.pruned |= self.needs.get(node) is not None
-                return JoinPlanner(runner, node, self.needs).plan(inputs, boundary)
+                return JoinPlanner(runner, node, self.needs, self.plan.estimates).plan(
+                    inputs, boundary
+                )
             case n.Iterate():
                 return self._iterate(node, inputs[0])
         raise AssertionError(node)
