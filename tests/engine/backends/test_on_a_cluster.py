@@ -68,8 +68,8 @@ def running(tmp_path_factory):
 
 @pytest.fixture
 def client(running, monkeypatch):
-    for wait in ("GRACE", "PATIENCE", "WAIT_FOR_WORKERS"):  # a slow machine must not outlast them
-        monkeypatch.setattr(f"workbench.engine.backends.cluster.{wait}", 200)
+    for wait in ("cluster.GRACE", "cluster.PATIENCE", "monitor.WAIT_FOR_WORKERS"):
+        monkeypatch.setattr(f"workbench.engine.backends.{wait}", 200)  # for a slow machine
     wait_for(lambda: running.staff() or len(running.client.nthreads()) == 2)
     return running.client
 
@@ -253,7 +253,7 @@ def test_a_worker_that_stays_paused_ends_the_run(client, monkeypatch):
         dask_worker.memory_manager.memory_pause_fraction = False
         dask_worker.status = distributed.Status[status]
 
-    monkeypatch.setattr("workbench.engine.backends.cluster.WAIT_FOR_WORKERS", 0.1)
+    monkeypatch.setattr("workbench.engine.backends.monitor.WAIT_FOR_WORKERS", 0.1)
     client.run(pause, status="paused")
     try:
         with pytest.raises(ResourceError, match=r"paused .* for lack of memory"):
@@ -335,6 +335,6 @@ def test_a_record_that_always_kills_names_its_partition(client, running):
 
 
 def test_losing_every_worker_ends_the_run(client, monkeypatch):
-    monkeypatch.setattr("workbench.engine.backends.cluster.WAIT_FOR_WORKERS", 0.5)
+    monkeypatch.setattr("workbench.engine.backends.monitor.WAIT_FOR_WORKERS", 0.5)
     with pytest.raises(WorkerError, match=r"Every worker .* died .* partitions 0 unfinished"):
         wb.from_records([1]).map(os._exit).collect()

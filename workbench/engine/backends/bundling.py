@@ -36,6 +36,11 @@ class Held:
     launch: Launch | None
     """How to make it again, until nothing needs it any more."""
 
+    @property
+    def is_in_file(self) -> bool:
+        """False if it is empty, or so small a result that it came with the task's report."""
+        return bool(self.frames) and isinstance(self.frames[-1], FileSlice)
+
 
 class HeldBlock(NamedTuple):
     output: Held

@@ -1,10 +1,12 @@
-"""Running stages on the active `dask.distributed.Client`. Stored records stay on its workers."""
+"""Running stages on the active `dask.distributed.Client`. Stored records stay on its workers.
+
+Dask schedules the tasks and moves their inputs. It cannot see the files in which outputs are kept,
+so when a worker dies the kernel has the tasks that wrote those run again.
+"""
 
 from __future__ import annotations
 
-import asyncio
 import concurrent.futures
-import importlib.util
 import math
 import pickle
 import queue
@@ -14,13 +16,12 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from dask.task_spec import DataNode
 from distributed import Client, Future, KilledWorker
 
-from workbench.core.errors import ResourceError, UsageError, WorkerError
+from workbench.core.errors import UsageError, WorkerError
 from workbench.engine.backends import remote
 from workbench.engine.backends.backend import (
     ATTEMPTS,
@@ -30,19 +31,14 @@ from workbench.engine.backends.backend import (
     Finished,
     Launch,
     Restart,
-    cancelled,
     died,
 )
 from workbench.engine.backends.bundling import Held, HeldBlock
+from workbench.engine.backends.monitor import Monitor, Outcome, lacking
 from workbench.engine.backends.submission import Submission, run_beside_files
 from workbench.engine.options import Options
-from workbench.engine.tasks.frames import FileSlice, Frame
+from workbench.engine.tasks.frames import Frame
 
-_POLL = 0.05
-_ROLL_CALL = 0.5
-"""Seconds between checks that the workers are still there."""
-WAIT_FOR_WORKERS = 20.0
-"""How long a run waits for a new worker once it has lost them all."""
 _USABLE_MEMORY = 0.7
 """Of a worker's limit. Dask pauses it at 0.8."""
 _BUNDLES_MEMORY = 0.2
@@ -51,39 +47,9 @@ _UNLIMITED = 4 << 30
 _restarts: weakref.WeakKeyDictionary[threading.Event, int] = weakref.WeakKeyDictionary()
 """For each run, known by its cancel event."""
 
-_Outcome: TypeAlias = tuple[Future[Any], concurrent.futures.Future[Any]]
-
-
-def _lacking(where: str) -> WorkerError:
-    return WorkerError(
-        f"The workbench package is missing on {where}. Install the same version of "
-        "mapreduce-workbench on the scheduler and every worker, and restart them."
-    )
-
-
-def _capacities(client: Client) -> dict[str, remote.Capacity]:
-    """Each worker's, once every process has proved able to run our tasks."""
-    found = client.run(importlib.util.find_spec, "workbench", on_error="ignore")
-    found["the scheduler"] = client.run_on_scheduler(importlib.util.find_spec, "workbench")
-    if lacking := [where for where, spec in found.items() if spec is None]:
-        raise _lacking(", ".join(lacking))
-    capacities: dict[str, remote.Capacity] = client.run(remote.prepare, on_error="ignore")
-    for worker, capacity in capacities.items():
-        for name, ours in remote.versions().items():
-            if (theirs := capacity.versions.get(name, ours)) != ours:
-                raise WorkerError(
-                    f"{worker} has {name} {theirs}, and this machine {ours}. Install the same "
-                    "version everywhere, and restart the workers."
-                )
-    return capacities
-
 
 def _outputs_in(blocks: Iterable[Any]) -> list[Held]:
     return list(dict.fromkeys(block.output for block in blocks if type(block) is HeldBlock))
-
-
-def _is_in_file(output: Held) -> bool:
-    return bool(output.frames) and isinstance(output.frames[-1], FileSlice)
 
 
 class Cluster(Backend):
@@ -96,14 +62,10 @@ class Cluster(Backend):
             raise UsageError("Runs need a Client made with asynchronous=False.")
         super().__init__(options)
         self.client, self.identity = client, client.id
-        sizes = _capacities(client)
-        self._threads = {worker: size.threads for worker, size in sizes.items()}
-        self._was_staffed = bool(sizes)
-        """A cluster that had no workers to begin with may be scaling up from none."""
-        self._checked = self._staffed = self._moved = time.monotonic()
+        self._monitor = Monitor(client, options.cancel)
+        sizes = self._monitor.capacities
         self._outputs = weakref.WeakSet[Held]()
-        self._stuck: set[str] = set()
-        self.workers = max(1, sum(self._threads.values()))
+        self.workers = max(1, sum(self._monitor.threads.values()))
         shares = [limit * _USABLE_MEMORY / threads for threads, limit, _ in sizes.values() if limit]
         self.memory_limit = int(min(shares)) if shares else None
         memory = sum(size.memory_limit or _UNLIMITED for size in sizes.values())
@@ -113,7 +75,7 @@ class Cluster(Backend):
         return HeldBlock(frames, indices) if len(indices) else []
 
     def holds(self, frames: Held) -> bool:
-        return not _is_in_file(frames) or (
+        return not frames.is_in_file or (
             frames.future is not None and frames.future.status == "finished"
         )
 
@@ -127,7 +89,7 @@ class Cluster(Backend):
             self.release(output)
 
     def fetch(self, blocks: Sequence[Any]) -> Sequence[Sequence[Frame]]:
-        stored = [i for i, block in enumerate(blocks) if block and _is_in_file(block.output)]
+        stored = [i for i, block in enumerate(blocks) if block and block.output.is_in_file]
         _, values = self._read([blocks[i] for i in stored], _result)
         fetched = dict(zip(stored, values, strict=True))
         return [fetched.get(i) or (block and block.frames()) for i, block in enumerate(blocks)]
@@ -151,10 +113,10 @@ class Cluster(Backend):
                 self._restore(outputs, label)
                 parts = [(block.output.worker, block.frames()) for block in blocks]
                 futures = run_beside_files(self.client, remote.read, parts)
-                ready, values = queue.SimpleQueue[_Outcome](), dict[Future[Any], Any]()
-                self._watch(futures, ready, wait)
+                ready, values = queue.SimpleQueue[Outcome](), dict[Future[Any], Any]()
+                self._monitor.watch(futures, ready, wait)
                 while len(values) < len(futures):
-                    if outcome := self._next(ready, outputs, label, list):
+                    if outcome := self._monitor.next(ready, outputs, label, list):
                         values[outcome[0]] = outcome[1].result()
                 return futures, [values[future] for future in futures]
         raise _keep_dying(label)
@@ -178,7 +140,9 @@ class Cluster(Backend):
             with self._explaining(), self._noting_losses(inputs):
                 self._restore(inputs, label)
                 self._attempt(todo, inputs, label, note)
-            kept = {index for index, one in finished.items() if not self._is_lost(one.frames)}
+            kept = {
+                index for index, one in finished.items() if not self._monitor.is_lost(one.frames)
+            }
             todo = [launch for launch in launches if launch.spec.partition not in kept]
 
     def _attempt(
@@ -189,17 +153,17 @@ class Cluster(Backend):
         done: Callable[[Finished], None],
     ) -> None:
         """Run the tasks once. Raises `Lost` if a worker that holds some of their `inputs` dies."""
-        submission = Submission(self.client, launches, self._threads, self._room)
-        ready = queue.SimpleQueue[_Outcome]()
+        submission = Submission(self.client, launches, self._monitor.threads, self._room)
+        ready = queue.SimpleQueue[Outcome]()
         first_failed = stop_at = math.inf
         killers: list[int] = []
         try:
             while submission and time.monotonic() < stop_at:
                 if stop_at == math.inf:
-                    self._watch(submission.submit_more(), ready, _result)
+                    self._monitor.watch(submission.submit_more(), ready, _result)
                 elif not killers and submission.unfinished()[0] > first_failed:
                     break
-                if not (outcome := self._next(ready, inputs, label, submission.unfinished)):
+                if not (outcome := self._monitor.next(ready, inputs, label, submission.unfinished)):
                     continue
                 future, result = outcome
                 launch = submission.finish(future)
@@ -210,10 +174,10 @@ class Cluster(Backend):
                     killers.append(launch.spec.partition)
                     stop_at = min(stop_at, time.monotonic() + GRACE)
                     continue
-                self._threads.setdefault(ran.worker, 1)  # it has joined since the last roll call
+                self._monitor.threads.setdefault(ran.worker, 1)  # it may have only just joined
                 output = Held(ran.frames, ran.worker, ran.digest, future, launch)
                 self._outputs.add(output)
-                if not _is_in_file(output):
+                if not output.is_in_file:
                     self.release(output)
                 done(Finished(launch.spec.partition, report := pickle.loads(ran.report), output))
                 if report.error:
@@ -224,85 +188,20 @@ class Cluster(Backend):
         if killers:
             raise died(sorted(killers), label)
 
-    def _watch(
-        self, futures: Iterable[Future[Any]], ready: queue.SimpleQueue[_Outcome], wait: Any
-    ) -> None:
-        """Put each outcome in `ready`. Waiting on the client's loop lets it gather many at once."""
-
-        def put(future: Future[Any], outcome: concurrent.futures.Future[Any]) -> None:
-            ready.put((future, outcome))
-
-        loop: Any = self.client.loop
-        for future in futures:
-            waiting = asyncio.run_coroutine_threadsafe(wait(future), loop.asyncio_loop)
-            waiting.add_done_callback(partial(put, future))
-
-    def _next(
-        self,
-        ready: queue.SimpleQueue[_Outcome],
-        needed: Sequence[Held],
-        label: str,
-        unfinished: Callable[[], list[int]],
-    ) -> _Outcome | None:
-        """The next outcome, if one comes soon. Raises if waiting on has become pointless."""
-        if self.options.cancel.is_set():
-            raise cancelled()
-        if self.client.status not in ("running", "connecting"):
-            raise concurrent.futures.CancelledError
-        if time.monotonic() > self._checked + _ROLL_CALL:
-            self._call_roll()
-            if any(map(self._is_lost, needed)):
-                raise remote.Lost
-            if self._was_staffed and self._checked > self._staffed + WAIT_FOR_WORKERS:
-                which = ", ".join(map(str, unfinished()[:20]))
-                raise WorkerError(
-                    f"Every worker of the cluster died during {label}, with partitions {which} "
-                    "unfinished. Look at their logs, and start new ones."
-                )
-            self._check_not_stuck(needed, label)
-        try:
-            outcome = ready.get(timeout=_POLL)
-        except queue.Empty:
-            return None
-        self._stuck, self._moved = set(), time.monotonic()
-        return outcome
-
-    def _check_not_stuck(self, needed: Sequence[Held], label: str) -> None:
-        """A paused worker hands on none of its blocks, and Dask would wait for it for ever."""
-        if self._checked < self._moved + WAIT_FOR_WORKERS:
-            return
-        states = self.client.run(remote.is_stuck, on_error="ignore")
-        stuck = {worker for worker, is_stuck in states.items() if is_stuck}
-        if len(stuck) < len(states):
-            stuck &= {output.worker for output in needed}
-        if still := sorted(stuck & self._stuck):
-            raise ResourceError(
-                f"{label} cannot go on, since Dask has paused {', '.join(still)} for lack of "
-                "memory. Restart the workers, with a higher --memory-limit if it happens again."
-            )
-        self._stuck, self._moved = stuck, time.monotonic()
-
-    def _call_roll(self) -> None:
-        self._threads, self._checked = self.client.nthreads(), time.monotonic()
-        self._staffed = self._checked if self._threads else self._staffed
-
-    def _is_lost(self, output: Held) -> bool:
-        return _is_in_file(output) and (output.future is None or output.worker not in self._threads)
-
     @contextmanager
     def _noting_losses(self, outputs: Sequence[Held]) -> Iterator[None]:
         try:
             yield
         except remote.Lost as lost:
-            self._call_roll()
-            for output in filter(_is_in_file, outputs):
+            self._monitor.call_roll()
+            for output in (one for one in outputs if one.is_in_file):
                 if output.frames[-1].path in lost.args:
                     output.future = None
 
     def _restore(self, outputs: Sequence[Held], label: str) -> None:
         """Redo the tasks whose outputs are lost. The job starts again if that cannot be done."""
         stages: dict[str, dict[int, tuple[Held, Launch]]] = defaultdict(dict)
-        for output in filter(self._is_lost, outputs):
+        for output in filter(self._monitor.is_lost, outputs):
             output.future = None
             if (launch := output.launch) is None:
                 raise self._restart(label)
@@ -333,7 +232,7 @@ class Cluster(Backend):
                 "close this one to run on this machine."
             ) from error
         except ModuleNotFoundError as error:
-            raise _lacking(f"a worker that joined during the run ({error})") from error
+            raise lacking(f"a worker that joined during the run ({error})") from error
 
 
 def _keep_dying(label: str) -> WorkerError:

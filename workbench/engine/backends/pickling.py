@@ -88,8 +88,8 @@ def _load_exception(kind: type[BaseException], args: Any, attributes: Any) -> Ba
 
 def _reduce_array(array: NDArray[Any]) -> Any:
     """A column of numbers takes a third of the time this way, and a small block is mostly those."""
-    if array.ndim == 1 and array.dtype.kind in "biuf" and array.flags.carray and len(array):
-        return np.frombuffer, (pickle.PickleBuffer(array), array.dtype.str)
+    if array.ndim == 1 and array.dtype.kind in "biuf" and array.flags.c_contiguous and len(array):
+        return np.frombuffer, (pickle.PickleBuffer(array.data), array.dtype.str)
     return array.__reduce_ex__(5)
 
 
