@@ -21,7 +21,7 @@ class StepCount(NamedTuple):
     records_out: int | None
     """`None` where a limit stopped the step early."""
     missing: int = 0
-    """The records that a filter left out for a missing value."""
+    """The records that a filter left out for a missing value; 0 where a limit stopped it."""
 
 
 def stopped_early(plan: list[Node]) -> set[Node]:
@@ -63,7 +63,7 @@ def step_counts(measured: Measurements) -> dict[Call, StepCount]:
             describe(call),
             total([node for node in used if node not in made]),
             total([node for node in made if node not in used]),
-            sum(measured.tallies[node][MISSING] for node in made if node in measured.tallies),
+            sum(measured.tallies.get(n, Counter())[MISSING] for n in made if n not in early),
         )
     return counts
 

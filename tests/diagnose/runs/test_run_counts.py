@@ -58,3 +58,16 @@ def test_the_parts_of_a_key_can_be_columns():
     for names in (["x", "y", "z"], ["x", "x"], ["x", "value"]):
         with pytest.raises(wb.WorkbenchError, match="key="):
             run.to_pandas(key=names)
+
+
+def test_a_real_run_counts_a_total_row_a_missing_value_and_a_counter(tmp_path):
+    rows = "".join(f"firm {n},{n}\n" for n in range(1, 11))
+    (tmp_path / "a.csv").write_text(f"firm,sales\n{rows}firm x,\nTotal,55\n")
+
+    def seen(row):
+        wb.increment("seen")
+        return row
+
+    run = wb.read_csv(tmp_path / "a.csv").filter("sales > 8").map(seen).run()
+    assert [row.location.line for row in run.left_out] == [13]
+    assert run.steps[1][1:] == (11, 2, 1) and run.counters == {"seen": 2}
