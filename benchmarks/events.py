@@ -20,9 +20,11 @@ LOG_FIELDS = list(re.compile(LOG).groupindex)
 HITS = "'{}/hits.parquet'"
 ORDERS = "read_json('{}/orders.jsonl')"
 LINES = f"""(select unnest(regexp_extract(line, '{LOG}', {LOG_FIELDS})) from read_csv(
-    '{{}}/access.log', columns = {{{{line: varchar}}}}, delim = '\t', quote = '', header = false))"""
+    '{{}}/access.log', columns = {{{{line: varchar}}}},
+    delim = '\t', quote = '', header = false))"""
 SQL = {
-    "quarter-hours": f"select time_bucket(interval 15 minute, at_), count(*) from {HITS} group by 1",
+    "quarter-hours": f"""select time_bucket(interval 15 minute, at_), count(*) from {HITS}
+        group by 1""",
     "local-hours": f"""select hour(timezone('America/New_York', timezone('UTC', at_))), avg(ms)
         from {HITS} group by 1""",
     "weekends": f"""select at_::date, sum(ms) from {HITS}
@@ -120,7 +122,9 @@ def chains(folder, as_lambdas):
                 )
             )
         ),
-        "hosts": hits.group_by(either("url.split('/')[2]", lambda r: r["url"].split("/")[2])).count(),
+        "hosts": hits.group_by(
+            either("url.split('/')[2]", lambda r: r["url"].split("/")[2])
+        ).count(),
         "campaigns": hits.filter(
             either(
                 "'utm_' in url and not url.endswith('=none')",
@@ -161,7 +165,9 @@ def main():
     makers = {"Expressions": lambda: ours(False), "Lambdas": lambda: ours(True), "DuckDB": duckdb}
     parser = harness.parser(__doc__, SQL, makers)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--hits", type=int, default=2_000_000, help="a quarter as many orders and lines")
+    parser.add_argument(
+        "--hits", type=int, default=2_000_000, help="a quarter as many orders and lines"
+    )
     options = parser.parse_args()
     if not (options.folder / "access.log").exists():
         options.folder.mkdir(parents=True, exist_ok=True)

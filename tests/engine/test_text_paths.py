@@ -3,6 +3,7 @@
 # ruff: noqa: C416
 import json
 import random
+import re
 import zlib
 from collections import Counter
 
@@ -46,7 +47,21 @@ def test_lines_are_sliced_as_a_list_is(lines, start, stop):
     assert as_read(lines).slice(start, stop).rows() == lines[start:stop]
 
 
-SPLITTERS = [wb.words, str.split, lambda s: wb.words(s), lambda s: s.upper().lower().split()]
+@given(LINES, st.sampled_from(["a", "aB", "é", "a\n", " 1 ", ""]))
+def test_searching_all_the_lines_at_once(lines, part):
+    for batch in as_read(lines), from_arrow(strings(["a", *lines])[1:]):
+        assert traced(lambda line: part in line, batch).rows() == [part in one for one in lines]
+
+
+SPLITTERS = [
+    re.compile(r"\w+").findall,
+    lambda s: re.findall("[a-z']+", s),
+    re.compile("(?i)[^b\\s]+").findall,
+    wb.words,
+    str.split,
+    lambda s: wb.words(s),
+    lambda s: s.upper().lower().split(),
+]
 
 
 @settings(max_examples=400)

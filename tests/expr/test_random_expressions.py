@@ -54,7 +54,7 @@ FORMS = {
         *("({int} ** 2)", "max({int}, {int})", "round({float})", "int({float})", "int({text})"),
         *("{date}.year", "{date}.month", "{date}.weekday()", "{zoned}.hour", "{zoned}.day"),
         *("{time}.minute", "{time}.microsecond", "{span}.days", "{span}.seconds", "len($list)"),
-        *("({flag} + {flag})", "$dict['x']", "{text}.count('a')", "({int} or 5)"),
+        *("({flag} + {flag})", "$dict['x']", "{text}.count('a')", "($int or 5)"),
         *("math.floor({float})", "{zoned}.isoweekday()", "({int} if {flag} else {int})"),
     ],
     "float": [
@@ -69,7 +69,8 @@ FORMS = {
         *("{text}[:2]", "{text}[-2:]", "{text}[1:-1]", "{text}[0]", "{text}.split('/')[-1]"),
         *("{text}.split('/', 1)[0]", "{text}.split('/')[1]", "str({int})", "$list[0]", "$list[1]"),
         *("$dict['y']", "({text} or 'none')", "('x' if {flag} else 'y')", "{text}.title()"),
-        *("({text} if {flag} else None)", "{date}.isoformat()"),
+        *("({text} if {flag} else None)", "{date}.isoformat()", "{date}.strftime('%b %Y')"),
+        *("{zoned}.strftime('%d %H%z')", "{time}.strftime('%H:%M')", "{time}.strftime('%S')"),
     ],
     "decimal": [
         *("$decimal", "$decimal2", "Decimal('0.5')", "-{decimal}", "abs({decimal})"),
@@ -78,11 +79,20 @@ FORMS = {
         "({decimal} if {flag} else 0)",
     ],
     "date": ["$date", "$date2", "date(2024, 1, 5)", "({date} + {span})", "{zoned}.date()"],
-    "time": ["$time", "({time} - {span})", "bucket({time}, '15min')", "bucket({time}, 'month')"],
+    "time": [
+        "$time",
+        "({time} - {span})",
+        "bucket({time}, '15min')",
+        "bucket({time}, 'month')",
+        "bucket({time}, '2d')",
+        "{time}.replace(minute=0, second=0, microsecond=0)",
+        "to_time(str({time}))",
+    ],
     "zoned": [
         *("$zoned", "$zoned2", "({zoned} + {span})", "to_zone({zoned}, 'Australia/Lord_Howe')"),
         *(f"bucket({{zoned}}, '{size}')" for size in ("1h", "2h", "45min", "day", "week", "q")),
-        "to_zone({zoned}, 'UTC')",
+        *("to_zone({zoned}, 'UTC')", "{time}.replace(tzinfo=timezone.utc)"),
+        "{zoned}.replace(hour=1, minute=0, second=0, microsecond=0)",
     ],
     "span": ["$span", "timedelta(days=3)", "({date} - {date})", "({zoned} - {zoned})"],
     "flag": [
@@ -95,16 +105,18 @@ FORMS = {
         *("({int} in (1, 2.0))", "({text} not in ['a', None])", "({decimal} in (0.05, 1))"),
         *("({date} in ('2024-01-05',))", "('a' in {text})", "({text} in {text})", "(not {text})"),
         *("({flag} and {flag})", "({flag} or {flag})", "(not {flag})", "({flag} & {flag})"),
-        *("({float} is None)", "({text} is not None)", "{text}.startswith(('a', ' '))"),
+        *("($float is None)", "($text is not None)", "{text}.startswith(('a', ' '))"),
         *("{text}.isdigit()", "({int} and {flag})", "({span} {sign} {span})", "({int} != None)"),
+        *("(not re.search('a.*c$|^1', {text}))", r"(re.match(r'\d+', {text}) is None)"),
+        *("bool(re.fullmatch('[a-c/]+|B a', {text}))", "('/b' not in {text})", "('é' in {text})"),
         *("({zoned} in ('2024-11-03T06:15Z',))", "({int} != 0 and 10 // {int} > 1)"),
     ],
 }
 IMPORTS = """
-import math
-from datetime import date, timedelta
+import math, re
+from datetime import date, timedelta, timezone
 from decimal import Decimal
-from workbench.expr.times import bucket, to_zone
+from workbench.expr.times import bucket, to_time, to_zone
 """
 
 
@@ -132,7 +144,7 @@ def drawn(seed, as_lambda):
     if as_lambda:
         body = re.sub(r"\$(\w+)", r"r['\1_']", text)
         return run_code(f"{IMPORTS}f = lambda r: {body}")["f"], text, fields
-    return re.sub(r"\$(\w+)", r"\1_", text), text, fields
+    return re.sub(r"\$(\w+)", r"\1_", text).replace("timezone.utc", "datetime.UTC"), text, fields
 
 
 def in_arrow(values, coded):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
 
@@ -20,7 +21,8 @@ from workbench.batch.lists import Lists
 from workbench.expr import operations as ops
 from workbench.expr.functions import RECORD, Constant, DictOf, Function, TupleOf
 from workbench.expr.kernels import applied, interleaved, is_arrow, truth
-from workbench.expr.tree import After, And, Call, If, Loop, Or, Tentative
+from workbench.expr.kernels.searching import matching, search_of
+from workbench.expr.tree import After, And, Call, If, Loop, Or, Tentative, is_condition
 
 LEAST_RECORDS = 256
 """Below this many, a loop is as quick."""
@@ -57,7 +59,7 @@ def unrolled(tree: Function, inputs: Mapping[int, Batch], count: int) -> Flatten
             return None
         items, sizes = flat
         if tree.keep:
-            kept = truth(_View({id(RECORD): items}, len(items)).value(tree.keep))
+            kept = _View({id(RECORD): items}, len(items)).truth(tree.keep)
             items, sizes = items.keep(kept), lambda: _kept_of(flat.sizes(), kept)
         return Flattened(_View({id(RECORD): items}, len(items)).value(tree.item), sizes)
     except MemoryError:
@@ -114,6 +116,16 @@ class _View:
                 self.known[id(tree)] = self._computed(tree)
         return self.known[id(tree)]
 
+    def truth(self, tree: Function) -> Mask:
+        """Whether the value is true, which may be found without the value."""
+        if isinstance(tree, And | Or):
+            return self._joined_truth(tree.operands, isinstance(tree, Or))
+        if isinstance(tree, Call) and search_of(tree.operation):
+            found = matching(tree.operation, [self._operand(one) for one in tree.operands])
+            if found is not None:
+                return found
+        return truth(self.value(tree))
+
     def has_at_hand(self, tree: Function) -> bool:
         if id(tree) in self.known:
             return True
@@ -138,15 +150,23 @@ class _View:
         match tree:
             case Constant(value=value) if ops.is_immutable(value):
                 return Repeated(value, self.count)
+            case Call(operands=(test,)) if tree.operation in (bool, operator.not_):
+                return Numbers(self.truth(test) == (tree.operation is bool))
+            case Call(operands=(Call() as search, Constant(value=None))) if (
+                tree.operation in ops.IDENTITIES and search_of(search.operation)
+            ):
+                return Numbers(self.truth(search) == (tree.operation is operator.is_not))
             case Call(operands=operands):
                 return applied(tree, [self._operand(one) for one in operands])
+            case And() | Or() if is_condition(tree):
+                return Numbers(self.truth(tree))
             case And(operands=operands) | Or(operands=operands):
                 return self._first_decisive(operands, isinstance(tree, Or))
             case If(operands=(test, then, otherwise)):
-                mask = truth(self.value(test))
+                mask = self.truth(test)
                 return interleaved(mask, self._where(then, mask), self._where(otherwise, ~mask))
             case Tentative(operands=(test,)):
-                return Numbers(truth(self.value(test)))
+                return Numbers(self.truth(test))
             case After():
                 return self.value(self.after_assignments(tree))
             case TupleOf(parts=parts) if parts:
@@ -174,22 +194,18 @@ class _View:
         result = self.value(operands[0])
         for operand in operands[1:]:
             decided = truth(result) if decisive else ~truth(result)
-            if _is_flags(result) and (flags := self._flags(operand, decided)) is not None:
-                result = Numbers(decided | flags if decisive else ~decided & flags)
-            else:
-                result = interleaved(decided, result.keep(decided), self._where(operand, ~decided))
+            result = interleaved(decided, result.keep(decided), self._where(operand, ~decided))
         return result
 
-    def _flags(self, tree: Function, decided: Mask) -> Mask | None:
-        """A condition on all the records, where that is cheaper than picking the open ones."""
-        if _FEW * (self.count - int(np.count_nonzero(decided))) < self.count:
-            return None
-        try:
-            value = self.value(tree)
-        except Exception:
-            return None
-        return truth(value) if _is_flags(value) else None
-
-
-def _is_flags(batch: Batch) -> bool:
-    return isinstance(batch, Numbers) and batch.array.dtype == np.bool_
+    def _joined_truth(self, operands: Sequence[Function], decisive: bool) -> Mask:
+        undecided = self.truth(operands[0]) != decisive
+        for operand in operands[1:]:
+            left = int(np.count_nonzero(undecided))
+            if _FEW * left >= self.count:  # cheaper than picking the records out
+                with suppress(Exception):  # perhaps on a record that an earlier operand guards
+                    undecided &= self.truth(operand) != decisive
+                    continue
+            if left:
+                picks = np.flatnonzero(undecided)
+                undecided[picks] = _View({}, left, (self, picks)).truth(operand) != decisive
+        return ~undecided if decisive else undecided

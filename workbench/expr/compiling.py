@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any
 
+from workbench.core.records import ATOMS
 from workbench.expr import operations as ops
 from workbench.expr import semantics
 from workbench.expr.functions import Constant, Function
@@ -22,7 +23,14 @@ from workbench.expr.syntax import namespace
 from workbench.expr.tree import is_pure
 
 _CONSUMING = {"sum", "any", "all", "min", "max", "sorted", "list", "tuple", "set", "dict", "join"}
-_GUARDS = {"_call": semantics.call, "_method": semantics.method, "_over": semantics.over}
+_GUARDS = {
+    "_call": semantics.call,
+    "_method": semantics.method,
+    "_over": semantics.over,
+    "_type": type,
+    "_atoms": ATOMS,
+    "_slice": slice,
+}
 
 
 @lru_cache(maxsize=1024)
@@ -116,6 +124,13 @@ def _outlives_its_turn(syntax: ast.AST) -> bool:
     return False
 
 
+def _is_cheap(node: ast.AST) -> bool:
+    return all(
+        isinstance(part, ast.Name | ast.Constant | ast.Subscript | ast.Load)
+        for part in ast.walk(node)
+    )
+
+
 def _called(name: str, *arguments: ast.expr) -> ast.Call:
     return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
 
@@ -138,13 +153,32 @@ class _Rewriter(ast.NodeTransformer):
         if not self.guarded and semantics.is_pythons(operation, trees):
             return None
         name = f"_lenient{len(self.names)}"
-        self.names[name] = semantics.lenient(operation, trees)
+        self.names[name] = (semantics.lenient if self.guarded else semantics.on_present)(
+            operation, trees
+        )
         return name
 
     def _operation(self, node: ast.expr, operation: ops.Operation, *operands: ast.expr) -> ast.AST:
         if name := self._lenient(operation, *operands):
-            return _called(name, *map(self.visit, operands))
+            return self._unless_plain(name, node, operation, [*map(self.visit, operands)])
         return self.generic_visit(node)
+
+    def _unless_plain(
+        self, name: str, node: ast.expr, operation: ops.Operation, operands: list[ast.expr]
+    ) -> ast.expr:
+        """The call of `name`; where a quick look shows that no special type is there, `node`."""
+        call = _called(name, *operands)
+        if (
+            self.guarded
+            or operation not in semantics.COMPARING
+            or not all(map(_is_cheap, operands))
+        ):
+            return call
+        varying = next(
+            (o for o in operands if not isinstance(self.lowered[o], Constant)), operands[0]
+        )
+        is_plain = ast.Compare(_called("_type", varying), [ast.In()], [ast.Name("_atoms")])
+        return ast.IfExp(is_plain, node, call)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         return self._operation(node, ops.OPERATORS[type(node.op)], node.left, node.right)
@@ -161,7 +195,6 @@ class _Rewriter(ast.NodeTransformer):
         if not self.guarded:
             return self.generic_visit(node)
         bounds = (part or ast.Constant(None) for part in (node.lower, node.upper, node.step))
-        self.names["_slice"] = slice
         return _called("_slice", *map(self.visit, bounds))
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
@@ -173,6 +206,8 @@ class _Rewriter(ast.NodeTransformer):
         if not any(names):
             return self.generic_visit(node)
         sides = list(map(self.visit, sides))
+        if len(names) == 1 and names[0]:
+            return self._unless_plain(names[0], node, ops.OPERATORS[type(node.ops[0])], sides)
 
         def chained(place: int, left: ast.expr) -> ast.expr:
             right, name, last = sides[place + 1], names[place], place + 1 == len(names)

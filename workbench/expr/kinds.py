@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -13,6 +14,7 @@ from workbench.batch import Batch, Tuples, Values
 from workbench.core.missing import is_missing
 from workbench.expr import operations as ops
 from workbench.expr import semantics
+from workbench.expr.expression import tree_of
 from workbench.expr.functions import Constant, Function, walk
 from workbench.expr.printing import text_of
 from workbench.expr.tree import Call, is_condition, is_pure, is_transparent
@@ -20,6 +22,8 @@ from workbench.expr.tree import Call, is_condition, is_pure, is_transparent
 NUMBER, TEXT, DATE, DATETIME, ZONED = "a number", "text", "a date", "a datetime", "a zoned time"
 ANY: Final = "anything"
 NAN: Final = "NaN, which equals nothing"
+_EQUALITY = re.compile(r"==|!=|\bin\b")
+"""Spares most functions from being lowered for a batch that is too small for columns."""
 _KINDS: Final[dict[type, str]] = {
     **dict.fromkeys((int, float, bool, Decimal, Fraction), NUMBER),
     str: TEXT,
@@ -114,10 +118,12 @@ def comparisons(tree: Function, operations: tuple[Any, ...]) -> Iterator[Call]:
 class Watch:
     """Notes the kinds that each `==`, `!=` and `in` of a tree meets, until two can be equal."""
 
-    def __init__(self, tree: Function) -> None:
-        self.tree = tree
-        found = comparisons(tree, (*ops.EQUALITIES, *ops.MEMBERSHIPS)) if is_pure(tree) else ()
-        self.open = {call: (set[str](), set[str]()) for call in found if is_transparent(call)}
+    def __init__(self, function: Function) -> None:
+        self.open: dict[Call, tuple[set[str], set[str]]] = {}
+        code = getattr(function, "code", None) or getattr(function, "source", "==") or ""
+        if _EQUALITY.search(code) and is_pure(tree := tree_of(function)):
+            found = comparisons(tree, (*ops.EQUALITIES, *ops.MEMBERSHIPS))
+            self.open = {call: (set(), set()) for call in found if is_transparent(call)}
 
     def see(self, records: Batch, values: Callable[[Function], Batch | None]) -> Iterable[Met]:
         """What is new among these records. `values` gives an operand's on them all, if it can."""

@@ -11,6 +11,7 @@ from workbench.core.errors import brief
 from workbench.expr import operations as ops
 from workbench.expr.expression import Expression, tree_of
 from workbench.expr.functions import Constant, Field, Function, Half, Record, Then, TupleOf
+from workbench.expr.syntax import reach
 from workbench.expr.tree import And, Call, If, Or, Tentative, field_read_by
 
 _SIGNS = {operation: sign() for sign, operation in ops.OPERATORS.items()}
@@ -68,7 +69,7 @@ def _call(call: Call, parts: list[ast.expr]) -> ast.expr:
         return ast.UnaryOp(sign, parts[0])
     if operation is operator.getitem:
         return ast.Subscript(parts[0], parts[1])
-    if operation is getattr:
+    if operation is getattr or operation is reach:
         return ast.Attribute(parts[0], call.operands[1](None))
     if isinstance(operation, ops.Method):
         return ast.Call(ast.Attribute(parts[0], operation.name), parts[1:], [])

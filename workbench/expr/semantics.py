@@ -21,8 +21,8 @@ from workbench.expr.operations import Operation
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?|\d\d:\d\d(?::\d\d(?:\.\d+)?)?")
 _COLLECTIONS = (tuple, list, set, frozenset)
-_COMPARING = (*ops.ORDERINGS, *ops.EQUALITIES, operator.sub, max, min)
-_ADAPTING = (*_COMPARING, *ops.ARITHMETIC, *ops.MEMBERSHIPS)
+COMPARING = (*ops.ORDERINGS, *ops.EQUALITIES, operator.sub, max, min)
+_ADAPTING = (*COMPARING, *ops.ARITHMETIC, *ops.MEMBERSHIPS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,14 +153,19 @@ def is_pythons(operation: Operation, operands: Sequence[Function]) -> bool:
     return has_literal or _own(operation, operands) is operation
 
 
+def on_present(operation: Operation, operands: Sequence[Function]) -> Operation:
+    """As `lenient`, but it may raise for a missing value."""
+    own = operation if is_pythons(operation, operands) else _own(operation, operands)
+    if (place := adapting_place(operation, operands)) is None:
+        return own
+    constant = operands[place]
+    assert isinstance(constant, Constant)
+    return _adapting(own, constant, place)
+
+
 def lenient(operation: Operation, operands: Sequence[Function]) -> Operation:
     """`operation` as an expression means it, for the values of these operands."""
-    careful = operation if is_pythons(operation, operands) else _own(operation, operands)
-    if (place := adapting_place(operation, operands)) is not None:
-        constant = operands[place]
-        assert isinstance(constant, Constant)
-        careful = _adapting(careful, constant, place)
-    for_missing = _FOR_MISSING.get(operation)
+    careful, for_missing = on_present(operation, operands), _FOR_MISSING.get(operation)
 
     def apply(*values: Any) -> Any:
         try:

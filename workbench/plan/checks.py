@@ -54,7 +54,7 @@ def check_node(node: n.Node, schemas: Schemas) -> None:
 def kinds_met(function: Function, records: list[Any]) -> Iterator[kinds.Met]:
     """For the oracle: what the comparisons in a step's function meet among all of its records."""
     if isinstance(function, Expression | Python):
-        yield from kinds.Watch(tree_of(function)).see(Values(records), lambda _: None)
+        yield from kinds.Watch(function).see(Values(records), lambda _: None)
         return
     for child in function.children():
         yield from kinds_met(child, records)
@@ -64,7 +64,7 @@ def kinds_met(function: Function, records: list[Any]) -> Iterator[kinds.Met]:
 
 
 def _compares(function: Function) -> bool:
-    return isinstance(function, Expression | Python) and bool(kinds.Watch(tree_of(function)).open)
+    return isinstance(function, Expression | Python) and bool(kinds.Watch(function).open)
 
 
 def check_run(ends: Iterable[n.Node], tallies: Mapping[n.Node, Counter[Any]], whole: bool) -> None:

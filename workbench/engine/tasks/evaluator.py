@@ -68,10 +68,13 @@ class Evaluator:
         self.step, self.report, self.trap = step, task.report, trap
         self.failures: dict[int, BaseException] = {}
         """When trapping, why each record of the last chunk failed. Its result is a stand-in."""
+        self._test: f.Function | None = None
+        self._opaque: set[f.Function] = set()
         self._watches: dict[f.Function, Watch] = {}
 
-    def __call__(self, function: f.Function, chunk: Chunk) -> Batch:
-        self.failures = {}
+    def __call__(self, function: f.Function, chunk: Chunk, as_test: bool = False) -> Batch:
+        """With `as_test`, only the truth of each result is wanted."""
+        self.failures, self._test = {}, function if as_test else None
         try:
             return self._evaluate(function, chunk.batch)
         except _Failure as failure:
@@ -197,16 +200,20 @@ class Evaluator:
     def _on_columns(
         self, function: f.Function, batch: Batch, inputs: dict[int, Batch]
     ) -> Batch | None:
-        is_large = len(batch) >= columns.LEAST_RECORDS
         if function not in self._watches:
-            self._watches[function] = Watch(tree_of(function))
+            self._watches[function] = Watch(function)
         watch = self._watches[function]
         for met in watch.see(batch, lambda side: columns.on_columns(side, inputs, len(batch))):
             self.report.tallies[self.step.id, met] += 1
-        if not is_large or not tree.is_transparent(watch.tree):
+        if len(batch) < columns.LEAST_RECORDS or function in self._opaque:
             return None
         # Lowered again for each batch, since another step's function may have set a variable.
-        return columns.on_columns(tree_of(function), inputs, len(batch))
+        if not tree.is_transparent(lowered := tree_of(function)):
+            self._opaque.add(function)
+            return None
+        if function is self._test:
+            lowered = tree.Call((lowered,), bool, lenient=False)
+        return columns.on_columns(lowered, inputs, len(batch))
 
     def _dict(self, function: f.DictOf, batch: Batch) -> Batch:
         computed = {name: self._evaluate(part, batch) for name, part in function.computed.items()}
@@ -229,16 +236,17 @@ class Evaluator:
     def _path(self, field: f.Field, batch: Batch) -> Batch:
         if not field.known and field.default is None:
             self._note(field.name, batch, field.name)
-        owners = _column(batch, field.name, ABSENT)
+        owners, is_whole = _column(batch, field.name, ABSENT), True
         for depth, name in enumerate(field.path, 1):
             shown = ".".join((str(field.name), *field.path[:depth]))
             if field.default is None and (found := members(owners, name)) is not None:
                 self.report.names[self.step.id, shown], owners = True, found
                 continue
+            is_whole = False
             if field.default is None:
                 self._note_member(shown, owners.rows(), name)
             owners = Values([member_of(owner, name) for owner in owners.rows()])
-        if not isinstance(owners, Values):
+        if is_whole:
             return owners
         return Values([field.default if value is ABSENT else value for value in owners.rows()])
 

@@ -53,19 +53,23 @@ def _as_many_as_fit(given: int, result: Batch, task: Task) -> int:
 class Mapper(PerRecord):
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate, size = Evaluator(self.step, task, self.trap), _FIRST_SLICE
-        trees = [tree_of(one) for one in _users_parts(self.function)]
-        is_pure = all(map(tree.is_pure, trees))
+        own = list(_users_parts(self.function))
         for number, whole in enumerate(chunks):
-            if is_pure and not number and len(whole.batch) > size:
+            if not own:
+                size = len(whole.batch)
+            elif (
+                not number
+                and len(whole.batch) > size
+                and all(tree.is_pure(tree_of(f)) for f in own)
+            ):
                 # A trial that is thrown away, so that the batch need not be cut.
-                trial = evaluate(self.function, sliced(whole, 0, size)) if trees else Values([])
-                size = _as_many_as_fit(size, trial, task)
+                size = _as_many_as_fit(size, evaluate(self.function, sliced(whole, 0, size)), task)
             start = 0
             while start < len(whole.batch):
                 chunk = sliced(whole, start, start + size)
                 result = Chunk(evaluate(self.function, chunk), chunk.origin)
                 start += len(chunk.batch)
-                if trees and (start < len(whole.batch) or len(chunk.batch) > _FIRST_SLICE):
+                if own and (start < len(whole.batch) or len(chunk.batch) > _FIRST_SLICE):
                     size = min(16 * size, _as_many_as_fit(len(chunk.batch), result.batch, task))
                 failed = evaluate.failures
                 yield kept(result, self._survivors(evaluate, chunk, task)) if failed else result
@@ -84,7 +88,7 @@ class Filterer(PerRecord):
         evaluate = Evaluator(self.step, task, self.trap)
         for chunk in chunks:
             fields = parsed_fields(chunk)
-            mask = self._truth(evaluate(self.function, fields), evaluate, chunk)
+            mask = self._truth(evaluate(self.function, fields, as_test=True), evaluate, chunk)
             survivors = self._survivors(evaluate, chunk, task) if evaluate.failures else True
             if task.spec.measure and (
                 count := self._for_missing(fields, ~mask & survivors, evaluate)

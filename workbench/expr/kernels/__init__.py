@@ -8,8 +8,10 @@ over the values, or over the distinct ones if they repeat.
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,10 @@ from workbench.expr import semantics
 from workbench.expr.functions import Constant
 from workbench.expr.kernels import numbers
 from workbench.expr.kernels.operands import is_arrow, name_of
+from workbench.expr.kernels.searching import containing, spacing
+from workbench.expr.syntax import reach
 from workbench.expr.text import spaced, words
+from workbench.expr.times import to_time
 from workbench.expr.tree import Call
 
 __all__ = ["applied", "interleaved", "is_arrow", "members", "truth"]
@@ -38,6 +43,8 @@ def truth(batch: Batch) -> Mask:
         return np.full(len(batch), bool(batch.value))
     if is_arrow(batch):
         return truth(applied(Call((), bool, lenient=False), [batch]))
+    if isinstance(batch, Values) and batch.kind is bool:
+        return np.frombuffer(bytes(batch.values), np.bool_)
     return np.frombuffer(bytes(map(operator.truth, batch.rows())), np.bool_)
 
 
@@ -52,6 +59,11 @@ def members(owners: Batch, name: str) -> Batch | None:
     if isinstance(owners, Values) and len(owners) and owners.all_of_type(dict):
         with suppress(KeyError):
             return Values(list(map(operator.itemgetter(name), owners.values)))
+    if isinstance(owners, Values) and any(map(owners.all_of_type, (datetime, date, timedelta))):
+        is_field = len(owners) and type(getattr(owners.row(0), name, None)) is int
+        return (
+            Values(list(map(operator.attrgetter(name), owners.values)), int) if is_field else None
+        )
     return None
 
 
@@ -77,6 +89,8 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch:
     """`call.definition` of each record's operands. Raises if that might have effects."""
     if (part := _part(call, operands)) is not None:
         return part
+    if call.operation is reach and (found := members(operands[0], operands[1].row(0))):
+        return found
     if not any(map(is_arrow, operands)):
         return _of_objects(call, operands) or _mapped(call, operands)
     from workbench.batch import arrow
@@ -153,6 +167,23 @@ def _of_objects(call: Call, operands: Sequence[Batch]) -> Batch | None:
             return Words(first, str if name == "split" else spaced)
         if name in ("lower", "upper") and isinstance(first, TextLines) and first.data.isascii():
             return TextLines(getattr(first.data, name)(), first.ends)
+    if call.operation in ops.MEMBERSHIPS and isinstance(lines := operands[1], TextLines):
+        part = getattr(first, "value", None)
+        found = (
+            containing(lines.data, lines.ends, part)
+            if type(part) is str and "\n" not in part
+            else None
+        )
+        return None if found is None else Numbers(found == (call.operation is ops.is_in))
+    if len(operands) == 2 and isinstance(first, Repeated) and isinstance(operands[1], Values):
+        finds = call.operation is re.findall or (
+            name == "findall" and type(first.value) is re.Pattern
+        )
+        if finds and operands[1].all_of_type(str) and (runs := spacing(first.value)):
+            return Words(operands[1], runs)
+    if call.operation is to_time and len(operands) == 1:
+        with suppress(TypeError, ValueError):
+            return Values(list(map(datetime.fromisoformat, first.rows())), datetime)
     return numbers.applied(call.operation, operands)
 
 
@@ -203,6 +234,9 @@ def _mapped(call: Call, operands: Sequence[Batch]) -> Batch:
     if call.lenient and not semantics.is_pythons(call.operation, call.operands):
         operation = call.definition
     try:
+        if operation in ops.MEMBERSHIPS:  # the same, with no Python function in between
+            found = np.frombuffer(bytes(map(operator.contains, *columns[::-1])), np.bool_)
+            return Numbers(found == (operation is ops.is_in))
         results = list(map(operation, *columns))
     except Exception:
         if not call.lenient:

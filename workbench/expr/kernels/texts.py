@@ -15,6 +15,7 @@ from workbench.batch.arrow import ArrowValues, from_arrow, scalar, strings, unpa
 from workbench.batch.arrow.buffers import string_parts
 from workbench.expr import operations as ops
 from workbench.expr.kernels.operands import constants, name_of
+from workbench.expr.kernels.searching import containing
 from workbench.expr.tree import Call
 
 _COMPARISONS = {
@@ -58,7 +59,9 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
         if operation is operator.add:
             return from_arrow(pc.binary_join_element_wise(*arrays, scalar("")))
         if operation in ops.MEMBERSHIPS and isinstance(operands[0], Repeated):
-            return _flags(operation, _containing(arrays[1], operands[0].value))
+            offsets, data = string_parts(arrays[1])
+            found = containing(data, offsets[1:], operands[0].value)
+            return None if found is None else _flags(operation, found)
     rest = constants(operands[1:])
     if not isinstance(arrays[0], pa.Array) or rest is None:
         return None
@@ -75,12 +78,6 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
 
 def _flags(operation: ops.Operation, found: Any) -> Batch:
     return Numbers(found if operation is ops.is_in else ~found)
-
-
-def _containing(array: Any, part: str) -> Any:
-    # RE2 finds a literal several times as fast as Arrow's own search does.
-    literal = "".join(f"\\x{{{ord(character):x}}}" for character in part)
-    return unpack(pc.match_substring_regex(array, literal))
 
 
 def _function(operation: ops.Operation, array: Any, rest: tuple[Any, ...]) -> Any:

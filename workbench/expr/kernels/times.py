@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,9 @@ _OF_A_DAY = {
     "second": (_SECOND, 60),
     "microsecond": (1, _SECOND),
 }
-_SPAN = pa.duration("us")
+_SPAN, _NAIVE = pa.duration("us"), pa.timestamp("us")
+_DIRECTIVES = {_DAY: "aAwdbBmyYjUWGuVzZ%", _HOUR: "HIp", 60 * _SECOND: "M"}
+"""What `strftime` prints the same throughout a day, an hour and a minute."""
 
 
 class _Counts(NamedTuple):
@@ -71,8 +74,13 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
     if operation in ops.MEMBERSHIPS and (call.lenient or not first.changes_clock):
         return _membership(operation, first, rest[0])
     if operation is times.bucket and len(rest) == 1:
-        return _buckets(operands[0], first, rest[0])
-    if operation is times.to_zone and first.kind == "zoned":
+        return _buckets(call, operands, first, times.Span.of(rest[0]))
+    if isinstance(operation, ops.Method) and (grain := _grain(operation, rest)):
+        return _by_stretch(call, operands, first, grain)
+    if operation == ops.Method("replace", (("tzinfo", UTC),)) and first.type == _NAIVE:
+        return from_arrow(wrap(first.numbers, pa.timestamp("us", "UTC")))
+    moves = operation is times.to_zone or (name_of(operation) == "astimezone" and rest and rest[0])
+    if moves and first.kind == "zoned":
         zone = getattr(as_arrow(Values([operation(operands[0].row(0), *rest)])), "type", None)
         return zone and from_arrow(wrap(first.numbers, zone))
     if operation is getattr and len(rest) == 1:
@@ -164,15 +172,45 @@ def _method(column: _Counts, name: str | None) -> Batch | None:
     return None
 
 
-def _buckets(batch: Batch, column: _Counts, size: Any) -> Batch | None:
+def _buckets(
+    call: Call, operands: Sequence[Batch], column: _Counts, span: times.Span
+) -> Batch | None:
+    grain = span.grain // timedelta(microseconds=1)
+    if span.length == span.grain and (
+        column.type == _NAIVE or getattr(column.type, "tz", 0) == "UTC"
+    ):
+        return from_arrow(wrap(column.numbers // grain * grain, column.type))
+    return _by_stretch(call, operands, column, grain)
+
+
+def _grain(method: ops.Method, arguments: tuple[Any, ...]) -> int | None:
+    """The stretch of the clock throughout which a method gives one result."""
+    if method.name in ("isocalendar", "toordinal"):
+        return _DAY
+    if method.name == "strftime" and [*map(type, arguments)] == [str]:
+        left = set(re.findall("%(.?)", arguments[0]))
+        for grain, letters in _DIRECTIVES.items():
+            if not (left := left - set(letters)):
+                return grain
+    if method.name == "replace" and not arguments:
+        names = {name for name, _ in method.options}
+        for grain, finer in ((_DAY, 0), (_HOUR, 1), (60 * _SECOND, 2)):
+            if names.issuperset(list(_OF_A_DAY)[finer:]):
+                return grain
+    return None
+
+
+def _by_stretch(call: Call, operands: Sequence[Batch], column: _Counts, grain: int) -> Batch | None:
     """The definition, asked once for all the times that share an offset and a stretch of clock."""
     if not _has_a_day(column):
         return None
     clock = _clock(column)
-    stretches: Batch = Numbers(clock // (times.Span.of(size).grain // timedelta(microseconds=1)))
+    stretches: Batch = Numbers(clock // grain)
     if column.changes_clock:
+        if name_of(call.operation) is None and call.operation is not times.bucket:
+            return None  # `replace` keeps the fold, which a stretch does not decide
         stretches = Tuples(stretches, Numbers(clock - column.numbers))
-    groups = group(stretches)[1]
-    starts = Values([times.bucket(one, size) for one in batch.take(groups.firsts).rows()])
-    array = as_arrow(starts)
-    return (starts if array is None else from_arrow(array)).take(groups.codes)
+    firsts = (groups := group(stretches)[1]).firsts
+    results = Values(list(map(call.definition, *(one.take(firsts).rows() for one in operands))))
+    array = as_arrow(results)
+    return (results if array is None else from_arrow(array)).take(groups.codes)
