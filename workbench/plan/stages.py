@@ -100,6 +100,8 @@ class StagePlan:
                 return Boundary(node.partitions)
             case n.Read():
                 return Boundary(node.partitions or node.source.default_partitions())
+            case n.Window() if inputs[0] > 1:
+                return Boundary(inputs[0])
             case n.Sample() | n.Cache() | n.Iterate():
                 return Boundary(inputs[0])
         return None
@@ -249,6 +251,8 @@ def _in_words(node: n.Node, boundary: Boundary) -> tuple[str, str, bool]:
         case n.Sample():
             ending = "stored and counted, so that any partitions give the same sample"
             return ending, "sample", False
+        case n.Window():
+            return "stored, and each partition's state passed to the next", "scan", False
         case n.Cache():
             return "cached on disk", "load", False
         case n.Iterate():

@@ -11,7 +11,7 @@ from workbench.batch.sizes import even_bounds
 from workbench.core.errors import ResourceError, UsageError
 from workbench.core.settings import Settings
 from workbench.engine.backends.bags import bag_partitions
-from workbench.engine.driver import caching, selection, shuffles, sorts
+from workbench.engine.driver import caching, selection, shuffles, sorts, windows
 from workbench.engine.driver.join_planner import JoinPlanner
 from workbench.engine.driver.partitions import Partition, Partitions, recut, stored_partition
 from workbench.engine.driver.result import Result, collector_paused
@@ -158,6 +158,8 @@ class Planner:
                 return shuffles.aggregate(runner, node, inputs[0], boundary)
             case n.Sort() if boundary:
                 return sorts.sort(runner, node, inputs[0], boundary)
+            case n.Window():
+                return windows.window(runner, node, inputs[0])
             case n.Limit():
                 return selection.limit(runner, node, inputs[0])
             case n.Repartition():
