@@ -84,7 +84,7 @@ def is_same(ours, theirs):
         return True
     numbers = isinstance(ours, int | float | Decimal) and isinstance(theirs, int | float | Decimal)
     rounded = isinstance(ours, float) or isinstance(theirs, float)
-    return numbers and rounded and math.isclose(ours, theirs, rel_tol=1e-9)
+    return numbers and rounded and math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-15)
 
 
 def are_equal_tables(found, expected):

@@ -167,6 +167,17 @@ def test_zoned_times_match_as_instants(strategy, copies):
             assert left.join(right, on, strategy=strategy).count() == 240 * copies
 
 
+def test_a_small_table_pads_many_records_with_columns():
+    left, right = wb.from_records(pa.table({"k": range(9000)}), partitions=1), [{"k": 1, "v": "a"}]
+    pipe = left.join(wb.from_records(right), "k", how="left")
+    ((*chunks,),), _ = job.execute([pipe.node], lambda j: j.consume(pipe.node, _layouts), INLINE)
+    assert set(chunks) == {"ArrowValues"}
+
+
+def _layouts(chunks, partition):
+    return [type(c.batch.columns["v"]).__name__ for c in chunks if len(c.batch) > 3000]
+
+
 def test_a_worker_builds_a_table_once(monkeypatch):
     built, table = [], join_broadcast.Table
     monkeypatch.setattr(join_broadcast, "Table", lambda *a: built.append(1) or table(*a))

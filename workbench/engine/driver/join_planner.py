@@ -64,7 +64,7 @@ class JoinPlanner:
             node.validate,
             None if node.fields is None else needs.get(node),
             runner.options.record_traffic,
-            not node.lookup and not optional,
+            optional,
             left_names,
             right_names,
         )
@@ -82,7 +82,7 @@ class JoinPlanner:
         built, streamed = sides[self.built], sides[not self.built]
         if broadcasts:
             return self._broadcast(stored(self.runner, built, node.inputs[self.built]), streamed)
-        if isinstance(node, strategies.KeyFilter):
+        if self.shape.optional:
             return streamed
         return self._shuffle(built, streamed, boundary)
 

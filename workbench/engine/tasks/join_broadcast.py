@@ -12,6 +12,7 @@ import numpy as np
 from workbench.batch import Batch, concat
 from workbench.batch.compaction import compact
 from workbench.batch.keying import hashes, is_packed
+from workbench.batch.sizes import SLICE
 from workbench.core.errors import UsageError
 from workbench.core.keys import key_hash
 from workbench.engine.measurements import MAX_CULPRITS
@@ -98,6 +99,8 @@ class BroadcastJoin(Operator):
                     np.add.at(hits, places, 1)
                 records = shape.narrowed(records, not shape.build_left)
                 yield from probe(Chunk(records, chunk.origin), places)
+                if shape.optional and _drops_few(matches):
+                    yield from chunks
         finally:  # a limit may end the task early
             if probe.marks:
                 matches.matched = np.packbits(probe.matched_records())
@@ -125,6 +128,10 @@ class BroadcastJoin(Operator):
 
     def learn(self, correction: dict[Any, None]) -> None:
         self.shape.left_names |= correction
+
+
+def _drops_few(matches: Matches) -> bool:
+    return matches.streamed >= SLICE and 4 * matches.streamed_unmatched < matches.streamed
 
 
 @dataclass

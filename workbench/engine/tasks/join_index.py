@@ -104,6 +104,16 @@ def _parts(keys: Batch) -> Sequence[Batch]:
     return keys.parts if isinstance(keys, Tuples) else [keys]
 
 
+def _integers(keys: Batch) -> tuple[Any, NDArray[np.int64]] | None:
+    """As `integer_keys`, and floats by their bits."""
+    if (integers := integer_keys(keys)) or isinstance(keys, Values):
+        return integers
+    numbers = keys.ordinals()
+    if numbers is None or numbers.dtype.kind != "f":
+        return None
+    return float, (numbers + 0.0).view(np.int64)  # the sum makes -0.0 equal to 0.0
+
+
 def _texts(keys: Batch) -> Any:
     """The Arrow array of a batch of texts, plain or coded; `None` for any other batch."""
     array: Any = getattr(keys, "array", None)
@@ -120,15 +130,20 @@ class _Coding(NamedTuple):
     """How one part of the keys becomes words, in the table and in all that is sought in it."""
 
     unit: Any
-    """That of `integer_keys`; `None` for text."""
+    """That of `_integers`; `None` for text."""
     longest: int
     marks_missing: bool
 
     @staticmethod
     def of(keys: Batch, lookup: bool) -> _Coding | None:
         marks_missing = lookup and keys.missing() is not None
-        if integers := integer_keys(keys):
-            return _Coding(integers[0], 0, marks_missing)
+        if integers := _integers(keys):
+            # One mark would not tell NaN from None.
+            return (
+                None
+                if marks_missing and integers[0] is float
+                else _Coding(integers[0], 0, marks_missing)
+            )
         if (texts := _texts(keys)) is None:
             return None
         from workbench.batch.arrow.buffers import string_parts
@@ -140,7 +155,7 @@ class _Coding(NamedTuple):
     def words(self, keys: Batch) -> Words | None:
         """`None` for keys of another type, which only Python can compare with the table's."""
         words: Words
-        if (integers := integer_keys(keys)) and integers[0] == self.unit:
+        if (integers := _integers(keys)) and integers[0] == self.unit:
             words = [integers[1]]
         elif self.unit is None and (texts := _texts(keys)) is not None:
             words = self._text_words(texts)

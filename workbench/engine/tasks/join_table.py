@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from workbench.batch import Batch, Columns, Groups, Indices, Repeated, Tuples, Values, concat
+from workbench.batch.compaction import WORTHWHILE, compact, is_worthwhile
 from workbench.batch.keying import group
 from workbench.batch.layouts import Mask
 from workbench.batch.sizes import SLICE, slices
@@ -42,7 +43,8 @@ class Shape:
     """The fields of the output that later steps read. Other columns may be left out."""
     shows_records: bool = False
     """Whether a trace will show the records sent, so that even unread ones must be."""
-    checks_kinds: bool = False
+    optional: bool = False
+    """For a `KeyFilter`, which may keep any record."""
     left_names: dict[Any, None] = field(default_factory=dict)
     right_names: dict[Any, None] = field(default_factory=dict)
 
@@ -126,7 +128,7 @@ class Shape:
 
     def note_kinds(self, keys: Batch, left: bool, step: Step, task: Task) -> None:
         """For the check, after the run, that some keys of the two sides could be equal."""
-        if self.checks_kinds:
+        if not self.lookup and not self.optional:
             task.report.tallies.update((step.id, met) for met in kinds.of_keys(int(not left), keys))
 
     def check_unique(self, keys: Batch, sizes: Indices, left: bool) -> None:
@@ -191,9 +193,16 @@ class Table:
         """Whether unmatched left records keep their places, by matching a last row of stand-ins."""
         return not self.shape.build_left and self.shape.keeps_unmatched(True)
 
+    def partners(self, streamed: int) -> Batch:
+        """The records as they go into the output. For many `streamed`, even a few are packed."""
+        return self._packed_partners if is_worthwhile(streamed) else self._partners
+
     @cached_property
-    def partners(self) -> Batch:
-        """The records as they go into the output."""
+    def _packed_partners(self) -> Batch:
+        return compact(self._partners, WORTHWHILE)
+
+    @cached_property
+    def _partners(self) -> Batch:
         shape, records = self.shape, self.records
         partners = shape.prepared(records, shape.build_left) if len(records) else records
         return concat([partners, shape.nothing(False, 1)]) if self.pads else partners
@@ -263,7 +272,7 @@ class Probe:
         if not left and shape.keeps_unmatched(False) and not found.all():
             alone = kept(chunk, ~found)
             yield Chunk(shape.alone(alone.batch, False), alone.origin)
-        streamed, partners = shape.prepared(chunk.batch, left), table.partners
+        streamed, partners = shape.prepared(chunk.batch, left), table.partners(len(places))
         for owners, theirs in table.pairs(places, found) if table.pads or found.any() else ():
             sides = streamed if owners is None else streamed.take(owners), partners.take(theirs)
             batch = shape.combined(*sides) if left else shape.combined(*sides[::-1])
