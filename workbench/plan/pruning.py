@@ -11,6 +11,7 @@ import numpy as np
 from workbench.expr import functions as f
 from workbench.expr import operations as ops
 from workbench.expr import tree
+from workbench.expr.columnar import Columnar
 from workbench.expr.expression import Expression, tree_of
 from workbench.expr.helpers import Called
 from workbench.expr.reshaping import Explode, Parse
@@ -84,6 +85,8 @@ def reads(function: f.Function, wanted: Needs = None) -> Needs:
             return _union([itself, whole, *(reads(one) for one in arguments if one != f.RECORD)])
         case Call(operands=operands) if (read := tree.field_read_by(function)) is not None:
             return _union([frozenset([read]), *map(reads, operands[1:])])
+        case Columnar():
+            return _union([function.passes_on(wanted), *map(reads, function.children())])
         case f.Then(first=first, second=second):
             return reads(first, reads(second, wanted))
         case f.TupleOf() | f.Present() | tree.Branch():
@@ -120,7 +123,7 @@ def _needs_of_inputs(node: n.Node, wanted: Needs) -> Sequence[Needs]:
             input=n.Join(lookup=True), function=f.DictOf(computed=added, base=f.Half(index=0))
         ) if wanted is not None:
             return [wanted - set(added)]  # which is then what is needed of the left records
-        case n.Join(lookup=True):
+        case n.Join(lookup=True, how="inner", merge=None):
             return [_union([wanted, reads(node.left_key)]), None]
         case n.Map(function=function):
             return [reads(function, wanted)]
@@ -136,6 +139,8 @@ def _needs_of_inputs(node: n.Node, wanted: Needs) -> Sequence[Needs]:
             return [_union([reads(value), reads(key) if key else frozenset()])]
         case n.Sort(keys=keys):
             return [_union([wanted, *map(reads, keys)])]
+        case n.Window(key=key, values=values, scans=scans):
+            return [_union([wanted and wanted.difference(scans), *map(reads, (key, *values))])]
         case n.Sample():
             return [wanted if node.input.ordered else None]
         case n.Join(how="semi" | "anti"):
