@@ -164,9 +164,10 @@ def refuse_stray(name: str, own: FieldType, action: str) -> None:
     as_missing = Fix(f"Read {stray.cell!r} as missing", options={"missing": [stray.cell]})
     fixes = [replace(fix, position=0) for fix in stray.fixes or [as_missing]]
     ways = " or ".join(f"{key}={value!r}" for fix in fixes for key, value in fix.options.items())
+    ways += "" if "types=" in ways else ", or a type in types="
     error = KindError(
         f"{name} cannot be {action}: its {others} are kept as text by cells such as "
-        f"{stray.cell!r} ({stray.location}). Pass the reader {ways}, or a type in types=."
+        f"{stray.cell!r} ({stray.location}). Pass the reader {ways}."
     )
     error.fixes = tuple(fixes)
     raise error

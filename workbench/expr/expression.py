@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from numbers import Real
 from typing import Any
 
@@ -68,8 +68,10 @@ class Expression(Function):
 
     @cached_property
     def compiled(self) -> Compiled:
-        arguments = dict(zip(self.parameters, self.arguments, strict=True))
-        return Compiled(self.code, arguments, self.captured)
+        arguments = tuple(zip(self.parameters, self.arguments, strict=True))
+        if self.captured:
+            return Compiled(self.code, dict(arguments), self.captured)
+        return _shared(self.code, arguments)
 
     def __call__(self, record: Any) -> Any:
         return self.compiled.function(*[argument(record) for argument in self.arguments])
@@ -99,6 +101,12 @@ class Expression(Function):
             foreign = _in_our_spelling(self.text, fields, f"no field is named {error.name!r}")
             raise foreign or _with_fixes(error, self.text) from None
         return replace(self, arguments=arguments, may_be_name=False)
+
+
+@lru_cache(maxsize=256)
+def _shared(code: str, arguments: tuple[tuple[str, Function], ...]) -> Compiled:
+    """Every task gets its own copy of an expression, and need not compile it again."""
+    return Compiled(code, dict(arguments), {})
 
 
 def tree_of(function: Function) -> Function:

@@ -18,6 +18,7 @@ from workbench.core.records import HALVES
 from workbench.expr import functions as f
 from workbench.expr import operations as ops
 from workbench.expr import reshaping, times
+from workbench.expr.columnar import Columnar
 from workbench.expr.expression import tree_of
 from workbench.expr.helpers import Called
 from workbench.expr.text import words
@@ -109,8 +110,13 @@ def type_at(function: f.Function, types: Types, path: Path = ()) -> FieldType:
         case reshaping.Parse(pattern=pattern) if path:
             if path[0] not in pattern.groupindex:
                 return types(path) if tree.field else UNKNOWN
-            kind = _FIXED.get(tree.types.get(path[0], str), object)
+            given = tree.types.get(path[0], str)
+            kind = (
+                given.kind if isinstance(given, reshaping.Conversion) else _FIXED.get(given, object)
+            )
             return member(FieldType(kind, "parse was given that type"), path[1:])
+        case Columnar():
+            return tree.type_at(path, lambda part, at: type_at(part, types, at))
         case If(operands=(_, *ways)) | And(operands=ways) | Or(operands=ways):
             return common(type_at(way, types, path) for way in ways)
         case After(operands=operands):

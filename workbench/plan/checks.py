@@ -22,7 +22,7 @@ from workbench.expr.tree import is_condition, is_pure
 from workbench.plan import nodes as n
 from workbench.plan.aggregator import Fold
 from workbench.plan.pruning import reads
-from workbench.plan.schema import Schemas, inside, parts_of
+from workbench.plan.schema import Schemas, inside, parts_of, scans_of
 
 _NEEDING = {
     **dict.fromkeys(("sum", "mean", "var", "std", "correlation"), "added up"),
@@ -134,6 +134,10 @@ def _check(node: n.Node, schemas: Schemas) -> None:
                 _check_ordered(key, partial(type_at, key, schemas.types(node.input)), "ordered")
         case n.Aggregate(value=value):
             _check_fold(node.aggregator, partial(type_at, value, schemas.types(node.input)))
+        case n.Window():
+            for scan, values in scans_of(node, schemas.types(node.input)).values():
+                if scan.aggregator:
+                    _check_fold(scan.aggregator, values)
         case n.Join(lookup=False):
             _check_keys(node, schemas, None)
 

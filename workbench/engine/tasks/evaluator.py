@@ -18,6 +18,7 @@ from workbench.core.records import ABSENT, ATOMS, HALVES, as_dict, field_names, 
 from workbench.engine.tasks.task import Step, Task
 from workbench.expr import columns, tree
 from workbench.expr import functions as f
+from workbench.expr.columnar import Columnar
 from workbench.expr.columns import Flattened, merged
 from workbench.expr.expression import Expression, tree_of
 from workbench.expr.helpers import Called
@@ -109,6 +110,8 @@ class Evaluator:
                 return self._branch(function, batch)
             case Parse() if (groups := parsed(function, batch, self._evaluate)) is not None:
                 return groups
+            case Columnar() if (made := function.on_columns(batch, self._evaluate)) is not None:
+                return made
             case f.Field():
                 return self._field(function, batch)
             case Expression():
@@ -160,10 +163,11 @@ class Evaluator:
             for argument in expression.arguments:
                 self.report.names[self.step.id, str(argument)] = True
             return self._field(field, batch)
-        inputs = {id(one): self._evaluate(one, batch) for one in expression.arguments}
+        arguments = expression.compiled.arguments.values()
+        inputs = {id(one): self._evaluate(one, batch) for one in arguments}
         if whole := self._on_columns(expression, batch, inputs):
             return whole
-        values = [inputs[id(argument)].rows() for argument in expression.arguments]
+        values = [inputs[id(argument)].rows() for argument in arguments]
         if len(values) > 1:
             return self._loop(expression.compiled.loop, zip(*values, strict=True))
         return self._loop(expression.compiled.loop, values[0] if values else range(len(batch)))

@@ -83,7 +83,11 @@ def _users_parts(function: Function) -> Iterator[Function]:
             yield from _users_parts(part.second)
 
 
+@dataclass
 class Filterer(PerRecord):
+    wanted: frozenset[str] | None = None
+    """The fields that later steps need, if not all."""
+
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate = Evaluator(self.step, task, self.trap)
         for chunk in chunks:
@@ -94,7 +98,14 @@ class Filterer(PerRecord):
                 count := self._for_missing(fields, ~mask & survivors, evaluate)
             ):
                 task.report.tallies[self.step.id, MISSING] += count
-            yield kept(chunk, mask & survivors)
+            yield kept(self._narrowed(chunk), mask & survivors)
+
+    def _narrowed(self, chunk: Chunk) -> Chunk:
+        batch = chunk.batch
+        if self.wanted is None or not isinstance(batch, Columns):
+            return chunk
+        columns = {name: column for name, column in batch.columns.items() if name in self.wanted}
+        return Chunk(Columns(columns, len(batch)), chunk.origin)
 
     def _truth(self, results: Batch, evaluate: Evaluator, chunk: Chunk) -> Mask:
         try:
