@@ -13,7 +13,6 @@ import harness
 
 import workbench as wb
 from workbench import agg
-from workbench.expr.times import bucket, to_zone
 
 LOG = r'(?P<ip>\S+) \S+ \S+ \[(?P<day>[^:]+):[^\]]+\] "(?P<verb>\w+) (?P<path>\S+) [^"]*" (?P<status>\d+) (?P<size>\d+)'  # noqa: E501
 LOG_FIELDS = list(re.compile(LOG).groupindex)
@@ -97,12 +96,12 @@ def chains(folder, as_lambdas):
     march = datetime(2024, 3, 1)
     return {
         "quarter-hours": hits.group_by(
-            either("bucket(at_, '15min')", lambda r: bucket(r["at_"], "15min"))
+            either("bucket(at_, '15min')", lambda r: wb.bucket(r["at_"], "15min"))
         ).count(),
         "local-hours": hits.group_by(
             either(
                 "to_zone(at_.replace(tzinfo=datetime.UTC), 'America/New_York').hour",
-                lambda r: to_zone(r["at_"].replace(tzinfo=UTC), "America/New_York").hour,
+                lambda r: wb.to_zone(r["at_"].replace(tzinfo=UTC), "America/New_York").hour,
             )
         ).aggregate(agg.mean("ms")),
         "weekends": hits.filter(

@@ -78,7 +78,7 @@ def test_a_run_counts_what_a_filter_left_out_for_missing_values():
     flights = wb.datasets.flights()
     frame = flights.select("dep_delay", "month").to_pandas()
     unknown = frame.dep_delay.isna()
-    assert f"{unknown.sum():,}" in repr(flights.filter("dep_delay > 15").limit(10**6).run())
+    assert f"{unknown.sum():,}" in repr(flights.filter("dep_delay > 15").select("month").run())
     january = flights.filter("dep_delay > 15 and month == 1").run()
     assert f"{(unknown & (frame.month == 1)).sum():,}" in repr(january)
     mean = flights.aggregate(agg.mean("air_time / 60")).item()
