@@ -22,7 +22,7 @@ class CombineThenReduce(Fold):
     """The state is one key's pairs. `add` keeps each, and only `fold` runs the combiner."""
 
     def __init__(self, combined: Fold, reducer: Function) -> None:
-        self.combined, self.reducer = combined, reducer
+        self.combined, self.finish = combined, reducer
 
     def zero(self) -> list[Any]:
         return []
@@ -39,7 +39,7 @@ class CombineThenReduce(Fold):
 
     def present(self, state: list[Any]) -> list[Any]:
         values = [value for _, value in state]
-        return list(items_of(self.reducer((state[0][0], values)))) if state else []
+        return list(items_of(self.finish((state[0][0], values)))) if state else []
 
     def formula(self, pieces: list[list[Any]], show: Callable[[Any], str]) -> str:
         key = show(next(pair[0] for piece in pieces for pair in piece))
