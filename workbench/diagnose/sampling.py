@@ -138,7 +138,7 @@ class SampledPlan:
 def _gives_a_subset(node: Node) -> bool:
     """Whether part of the node's input gives part of its true output, and nothing else."""
     match node:
-        case n.MapPartitions() | n.Aggregate():
+        case n.MapPartitions() | n.Aggregate() | n.Window():
             return False
         case n.Join():
             return node.how in ("inner", "semi")

@@ -16,6 +16,7 @@ _KEEP_ORDER = (
     nodes.PerRecord,
     nodes.Typed,
     nodes.Sample,
+    nodes.Window,
     nodes.Limit,
     nodes.Repartition,
     nodes.Cache,
@@ -40,18 +41,22 @@ def users_functions(node: Node) -> Iterator[tuple[int, Function]]:
         )
 
 
+def _has_users_aggregator(node: Node) -> bool:
+    owners = node.scans.values() if isinstance(node, nodes.Window) else [node]
+    folds = filter(None, (getattr(owner, "aggregator", None) for owner in owners))
+    return any(is_users(part) for fold in folds for part, _ in strands(fold))
+
+
 def runs_users_code(node: Node) -> bool:
-    folds = strands(node.aggregator) if isinstance(node, nodes.Aggregate) else ()
-    return any(users_functions(node)) or any(is_users(fold) for fold, _ in folds)
+    return any(users_functions(node)) or _has_users_aggregator(node)
 
 
 def calls_python(node: Node) -> bool:
     """Whether the step may call a function of the user's, and not only evaluate expressions."""
     parts = (part for _, function in users_functions(node) for part in walk(function))
-    folds = strands(node.aggregator) if isinstance(node, nodes.Aggregate) else ()
     return (
         isinstance(node, nodes.Iterate)
-        or any(is_users(fold) for fold, _ in folds)
+        or _has_users_aggregator(node)
         or any(callable(getattr(part, "function", None)) for part in parts)
         or any(callable(value) for value in node.call.captured.values())
     )

@@ -14,10 +14,12 @@ from workbench.core.keys import has_missing_part
 from workbench.core.ordering import sort_key
 from workbench.core.wording import show
 from workbench.diagnose.trace.items import Item
+from workbench.diagnose.trace.narrowing import key_of
 from workbench.engine.measurements import ShuffleLog
 from workbench.expr.functions import Constant
 from workbench.plan import nodes
 from workbench.plan.nodes import Node
+from workbench.plan.schema import shown_keys
 from workbench.single import Machine
 
 _PLAIN = (str, int, float, type(None))
@@ -59,12 +61,17 @@ def routed(machines: list[list[Item]], log: ShuffleLog | None) -> list[list[Item
         # A skew join deals one key's records out, or copies them, so the record counts too.
         return (item.key, _values(item.record[1])) if log.kind == "join" else item.key
 
+    def as_shown(pair: Any) -> Any:
+        # A window sorts by its own form of a key, and the map phase shows the user's.
+        return (key_of(log.node, 0)(pair[1]), pair[1]) if is_window_sort else pair
+
+    is_window_sort = isinstance(log.node, nodes.Sort) and shown_keys(log.node) != log.node.keys
     sent: list[list[Item]] = []
     for items, blocks in zip(machines, log.traffic, strict=True):
         targets: dict[Any, list[int]] = defaultdict(list)
         for reducer, block in enumerate(blocks):
             for pair in block:
-                targets[name(Item(pair))].append(reducer)
+                targets[name(Item(as_shown(pair)))].append(reducer)
         names = list(map(name, items))
         alike, turns = Counter(names), Counter[Any]()
         sent.append([])

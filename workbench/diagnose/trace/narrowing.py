@@ -17,6 +17,7 @@ from workbench.engine.driver.job import evaluate, execute
 from workbench.expr.functions import Constant, Function, TupleOf
 from workbench.plan import nodes
 from workbench.plan.nodes import Node, upstream
+from workbench.plan.schema import shown_keys
 from workbench.plan.source import Chunk
 from workbench.plan.transform import transform
 
@@ -47,7 +48,8 @@ def key_of(node: Node, side: int) -> Function:
     if isinstance(node, nodes.Join):
         return (node.left_key, node.right_key)[side]
     if isinstance(node, nodes.Sort):
-        return node.keys[0] if len(node.keys) == 1 else TupleOf(node.keys)
+        keys = shown_keys(node)
+        return keys[0] if len(keys) == 1 else TupleOf(keys)
     return getattr(node, "key", None) or Constant(None)
 
 
