@@ -186,6 +186,17 @@ def test_a_worker_builds_a_table_once(monkeypatch):
     assert built == [1]
 
 
+@pytest.mark.parametrize("other", [{"k": 2, "list": []}, {"k": 2}])
+def test_no_task_sees_what_another_did_to_the_tables_records(other):
+    def grown(record):
+        record["list"].append(0)
+        return len(record["list"])
+
+    left = wb.from_chunks([[{"k": 1}]] * 4)
+    pipe = left.join(wb.from_records([{"k": 1, "list": []}, other]), "k").map(grown)
+    assert job.evaluate(pipe.node, options=INLINE)[0][0].rows() == [1] * 4
+
+
 def test_the_side_that_proves_small_is_broadcast(monkeypatch):
     monkeypatch.setattr(strategies, "BROADCAST_LIMIT", 100_000)
     left = wb.from_records(pa.table({"k": range(40_000)})).filter(lambda r: hash(r["k"]) < 10)

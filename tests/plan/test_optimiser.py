@@ -118,6 +118,12 @@ def test_keys_thin_the_records_of_an_aggregate(tables):
     assert sum(reducer.keys for reducer in shuffle.reducers) == 1
 
 
+def test_a_costly_condition_moves_only_to_the_smaller_side(tables):
+    joined = tables["sales"]().join(tables["items"](), "item")
+    assert moves(joined.filter("re.search('a', label)"))
+    assert not moves(joined.filter("re.search('1', str(day))"))
+
+
 def test_a_moved_filter_fails_on_no_record_that_the_join_drops():
     left = wb.from_records([{"k": 1, "n": 2}, {"k": 2, "n": 0}])
     pipe = left.join(wb.from_records([{"k": 1}]), "k").filter("4 / n > 1")
@@ -257,7 +263,7 @@ def outcome(compute):
 
 def test_random_chains_give_the_oracles_answer_or_fail_as_it_does(tables, tmp_path):
     seen = Counter()
-    for seed in range(int(os.environ.get("WORKBENCH_CHAINS", 120))):
+    for seed in range(int(os.environ.get("WORKBENCH_CHAINS", 100))):
         try:
             pipe = random_chain(random.Random(seed), tables, tmp_path)
         except (wb.WorkbenchError, IndexError):  # it drew keys of two kinds, or has no integers

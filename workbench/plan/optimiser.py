@@ -25,11 +25,12 @@ from workbench.plan.passages import MOST_STEPS, Passage, Passages, with_inputs
 from workbench.plan.pruning import reads
 from workbench.plan.safety import Safety
 from workbench.plan.source import Condition
-from workbench.plan.strategies import Estimates
+from workbench.plan.strategies import Estimates, builds_left
 from workbench.plan.thinning import thinned_inputs
 from workbench.plan.transform import transform
 
 _TESTS: dict[Any, Any] = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">="}
+_CHEAP = (*ops.ARITHMETIC, operator.neg, operator.and_, operator.or_, abs, len, getattr)
 _MIRRORED = str.maketrans("<>", "><")
 
 
@@ -65,14 +66,14 @@ def optimised(ends: Sequence[n.Node], rewrite: bool = True) -> Optimised:
 
 
 def _rewrite(
-    plan: Optimised, safety: Safety, rule: Callable[[n.Filter, Passages, list[Move]], n.Node]
+    plan: Optimised, safety: Safety, rule: Callable[[n.Filter, Passages, Optimised], n.Node]
 ) -> None:
     """Apply `rule` to each filter, from the sources on."""
     known, done = Passages(list(plan.ends.values()), safety), dict[n.Node, n.Node]()
 
     def rewrite(old: n.Node, new: n.Node) -> n.Node:
         if isinstance(new, n.Filter) and not new.trap and old not in known.frozen:
-            new = rule(new, known, plan.moves)
+            new = rule(new, known, plan)
         if old in known.shared:
             known.shared.add(new)
         done[old] = new
@@ -97,11 +98,11 @@ def _conjuncts(node: n.Filter) -> list[Function]:
     return found
 
 
-def _push_filter(node: n.Filter, known: Passages, moves: list[Move]) -> n.Node:
+def _push_filter(node: n.Filter, known: Passages, plan: Optimised) -> n.Node:
     if not any(known.of(node.input)) or not (tests := _conjuncts(node)):
         return node
     complete = len(tests) == len(tree.conjuncts(tree_of(node.function)))
-    moved, staying = _Push(node.call, known, moves).into(node.input, tests, ())
+    moved, staying = _Push(node.call, known, plan).into(node.input, tests, ())
     if moved is node.input:
         return node
     if not complete or len(staying) == len(tests):
@@ -122,7 +123,7 @@ class _Push(NamedTuple):
 
     call: Call
     known: Passages
-    moves: list[Move]
+    plan: Optimised
 
     def into(
         self, node: n.Node, tests: Sequence[Function], passed: tuple[Call, ...]
@@ -133,7 +134,7 @@ class _Push(NamedTuple):
         staying: list[Function] = []
         for index, test in enumerate(tests):
             sides = [side for side, passage in enumerate(passages) if _fits(test, passage)]
-            if sides:
+            if sides and (_is_cheap(test) or not self._drops_from(node, sides[0])):
                 moving[sides[0]].append(_renamed(test, passages[sides[0]]))
                 continue
             staying.append(test)
@@ -141,7 +142,7 @@ class _Push(NamedTuple):
                 staying += tests[index + 1 :]
                 break
             for passage, share in zip(passages, moving, strict=True):
-                if implied := _implied(test, passage):
+                if (implied := _implied(test, passage)) and _is_cheap(implied):
                     share.append(_renamed(implied, passage))
         inputs = {
             side: self._applied(node.inputs[side], share, (*passed, node.call))
@@ -150,13 +151,29 @@ class _Push(NamedTuple):
         }
         return with_inputs(node, inputs), staying
 
+    def _drops_from(self, node: n.Node, side: int) -> bool:
+        """Whether it is a join that may drop many records of this side, which is its larger."""
+        if not isinstance(node, n.Join) or node.how not in ("inner", "semi", "anti"):
+            return False
+        return side == builds_left(node, self.plan.estimates)
+
     def _applied(self, node: n.Node, tests: list[Function], passed: tuple[Call, ...]) -> n.Node:
         moved, staying = self.into(node, tests, passed)
         if staying:
             text = text_of(_joined(tree.And, staying))
             sentence = f"{text} is tested early, before {passed[-1].label}."
-            self.moves.append(Move(self.call, sentence, passed))
+            self.plan.moves.append(Move(self.call, sentence, passed))
         return _filtered(moved, staying, self.call)
+
+
+def _is_cheap(test: Function) -> bool:
+    """Whether it costs about what a look-up does. A regular expression costs a hundred."""
+    return all(
+        isinstance(part, tree.Call)
+        and (tree.is_condition(part) or part.operation in _CHEAP or ops.reads_item(part.operation))
+        for part in walk(test)
+        if isinstance(part, tree.Call | tree.Loop)
+    )
 
 
 def _fits(test: Function, passage: Passage) -> bool:
@@ -187,7 +204,7 @@ def _implied(test: Function, passage: Passage) -> Function | None:
     return _joined(type(test), parts) if len(parts) >= enough else None
 
 
-def _skip_in_reader(node: n.Filter, known: Passages, moves: list[Move]) -> n.Node:
+def _skip_in_reader(node: n.Filter, known: Passages, plan: Optimised) -> n.Node:
     """Tell the source before a run of filters what no record of the last one can fail."""
     earlier: list[n.Filter] = []
     read = node.input
@@ -201,7 +218,9 @@ def _skip_in_reader(node: n.Filter, known: Passages, moves: list[Move]) -> n.Nod
     if not found or (source := read.source.where(list(found.values()))) is read.source:
         return node
     text = text_of(_joined(tree.And, list(found)))
-    moves.append(Move(node.call, f"{read.call.label} skips any part where {text} cannot hold."))
+    plan.moves.append(
+        Move(node.call, f"{read.call.label} skips any part where {text} cannot hold.")
+    )
     return transform(node, swaps={read: replace(read, source=source)})
 
 

@@ -56,6 +56,12 @@ class SmallSide:
         return shape, compact(concat(batches))
 
     def table(self, shape: Shape, task: Task) -> Table:
+        table = task.shared(self.step.id, lambda: self._built(shape, task))
+        if table.can_be_changed:  # so that no task sees what another's functions did
+            return table.with_records(self.records(list(self.chunks(task)), shape, task)[1])
+        return table
+
+    def _built(self, shape: Shape, task: Task) -> Table:
         chunks, evaluate = list(self.chunks(task)), Evaluator(self.step, task)
         shape, records = self.records(chunks, shape, task)
         pieces = [evaluate(self.key, chunk) for chunk in chunks]
@@ -80,7 +86,7 @@ class BroadcastJoin(Operator):
     guesses = True
 
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
-        table: Table = task.shared(self.step.id, lambda: self.small.table(self.shape, task))
+        table = self.small.table(self.shape, task)
         shape, evaluate = table.shape, Evaluator(self.step, task)
         task.report.notes[self.step.id] = matches = Matches()
         probe = Probe(table, matches, task.spec.measure)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from workbench.engine.tasks.task import Step, Task
 from workbench.expr import kinds
 from workbench.expr.columns import merged
 from workbench.expr.functions import RECORD, DictOf, Function
+from workbench.expr.operations import SCALARS, is_immutable
 from workbench.plan.cardinality import Cardinality, RepeatedKeyError, must_be_unique
 from workbench.plan.nodes import How, Merge
 from workbench.plan.pruning import Needs
@@ -148,6 +151,16 @@ def _fields_of(batch: Batch, names: Sequence[str]) -> Batch:
     return Values([{name: row.get(name) for name in names} for row in batch.rows()])
 
 
+def _has_mutable(batch: Batch) -> bool:
+    if isinstance(batch, Columns | Tuples):
+        parts = batch.parts if isinstance(batch, Tuples) else batch.columns.values()
+        return any(map(_has_mutable, parts))
+    if hasattr(batch, "array"):
+        return False
+    rows = batch.slice(0, 1).rows() if isinstance(batch, Repeated) else batch.rows()
+    return not set(map(type, rows)) <= SCALARS and not all(map(is_immutable, rows))
+
+
 @dataclass
 class Matches:
     """A task's account of a join."""
@@ -187,6 +200,22 @@ class Table:
         """If not, a key's place is that of its record too."""
         if self.repeats:
             shape.check_unique(keys, self.groups.sizes, shape.build_left)
+
+    @cached_property
+    def can_be_changed(self) -> bool:
+        """Whether a later step could change its records through those of the output."""
+        if self.shape.merges and isinstance(self.records, Values):  # merging copies each dict
+            values = chain.from_iterable(map(dict.values, self.records.rows()))
+            return _has_mutable(Values(list(values)))
+        return not self.shape.filters and _has_mutable(self.records)
+
+    def with_records(self, records: Batch) -> Table:
+        """The same table, with another copy of its records."""
+        table = copy.copy(self)
+        table.records = records
+        for made in ("_partners", "_packed_partners"):
+            vars(table).pop(made, None)
+        return table
 
     @property
     def pads(self) -> bool:
