@@ -158,6 +158,18 @@ def test_unknown_types_are_judged_by_the_run(run, tmp_path, test):
         run(pipe.filter(test))
 
 
+def test_a_limit_hides_no_slip_in_a_step_that_read_everything(run, tmp_path):
+    pipe = as_json(tmp_path / "a.jsonl", [{"month": n % 12} for n in range(600)])
+    with pytest.raises(KindError):
+        run(pipe.filter("month != '2'").group_by("month").count().limit(1))
+
+
+def test_a_long_list_of_another_kind():
+    codes = {str(n) for n in range(5000)}  # noqa: F841
+    with pytest.raises(KindError, match="<5,000 values> is text"):
+        ROWS.filter("flight in @codes")
+
+
 def test_a_function_gives_pythons_answer_with_a_warning(run):
     with pytest.warns(UserWarning, match="month is a number.*; '2' is text"):
         assert run(ROWS.filter(lambda r: r["month"] == "2")) == []

@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -111,6 +112,15 @@ def test_literals_adapt(value, text, given, expected):
 def test_a_variable_adapts_too():
     last = "2024-01-05"  # noqa: F841
     assert wb.from_records([date(2024, 1, 5), date(2024, 1, 6)]).filter("_ <= @last").count() == 1
+
+
+def test_an_attribute_of_a_variable_is_read_at_each_run():
+    settings = SimpleNamespace(least=0)
+    numbers = wb.from_records([{"n": n} for n in range(3000)], partitions=1)
+    kept = numbers.sort_by("n").filter("n >= @settings.least")
+    assert kept.count() == 3000
+    settings.least = 2990
+    assert kept.count() == len(wb.single_machine(kept)) == 10
 
 
 def test_the_hour_that_repeats_is_two_hours(value):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 
 from workbench.core.calls import user_frame
-from workbench.core.errors import Fix, KindError, UnknownFieldError, brief
+from workbench.core.errors import Fix, KindError, UnknownFieldError
 from workbench.core.missing import is_missing
 from workbench.expr import kinds
 from workbench.expr import operations as ops
@@ -98,7 +98,7 @@ def never_holds(
     for operand, own in zip(call.operands, found, strict=True):
         if isinstance(operand, Constant):
             own = {kinds.TEXT} if kinds.TEXT in own else own
-            sides.append(described(brief(operand.value), own, FieldType()))
+            sides.append(described(text_of(operand), own, FieldType()))
         else:
             sides.append(described(text_of(operand), own, type_at(operand, types)))
     verb = "have no order" if call.operation in ops.ORDERINGS else "are never equal"

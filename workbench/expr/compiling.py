@@ -10,6 +10,7 @@ import ast
 import operator
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
+from itertools import count
 from types import CodeType
 from typing import Any
 
@@ -22,6 +23,7 @@ from workbench.expr.lowering import Lowerer, bound_names
 from workbench.expr.syntax import namespace
 from workbench.expr.tree import is_pure
 
+_serials = count()
 _CONSUMING = {"sum", "any", "all", "min", "max", "sorted", "list", "tuple", "set", "dict", "join"}
 _GUARDS = {
     "_call": semantics.call,
@@ -152,7 +154,7 @@ class _Rewriter(ast.NodeTransformer):
         trees = [self.lowered[operand] for operand in operands]
         if not self.guarded and semantics.is_pythons(operation, trees):
             return None
-        name = f"_lenient{len(self.names)}"
+        name = f"_lenient{next(_serials)}"
         self.names[name] = (semantics.lenient if self.guarded else semantics.on_present)(
             operation, trees
         )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any, Final, NamedTuple
 
 from workbench.batch import Batch, Tuples, Values
@@ -22,6 +22,8 @@ from workbench.expr.tree import Call, is_condition, is_pure, is_transparent
 NUMBER, TEXT, DATE, DATETIME, ZONED = "a number", "text", "a date", "a datetime", "a zoned time"
 ANY: Final = "anything"
 NAN: Final = "NaN, which equals nothing"
+_LONGEST_READ = 1000
+"""Of a longer list of literals, only the types are looked at."""
 _EQUALITY = re.compile(r"==|!=|\bin\b")
 """Spares most functions from being lowered for a batch that is too small for columns."""
 _KINDS: Final[dict[type, str]] = {
@@ -88,9 +90,11 @@ def can_meet(left: set[str], right: set[str]) -> bool:
 
 def kinds_of_constant(comparison: Call, constant: Constant) -> set[str]:
     """Every kind that a literal has, or can adapt to."""
-    is_listed = comparison.operation in ops.MEMBERSHIPS
+    values = constant.value if comparison.operation in ops.MEMBERSHIPS else [constant.value]
     kinds = set()
-    for value in constant.value if is_listed else [constant.value]:
+    if len(values) > _LONGEST_READ:
+        kinds = {kind for one in set(map(type, values)) for kind in kinds_of_type(one)}
+    for value in islice(values, _LONGEST_READ):
         kinds.add(ANY if value is None else NAN if is_missing(value) else kind_of(value))
         if comparison.lenient and type(value) is str and value[:2].isdigit():
             beside = ((date, None), (time, None), (datetime, None), (datetime, UTC))

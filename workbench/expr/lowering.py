@@ -192,8 +192,10 @@ class Lowerer:
             if operation is own_member and isinstance(
                 owner := self.lowered[node.args[0]], Constant
             ):
-                with suppress(Exception):
-                    return Constant(own_member(owner.value, arguments[1](None)))
+                name = arguments[1](None)
+                if isinstance(owner.value, Mapping) and name in owner.value:
+                    return self._subscript(owner, arguments[1])
+                return self._attribute(owner, name)
             if operation is not reach and not ops.is_pure(operation):
                 return unknown_call(operation, (*arguments, *keywords))
             operation = partial(operation, **options) if options else operation

@@ -38,6 +38,8 @@ def _syntax(function: Function) -> ast.expr:
     match tree:
         case Record():
             return ast.Name("_")
+        case Constant(value=value) if type(value) in ops.CONTAINERS and len(value) > 100:
+            return ast.Name(f"<{len(value):,} values>")
         case Constant(value=value):
             return ast.Name(repr(str(value)) if isinstance(value, date | time) else brief(value))
         case Field(name=name, path=path):

@@ -61,6 +61,16 @@ class Call(Branch):
     def definition(self) -> Operation:
         return semantics.lenient(self.operation, self.operands) if self.lenient else self.operation
 
+    @cached_property
+    def adapting_place(self) -> int | None:
+        """Which operand is a literal that may adapt to the other."""
+        return semantics.adapting_place(self.operation, self.operands) if self.lenient else None
+
+    @cached_property
+    def is_pythons(self) -> bool:
+        """Whether `operation` gives the answer whenever it does not raise."""
+        return not self.lenient or semantics.is_pythons(self.operation, self.operands)
+
     def __call__(self, record: Any) -> Any:
         return self.definition(*[operand(record) for operand in self.operands])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -67,8 +67,13 @@ def _compares(function: Function) -> bool:
     return isinstance(function, Expression | Python) and bool(kinds.Watch(function).open)
 
 
-def check_run(ends: Iterable[n.Node], tallies: Mapping[n.Node, Counter[Any]], whole: bool) -> None:
-    """Check what a run met. One that was not `whole` has not seen every value."""
+def check_run(
+    ends: Collection[n.Node], tallies: Mapping[n.Node, Counter[Any]], whole: bool
+) -> None:
+    """Check what a run met. In one that was not `whole`, a limit left some records unread."""
+    limits = [] if whole else [one for one in n.upstream(*ends) if isinstance(one, n.Limit)]
+    in_part = n.upstream(*limits, stop=lambda node: isinstance(node, n.Aggregate | n.Sort))
+    unproved = {node.call for node in in_part}
     schemas = Schemas()
     met: dict[Call, dict[tuple[object, int], set[str]]] = defaultdict(lambda: defaultdict(set))
     readings: dict[str, object] = {}
@@ -76,7 +81,7 @@ def check_run(ends: Iterable[n.Node], tallies: Mapping[n.Node, Counter[Any]], wh
         for topic in counts:
             if isinstance(topic, Reading) and readings.setdefault(*topic) != topic.way:
                 raise UsageError(topic.refusal)
-            if whole and isinstance(topic, kinds.Met):
+            if isinstance(topic, kinds.Met) and node.call not in unproved:
                 met[node.call][topic.comparison, topic.side].add(topic.kind)
     for node in n.upstream(*ends):
         seen = met.get(node.call, {})

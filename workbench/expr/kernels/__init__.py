@@ -193,10 +193,7 @@ def _of_arrays(call: Call, operands: Sequence[Batch]) -> Batch | None:
     if call.operation in ops.IDENTITIES and getattr(operands[1], "value", ...) is None:
         return Repeated(call.operation is operator.is_not, len(operands[0]))
     literal = list(operands)
-    if (
-        call.lenient
-        and (place := semantics.adapting_place(call.operation, call.operands)) is not None
-    ):
+    if (place := call.adapting_place) is not None:
         other, constant = operands[1 - place].row(0), call.operands[place]
         assert isinstance(constant, Constant)
         value = semantics.adapted(constant, type(other), getattr(other, "tzinfo", None))
@@ -231,7 +228,7 @@ def _mapped(call: Call, operands: Sequence[Batch]) -> Batch:
         kind = type(operands[0].value) if isinstance(operands[0], Repeated) else kind
         method: Any = getattr(kind, operation.name, None) if kind else None
         operation = method if hasattr(method, "__objclass__") else operation
-    if call.lenient and not semantics.is_pythons(call.operation, call.operands):
+    if not call.is_pythons:
         operation = call.definition
     try:
         if operation in ops.MEMBERSHIPS:  # the same, with no Python function in between

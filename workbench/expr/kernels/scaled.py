@@ -110,7 +110,7 @@ def _binary(operation: ops.Operation, left: Batch, right: Batch) -> Batch | None
 
 def _against(operation: ops.Operation, column: _Scaled, value: Any) -> Any:
     """A comparison with a constant, which need not be a whole number of units."""
-    is_listed = operation in ops.MEMBERSHIPS and type(value) in ops.CONTAINERS
+    is_listed = operation in ops.MEMBERSHIPS and type(value) in ops.CONTAINERS and len(value) <= 256
     values = list(value) if is_listed else [value]
     if not all(map(_is_finite_number, values)):
         return None

@@ -66,9 +66,9 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
     if not isinstance(arrays[0], pa.Array) or rest is None:
         return None
     if operation in ops.MEMBERSHIPS and type(rest[0]) in ops.CONTAINERS:
-        members = [one for one in rest[0] if type(one) is str]
         if len(rest[0]) > len(arrays[0]) or not ops.SCALARS.issuperset(map(type, rest[0])):
             return None
+        members = [one for one in rest[0] if type(one) is str]
         return _flags(operation, unpack(pc.is_in(arrays[0], strings(members))))
     result = _function(operation, arrays[0], rest)
     if result is None and (name := name_of(operation)):
