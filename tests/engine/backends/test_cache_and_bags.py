@@ -134,3 +134,11 @@ def test_dasks_own_diagnostics_see_the_tasks():
     with Callback(pretask=lambda key, *_: started.append(key)):
         wb.from_records(range(3)).map("_").count()
     assert len(started) == 3
+
+
+@pytest.mark.parametrize(("function", "calls"), [("value + 1", 2), (lambda _: os.getpid(), 8)])
+def test_light_tasks_share_a_call_unless_they_run_the_users_code(function, calls):
+    started, counts = [], wb.from_records(range(200), partitions=1).group_by(partitions=8).count()
+    with Callback(pretask=lambda key, *_: started.append(key)):
+        assert counts.map(function).count() == 200
+    assert len(started) == 1 + calls

@@ -34,6 +34,8 @@ class Launch(NamedTuple):
     """Each is what `Backend.block` gave, or a `BagPartition`."""
     broadcast: frozenset[int] = frozenset()
     """The steps whose list of blocks is also that of other tasks of the stage."""
+    is_light: bool = False
+    """Whether it is known to take less time than handing it to a worker does."""
 
     def all_blocks(self) -> list[Any]:
         return [block for blocks in self.blocks.values() for block in blocks]

@@ -8,6 +8,8 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from workbench.core.errors import ResourceError, WorkerError
@@ -25,7 +27,9 @@ from workbench.engine.backends.backend import (
 )
 from workbench.engine.backends.bags import BagPartition, run_bag_task
 from workbench.engine.options import Options
-from workbench.engine.tasks.task import run_task
+from workbench.engine.tasks.task import run_tasks
+
+_MOST_IN_A_CALL = 32
 
 
 class Local(Backend):
@@ -51,6 +55,16 @@ class Local(Backend):
         _LocalStage(self, label, done).run(launches)
 
 
+def _calls(launches: Sequence[Launch], workers: int) -> list[list[Launch]]:
+    """The tasks for each call to a worker: one, or a share of a run of light ones."""
+    calls = []
+    for is_light, group in groupby(launches, attrgetter("is_light")):
+        run = list(group)
+        size = min(-(-len(run) // workers), _MOST_IN_A_CALL) if is_light else 1
+        calls += [run[start : start + size] for start in range(0, len(run), size)]
+    return calls
+
+
 def _named(names: Sequence[Any], values: Sequence[Any]) -> dict[Any, Any]:
     return dict(zip(names, values, strict=True))
 
@@ -68,9 +82,10 @@ class _LocalStage:
         from dask.callbacks import Callback
         from dask.local import get_async
 
-        keys = [task_key(launch.spec.stage, launch) for launch in launches]
         workers = self.backend.workers
-        graph = self._graph(launches, keys)
+        calls = _calls(launches, workers)
+        keys = [task_key(call[0].spec.stage, call[0]) for call in calls]
+        graph = self._graph(calls, keys)
         listeners = [(None, None, None, self._finished, None), *Callback.active]
         with ThreadPoolExecutor(workers, "workbench-task") as threads:
             try:
@@ -87,43 +102,47 @@ class _LocalStage:
             finally:
                 self.ended_at = min(self.ended_at, time.monotonic())
 
-    def _graph(self, launches: Sequence[Launch], keys: Sequence[Any]) -> dict[Any, Any]:
+    def _graph(self, calls: Sequence[list[Launch]], keys: Sequence[Any]) -> dict[Any, Any]:
         from dask.task_spec import DataNode, List, Task, TaskRef
 
         def inputs(names: Any) -> Any:
             return Task(None, _named, DataNode(None, names), List(*map(TaskRef, names)))
 
         graph: dict[Any, Any] = {}
-        for key, launch in zip(keys, launches, strict=True):
-            needs: list[Any] = []
+        for key, call in zip(keys, calls, strict=True):
+            launch, needs = call[0], list[Any]()
             for part in (block for block in launch.all_blocks() if isinstance(block, BagPartition)):
                 needs += part.needs
                 for name, (task, uses) in part.earlier_tasks(graph).items():
                     graph[name] = Task(
                         name, self._bag_task, launch.spec.partition, task, inputs(uses)
                     )
-            graph[key] = Task(key, self._task, DataNode(None, launch), inputs(needs))
+            graph[key] = Task(key, self._task, DataNode(None, call), inputs(needs))
         return graph
 
     def _bag_task(self, partition: int, task: bytes, inputs: dict[Any, bytes]) -> bytes | None:
         result: bytes | None = self._on_worker(partition, run_bag_task, task, inputs)[0]
         return result
 
-    def _task(self, launch: Launch, inputs: dict[Any, bytes]) -> Finished | None:
-        spec = launch.spec
-        blocks = launch.mapped(lambda b: b.given(inputs) if isinstance(b, BagPartition) else b)
-        result, attempts = self._on_worker(spec.partition, run_task, spec, blocks)
-        if result is None:
-            return None
-        report = pickle.loads(result[0])
-        if report.error:
-            self.first_failed = min(self.first_failed, spec.partition)
-            self.failed_at = min(self.failed_at, time.monotonic())
-        return Finished(spec.partition, report, result[1], attempts)
+    def _task(self, launches: Sequence[Launch], inputs: dict[Any, bytes]) -> list[Finished]:
+        def given(block: Any) -> Any:
+            return block.given(inputs) if isinstance(block, BagPartition) else block
+
+        tasks = [(launch.spec, launch.mapped(given)) for launch in launches]
+        results, attempts = self._on_worker(launches[0].spec.partition, run_tasks, tasks)
+        finished = []
+        for (spec, _), (pickled, frames) in zip(tasks, results or (), strict=False):
+            finished.append(
+                one := Finished(spec.partition, pickle.loads(pickled), frames, attempts)
+            )
+            if one.report.error:
+                self.first_failed = min(self.first_failed, spec.partition)
+                self.failed_at = min(self.failed_at, time.monotonic())
+        return finished
 
     def _finished(self, key: Any, result: Any, *_: Any) -> None:
-        if isinstance(result, Finished):
-            self.done(result)
+        for one in result if isinstance(result, list) else ():
+            self.done(one)
 
     def _overdue(self, partition: int, began: float | None) -> bool:
         now = time.monotonic()

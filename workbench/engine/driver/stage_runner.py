@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import os
 import time
-import uuid
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from workbench.core.calls import Call
-from workbench.core.errors import UsageError, WorkbenchError
-from workbench.engine.backends.backend import Backend, Finished, Launch, Restart
-from workbench.engine.backends.pickling import can_ship, ship, unshippable_variable
-from workbench.engine.driver.partitions import Block, Output, Partition, Partitions
+from workbench.core.errors import UsageError
+from workbench.engine.backends.backend import Backend, Finished, Restart
+from workbench.engine.driver.launches import launches_for
+from workbench.engine.driver.partitions import Output, Partition, Partitions
 from workbench.engine.measurements import Measurements, TaskLog, Trapped
 from workbench.engine.options import Options, Progress
 from workbench.engine.tasks.aggregation import KeySampler
 from workbench.engine.tasks.endpoints import Count
-from workbench.engine.tasks.frames import INLINE_BYTES, Frame, FrameWriter
 from workbench.engine.tasks.operators import Throttle
-from workbench.engine.tasks.task import Report, Sink, Step, TaskSpec, WrongGuess
+from workbench.engine.tasks.task import Report, Sink, Step, WrongGuess
 from workbench.plan.nodes import Node, Read
 from workbench.plan.stages import describe
-
-_INLINE_PER_STAGE = 8 << 20
-"""The most of a stage's output that the kernel holds. The rest stays in files."""
 
 
 class StageRunner:
@@ -139,7 +134,7 @@ class StageRunner:
     ) -> list[Finished]:
         stage, label = len(self.measurements.stages), self._label(partitions, sink)
         folder = folder or self.backend.folder
-        launches = self.launches(partitions, sink, folder, first, collected)
+        launches = launches_for(self, partitions, sink, folder, first, collected)
         if stage == 0 and folder and (lost := self.options.lose_worker) is not None:
             if lost >= len(partitions):
                 raise UsageError(
@@ -163,48 +158,6 @@ class StageRunner:
         if launches:
             self.backend.run(launches, label, done)
         return [finished[index] for index in sorted(finished)]
-
-    def launches(
-        self,
-        partitions: Partitions,
-        sink: Sink,
-        folder: str | None,
-        first: int = 0,
-        collected: bool = False,
-    ) -> list[Launch]:
-        """A task for each partition. What several have in common is pickled or listed once."""
-        stage, measure, careful = uuid.uuid4().hex, self.options.measure, self.careful
-        inline = min(INLINE_BYTES, _INLINE_PER_STAGE // max(1, len(partitions)))
-        if self.backend.is_remote and not collected:
-            inline = 0
-        readers = Counter(id(blocks) for part in partitions for blocks in part.blocks.values())
-        work: dict[tuple[int, ...], Frame] = {}
-        handles: dict[int, list[Any]] = {}
-        launches = []
-        for index, part in enumerate(partitions, first):
-            if (identity := tuple(map(id, part.operators))) not in work:
-                pickled = shipped((part.operators, sink), [*part.operators, sink])
-                work[identity] = self._in_file_if_large(pickled, folder)
-            for blocks in part.blocks.values():
-                if id(blocks) not in handles:
-                    handles[id(blocks)] = [b.handle() if type(b) is Block else b for b in blocks]
-            head = shipped(part.head, [part.head])
-            spec = TaskSpec(
-                head, work[identity], stage, index, folder, inline, self.budget, measure, careful
-            )
-            inputs = {step: handles[id(blocks)] for step, blocks in part.blocks.items()}
-            common = frozenset(s for s, blocks in part.blocks.items() if readers[id(blocks)] > 1)
-            launches.append(Launch(spec, inputs, common - {part.head.step.id}))
-        return launches
-
-    def _in_file_if_large(self, data: bytes, folder: str | None) -> Frame:
-        """Functions that hold a lot of data go to a file, and not down the pipe with each task."""
-        if len(data) < 1 << 20 or folder is None:
-            return data
-        writer = FrameWriter(self.backend.folder)
-        writer.add(data, 0, 0)
-        writer.close()
-        return writer.frames[0]
 
     def _account(self, partitions: Partitions, sink: Sink, finished: Sequence[Finished]) -> None:
         measured, counted = self.measurements, self._counted
@@ -247,19 +200,3 @@ class StageRunner:
         for (step, topic), count in report.tallies.items():
             if step not in repeated:
                 self.measurements.tallies[self.nodes[step]][topic] += count
-
-
-def shipped(value: object, members: Sequence[Any]) -> bytes:
-    try:
-        return ship(value)
-    except Exception as error:
-        culprit = next((member for member in members if not can_ship(member)), members[0])
-        variable = unshippable_variable(culprit)
-        what = (
-            f"it uses the variable {variable!r}, which" if variable else "its function or records"
-        )
-        problem: WorkbenchError = UsageError(
-            f"{what} cannot be sent to a worker ({error}). Create such an object inside the "
-            "function, or once for each partition with map_partitions."
-        )
-        raise culprit.step.blame(problem) from error

@@ -12,6 +12,7 @@ from dask.task_spec import DataNode, Task
 
 from workbench.engine.driver.caching import Folder
 from workbench.engine.driver.job import execute
+from workbench.engine.driver.launches import launches_for
 from workbench.engine.driver.planner import Planner
 from workbench.engine.tasks.endpoints import Store
 from workbench.engine.tasks.frames import Frame, load, raw
@@ -66,7 +67,7 @@ def _tasks(job: Planner, node: n.Node) -> list[tuple[Any, ...]]:
     runner, backend, partitions = job.runner, job.runner.backend, job.partitions(node)
     sink = Store(runner.step(node, counted=False), origins=False)
     if all(map(_can_wait, n.upstream(node))) and not any(part.blocks for part in partitions):
-        launches = runner.launches(partitions, sink, None)
+        launches = launches_for(runner, partitions, sink, None)
         return [(_computed, DataNode(None, launch.spec)) for launch in launches]
     folder = Folder(job.settings.temp_dir) if backend.folder else None
     try:

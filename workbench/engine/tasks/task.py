@@ -225,6 +225,10 @@ def run_task(spec: TaskSpec, blocks: Blocks) -> tuple[bytes, list[Frame]]:
     return _pickled(report), task.writer.frames
 
 
+def run_tasks(tasks: Sequence[tuple[TaskSpec, Blocks]]) -> list[tuple[bytes, list[Frame]]]:
+    return [run_task(*task) for task in tasks]
+
+
 def _run(task: Task) -> Any:
     spec = task.spec
     try:
