@@ -23,6 +23,7 @@ from workbench.core.counters import increment
 from workbench.core.errors import TrappedWarning, WorkbenchError
 from workbench.core.settings import configure
 from workbench.expr.text import number, words
+from workbench.expr.times import bucket, to_time, to_zone
 
 if TYPE_CHECKING:
     from workbench import datasets, testing
@@ -45,6 +46,7 @@ __all__ = [
     "Workbench",
     "WorkbenchError",
     "agg",
+    "bucket",
     "check_laws",
     "configure",
     "datasets",
@@ -66,6 +68,8 @@ __all__ = [
     "run_all",
     "single_machine",
     "testing",
+    "to_time",
+    "to_zone",
     "words",
 ]
 

@@ -35,6 +35,7 @@ from workbench.agg.exact import (
     top_k,
     var,
 )
+from workbench.agg.windows import cumulative, dense_rank, lag, lead, rank, rolling, row_number
 from workbench.core import spellings
 
 __all__ = [
@@ -49,11 +50,15 @@ __all__ = [
     "count",
     "count_distinct",
     "count_min",
+    "cumulative",
+    "dense_rank",
     "first",
     "frequencies",
     "heavy_hitters",
     "histogram",
+    "lag",
     "last",
+    "lead",
     "max",
     "max_by",
     "mean",
@@ -62,6 +67,9 @@ __all__ = [
     "min_by",
     "monoid",
     "quantile",
+    "rank",
+    "rolling",
+    "row_number",
     "std",
     "sum",
     "to_list",

@@ -124,7 +124,7 @@ class Survey(Builtin):
 def _filled(records: Batch) -> tuple[Batch, Any]:
     """The records that are not missing, and where they are."""
     if isinstance(records, Gapped):
-        return records.filled()
+        return records.present, records.mask
     missing = records.missing()
     mask = np.ones(len(records), np.bool_) if missing is None else ~missing
     return compact(records if missing is None else records.keep(mask)), mask

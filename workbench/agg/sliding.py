@@ -191,11 +191,10 @@ def _picked(
     count = len(values)
     if not isinstance(fold, Extreme):
         places = np.maximum.accumulate(np.where(present, np.arange(count), -1))[highs]
-        return (
-            values.take(np.where(places < lows, highs, places))
-            if isinstance(values, Gapped)
-            else spread(values.take(places[places >= lows]), places >= lows)
-        )
+        found = places >= lows
+        if isinstance(values, Gapped):
+            return Gapped(values.present.take(present.cumsum()[places[found]] - 1), found)
+        return spread(values.take(places[found]), found)
     if (ranks := values.ranks()) is None:
         return None
     # Each value's place in the order from best to worst, the earlier of equal ones first.

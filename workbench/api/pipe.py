@@ -9,6 +9,7 @@ from workbench.api.actions import Actions
 from workbench.api.insight import Insight
 from workbench.api.steps.base import Routing, node_of
 from workbench.api.steps.by_key import KeySteps
+from workbench.api.steps.combining import CombiningSteps
 from workbench.api.steps.joining import JoinSteps
 from workbench.api.steps.per_record import PerRecordSteps
 from workbench.api.steps.reshaping import ReshapingSteps
@@ -29,6 +30,7 @@ class Pipe(
     WholeSteps[T],
     KeySteps[T],
     JoinSteps[T],
+    CombiningSteps[T],
     Actions[T],
     Insight,
     Writing,

@@ -13,60 +13,52 @@ from workbench.batch.sizes import footprint, weight
 
 
 class Gapped(Batch):
-    """Record `i` is `present[places[i]]`, or `None` where that is -1. None of those is missing."""
+    """The records `present`, none of them missing, at the places that `mask` marks."""
 
-    __slots__ = ("places", "present")
+    __slots__ = ("mask", "present")
 
-    def __init__(self, present: Batch, places: Indices) -> None:
-        self.present, self.places = present, places
+    def __init__(self, present: Batch, mask: Mask) -> None:
+        self.present, self.mask = present, mask
 
     @staticmethod
     def full(records: Batch) -> Gapped:
-        return Gapped(compact(records), np.arange(len(records)))
+        return Gapped(compact(records), np.ones(len(records), np.bool_))
 
     @staticmethod
     def empty(length: int) -> Gapped:
-        return Gapped(Values([]), np.full(length, -1))
-
-    def filled(self) -> tuple[Batch, Mask]:
-        """The records that are not `None`, in order, and where they are."""
-        mask = self.places >= 0
-        return self.present.take(self.places[mask]), mask
+        return Gapped(Values([]), np.zeros(length, np.bool_))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _spaced, self.filled()
+        return Gapped, (self.present, self.mask)
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.mask)
 
     def rows(self) -> list[Any]:
-        records, mask = self.filled()
-        remaining = iter(records.rows())
-        return [next(remaining) if is_filled else None for is_filled in mask.tolist()]
+        remaining = iter(self.present.rows())
+        return [next(remaining) if is_filled else None for is_filled in self.mask.tolist()]
 
     def take(self, indices: Indices) -> Batch:
-        return Gapped(self.present, self.places.take(indices))
+        mask = self.mask.take(indices)
+        if len(self.present) < len(self):
+            indices = self.mask.cumsum().take(indices[mask]) - 1
+        return Gapped(self.present.take(indices), mask)
 
     def slice(self, start: int, stop: int) -> Batch:
-        return Gapped(self.present, self.places[start:stop])
+        mask, is_full = self.mask[start:stop], len(self.present) == len(self)
+        first = start if is_full else int(np.count_nonzero(self.mask[:start]))
+        return Gapped(self.present.slice(first, first + int(np.count_nonzero(mask))), mask)
 
     def joined(self, others: Sequence[Self]) -> Batch:
-        records, masks = zip(*(one.filled() for one in (self, *others)), strict=True)
-        return _spaced(concat(records), np.concatenate(masks))
+        batches = (self, *others)
+        masks = [one.mask for one in batches]
+        return Gapped(concat([one.present for one in batches]), np.concatenate(masks))
 
     def missing(self) -> Mask | None:
-        mask: Mask = self.places < 0
-        return mask if mask.any() else None
+        return None if len(self.present) == len(self) else ~self.mask
 
     def weight(self) -> int:
-        return 8 * len(self) + self._share(weight(self.present))
+        return 8 * len(self) + weight(self.present)
 
     def footprint(self) -> int:
-        return self.places.nbytes + self._share(footprint(self.present))
-
-    def _share(self, size: int) -> int:
-        return size * int(np.count_nonzero(self.places >= 0)) // max(1, len(self.present))
-
-
-def _spaced(records: Batch, mask: Mask) -> Gapped:
-    return Gapped(records, np.where(mask, mask.cumsum() - 1, -1))
+        return self.mask.nbytes + footprint(self.present)

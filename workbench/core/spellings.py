@@ -7,6 +7,12 @@ from typing import NoReturn
 
 from workbench.core.errors import nearest
 
+_WINDOWS = {
+    "assign(name=agg.lag(of))": "shift diff lag lead",
+    "assign(name=agg.rank())": "rank",
+    "assign(name=agg.cumulative(aggregator))": "cumsum cummax cummin expanding accumulate scanleft",
+    "assign(name=agg.rolling(aggregator, size=))": "rolling over window",
+}
 _OURS = {
     "flat_map(f)": "flatten flatmapvalues paralleldo",
     "map(f)": "apply starmap pluck keyby keys values",
@@ -37,7 +43,20 @@ _OURS = {
     "write_json(path)": "tojson",
     "write_parquet(path)": "toparquet",
     "count()": "size",
-    "join(other, on, how='anti')": "subtract",
+    "subtract(other)": "except exceptall minus difference",
+    "intersect(other)": "intersection intersectall",
+    "cross(other)": "cartesian crossjoin product",
+    "join_asof(other, on, by=)": "mergeasof asofjoin asof",
+    "fill_missing(name=value)": "fillna fillnull fillnan replacena",
+    "unnest(field)": "jsonnormalize normalize",
+    "split(field, sep, into=)": "separate",
+    "describe()": "summary summarize info",
+    "schema": "dtypes printschema",
+    "to_arrow()": "toarrowtable",
+    "plot()": "hist",
+    "group_by(key).pivot(column, aggregator)": "pivot pivottable pivotwider crosstab unstack",
+    "sort_by(key).assign(n=agg.row_number())": "zipwithindex withrowindex",
+    **{f"sort_by(key).{ours}": theirs for ours, theirs in _WINDOWS.items()},
 }
 _OURS_FOR_GROUPS = {
     "aggregate(agg.sum()), or another aggregator": "agg sum mean median min max var std nunique",
@@ -48,6 +67,9 @@ _OURS_FOR_GROUPS = {
     "sorted_by(key)": "sort sortby sortvalues orderby",
     "reduce(f, zero=)": "fold foldleft",
     "to_list()": "list collectlist",
+    "pivot(column, aggregator)": "unstack pivottable",
+    "sorted_by(key).assign(n=agg.row_number())": "cumcount",
+    **{f"sorted_by(key).{ours}": theirs for ours, theirs in _WINDOWS.items()},
 }
 _OURS_FOR_SOURCES = {
     "from_records": "fromsequence fromlist parallelize frompandas fromdataframe bag range",
@@ -73,6 +95,10 @@ _OURS_FOR_AGGREGATORS = {
     "min_by": "argmin idxmin",
     "max_by": "argmax idxmax",
     "top_k": "top nlargest",
+    "lag": "shift",
+    "row_number": "cumcount",
+    "cumulative": "cumsum cummax cummin expanding running",
+    "rolling": "moving sliding",
 }
 _TABLES = {
     "Pipe": _OURS,
