@@ -70,7 +70,8 @@ JOBS = {
     "moving_mean_7d": (
         by_user(agg.rolling(agg.mean("price"), size="7d")),
         summed_sql(
-            f"avg(price) over ({_BY_USER} range (interval 7 day - interval 1 microsecond) preceding)"
+            f"avg(price) over ({_BY_USER} "
+            "range (interval 7 day - interval 1 microsecond) preceding)"
         ),
     ),
     "pivot": (
