@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.core.errors import ReadError, UsageError
 from workbench.engine.backends.pickling import dumps, ship, unship
-from workbench.io.bags import BagSource as BagSource
+from workbench.io.bags import BagSource
 
 
 def bag_partitions(source: BagSource) -> list[BagPartition]:

@@ -32,7 +32,6 @@ R = TypeVar("R")
 
 _PER_RECORD: dict[type, Callable[..., operators.PerRecord]] = {
     n.Map: operators.Mapper,
-    n.Filter: operators.Filterer,
     n.FlatMap: operators.FlatMapper,
     n.MapPartitions: operators.PartitionMapper,
 }
@@ -52,7 +51,7 @@ class Planner:
         self.needs: dict[n.Node, Needs] = {}
         self.stages = StagePlan()
         self.pruned = False
-        """Whether some source was asked for only some of its fields."""
+        """Whether some step gives only the fields that later ones read."""
         self.fields_read: dict[n.Read, Needs] = {}
         self.new_entries: dict[n.Node, caching.Entry] = {}
         self._entries: dict[n.Node, caching.Entry] = {}
@@ -144,6 +143,11 @@ class Planner:
         inputs = [self.built[source] for source in node.inputs]
         boundary = self.stages.boundary(node, list(map(len, inputs)))
         match node:
+            case n.Filter():
+                wanted = self.needs.get(node)
+                self.pruned |= wanted is not None
+                keeper = operators.Filterer(runner.step(node), node.function, node.trap, wanted)
+                return [part.then(keeper) for part in inputs[0]]
             case n.PerRecord():
                 operator = _PER_RECORD[type(node)](runner.step(node), node.function, node.trap)
                 return [part.then(operator) for part in inputs[0]]

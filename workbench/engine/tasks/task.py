@@ -63,9 +63,6 @@ class WrongGuess(Exception):
         self.step, self.correction = step, correction
 
 
-Relearn = WrongGuess
-
-
 class TaskSpec(NamedTuple):
     """What the kernel sends a worker, besides the task's blocks."""
 
