@@ -9,6 +9,7 @@ import csv
 import json
 import operator
 import os
+import re
 import tempfile
 import warnings
 from collections import Counter
@@ -30,6 +31,7 @@ from workbench.engine.options import Options
 from workbench.expr import columns
 
 CHAINS = int(os.environ.get("WORKBENCH_CHAINS", "150"))
+REFUSED = re.compile("is taken too|to group or sort by")
 nan = float("nan")
 
 
@@ -122,6 +124,10 @@ PER_RECORD = [
     ".map(\"f'{len(s or \\\"\\\")} x'\").parse(r'(?P<v>\\d+) (?P<s>\\w)').assign(k='v')",
     f".map(as_pair).map_values('_ + 1'){ROW}",
     ".map(as_pair).map_values(abs).map(as_row)",
+    ".fill_missing(v=2, s='?')",
+    ".assign(v=1, extra=None)",
+    ".split('s', ' ', into=['s', 'rest'])",
+    ".select('k', inner=\"{'v': v, 's': s}\").unnest('inner')",
     ".sample(0.6, seed=3)",
     ".repartition({n})",
     ".cache()",
@@ -145,6 +151,10 @@ LAST_ONLY += ["top_k('s', k=2, by='v')", "to_list('v')", "concat('s', sep='-')",
 LAST_ONLY += ["approx_quantile('v', q=0.5)", "heavy_hitters('s', k=9)", "count_min('s')"]
 LAST_ONLY += ["bloom('s', capacity=100)"]
 
+WINDOWS = ["row_number()", "rank()", "dense_rank()", "lag('v')", "lead('v', 2)"]
+WINDOWS += [f"cumulative(agg.{one})" for one in [*NUMERIC[:6], *NUMERIC_IN_ORDER, NUMERIC[-1]]]
+WINDOWS += [f"rolling(agg.{one}, size=3)" for one in [*NUMERIC[:7], "last('v')"]]
+
 SHUFFLES = [
     ".group_by({key}, {how}).count()" + ROW,
     ".group_by({key}, {how}).aggregate(agg.{agg})" + ROW,
@@ -163,6 +173,10 @@ SHUFFLES = [
     ".map_partitions(tallied).reduce_by_key('a + b', {how})" + ROW,
     ".map(number_of).reduce('a + b').select(k='_', v='_', s='None')",
     ".distinct()",
+    ".select('k', 'v', 's').intersect({other}.select('k', 'v', 's'))",
+    ".select('k', 'v', 's').subtract({other}.select('k', 'v', 's'))",
+    ".select('k', 's').cross({other}.limit(2).select('v'))",
+    ".group_by(k='s', s='s', {how}).aggregate(v=agg.{agg})",
     ".join({other}, 'k', {join}).select('k', 'v', 's')",
     ".join({other}.select('k', 's', w='v'), ['k', 's'], {join})",
     ".join({other}.select(j='k', w='v'), 'k', right_on='j', {join})",
@@ -188,10 +202,19 @@ IN_ORDER = [
     ".group_by({key}, {how}).sorted_by('s').aggregate(agg.{ordered_agg})" + ROW,
     ".group_by({key}, value='s or \"\"', {how}).reduce('a + b').select(k='key', v='1', s='value')",
     ".reduce('b')",
+    ".distinct('k', 's')",
+    ".sort_by('s', partitions={n}).assign(v=agg.{window})",
+    ".group_by({key}, partitions={n}).sorted_by('s').assign(v=agg.{window})",
+    ".group_by({key}).sorted_by('v', descending=True).assign(w=agg.{window}, v=agg.{window})",
+    ".group_by('k').sorted_by('s').assign(w=agg.{agg}, v=agg.{window})",
+    ".join_asof({other}.select('k', 'v', w='s'), 'v', by='k', partitions={n})",
 ]
 ENDINGS = [
     "",
     ".map('v')",
+    ".describe()",
+    ".group_by({key}, {how}).pivot('s', agg.{agg})",
+    ".join_asof({other}, 'v')",
     ".aggregate(agg.{last_agg})",
     ".group_by({key}, {how}).aggregate(a=agg.{last_agg}, b=agg.{agg})",
     ".group_by({key}, value='v', {how}).to_list()",
@@ -276,6 +299,7 @@ def chains(draw):
         "{join}": join,
         "{agg}": lambda: pick(NUMERIC),
         "{ordered_agg}": lambda: pick(NUMERIC_IN_ORDER),
+        "{window}": lambda: pick(WINDOWS),
         "{last_agg}": lambda: pick(LAST_ONLY),
     }
     code, in_order = draw(sources(mixed)), True
@@ -288,7 +312,7 @@ def chains(draw):
         needs_order = kind is IN_ORDER or (kind is ENDINGS and step) or (mixed and kind is SHUFFLES)
         if needs_order and not in_order:
             code, in_order = code + ".sort_by(spelled)", True
-        if kind is SHUFFLES or step.startswith((".group_by", ".distinct")):
+        if kind is SHUFFLES or step.startswith((".group_by", ".distinct", ".join")):
             in_order = False
         for mark, fill in fillers.items():
             step = step.replace(mark, fill()) if mark in step else step
@@ -310,7 +334,7 @@ def built(code):
     note(code)
     pipe = attempt(lambda: eval(code))
     if isinstance(pipe, wb.WorkbenchError):
-        assert isinstance(pipe, UnknownFieldError | KindError) or "is taken too" in str(pipe), pipe
+        assert isinstance(pipe, UnknownFieldError | KindError) or REFUSED.search(str(pipe)), pipe
         return None
     return pipe
 
