@@ -8,6 +8,7 @@ import pytest
 import workbench as wb
 from workbench.builder.model import conditions, formulas, palette
 from workbench.builder.model.holes import Names
+from workbench.builder.widgets import address_of, controls_in
 from workbench.expr.expression import as_function
 
 ORDERS = [
@@ -140,7 +141,7 @@ def test_any_text_survives_a_box():
 )
 def test_a_new_field_is_picked_and_read_back(user, entries, values):
     user.add("Add fields", entries)
-    assert column(user, "new") == values
+    assert [list(record.values())[-1] for record in user.collect()] == values
     reopen(user)
     assert shown(user, entries) == entries
 
@@ -161,11 +162,21 @@ def test_every_formula_runs_on_missing_values_too(formula):
     assert formulas.formula_of(text, Names([])) is formula
 
 
+def test_a_formula_can_use_the_field_before_it(user):
+    user.add("Add fields", {"Name": "net", "Expression": "price - 20"})
+    entries = {"Compute 2": "if, then, else", "Field 2": "net", "Test 2": "is more than"}
+    for label, value in {**entries, "Value 2": "0", "Then 2": "net", "Else 2": "0"}.items():
+        user.fill(label, value)
+    assert column(user, "new_2") == [0, 10, 30]
+
+
 def test_a_share_and_an_aggregate_of_some_records(user):
     user.add("Aggregate all", {"Aggregator": "the share where", "Field": "price", "Value": "30"})
     entries = {"Aggregator 2": "sum", "Of 2": "price", "Only where 2": True}
     for label, value in {**entries, "Field 2": "discount", "Test 2": "is not missing"}.items():
         user.fill(label, value)
+    addresses = list(map(address_of, controls_in(user.builder._editor.widget)))
+    assert len(set(addresses)) == len(addresses)
     assert user.collect() == [{"share": 2 / 3, "sum_price": 60}]
     reopen(user)
     assert user.box("Aggregator").label == "the share where"
@@ -190,7 +201,49 @@ def test_a_date_column_is_counted_by_month(open_builder):
     user = open_builder(wb.from_records({"day": date(2024, 3, n)} for n in (1, 9)))
     user.press("day")
     user.press("Count by month")
-    assert user.rows("After")[0][0].endswith("2024-03-01")
+    assert user.rows("After") == [["2024-03-01", "2"]]
+
+
+def test_windows_have_forms(user):
+    user.add("Running total", {"Key": "at"})
+    user.press("Next: fill in Add fields")
+    user.fill("Of", "price")
+    assert column(user, "running total") == [10, 40, 90]
+    user.add("Moving average per group", {"Key": "price > 0"})
+    user.press("Next: fill in Sort within groups")
+    user.fill("Key", "at")
+    user.press("Next: fill in Add group fields")
+    for label, value in {"Of": "price", "Last": "7d"}.items():
+        user.fill(label, value)
+    assert column(user, "moving average") == [10, 30, 40]
+    reopen(user)
+    assert shown(user, ["Running", "Last"]) == {"Running": "mean", "Last": "7d"}
+
+
+@pytest.mark.parametrize(
+    ("line", "field", "value"),
+    [
+        ('10.0.0.1 - - [01/Mar/2024:09:15:02 +0000] "GET /a HTTP/1.1" 404 5', "status", 404),
+        ("Mar  1 09:15:02 web sshd[7]: Accepted", "program", "sshd"),
+        ("2024-03-01 09:15:02,123 WARN [main] a.B: slow", "level", "WARN"),
+    ],
+)
+def test_a_log_offers_the_pattern_that_fits(open_builder, tmp_path, line, field, value):
+    (tmp_path / "a.log").write_text(f"{line}\n")
+    user = open_builder(wb.read_text("a.log"))
+    user.press("Parse them into fields")
+    assert column(user, field) == [value] and user.box("Pattern").value.startswith("wb.patterns")
+    user.press("Undo")
+    user.add("Parse text")
+    assert column(user, field) == [value] and "Parse them" not in user.text
+
+
+@pytest.mark.parametrize(("record", "name"), [({"at": "Oslo, NO"}, "at"), ("Oslo, NO", "line")])
+def test_text_splits_at_its_delimiter(open_builder, record, name):
+    user = open_builder(wb.from_records([record]))
+    user.press(name.replace("line", "record"))
+    user.press("Split at “,”")
+    assert user.collect() == [{name: "Oslo, NO", f"{name} 1": "Oslo", f"{name} 2": "NO"}]
 
 
 def test_the_headings_on_show_can_be_typed(open_builder):
@@ -213,6 +266,9 @@ def test_the_headings_on_show_can_be_typed(open_builder):
         ("vlookup", "Look up"),
         ("Left  join", "Look up"),
         ("having", "Filter"),
+        ("text to columns", "Split text"),
+        ("running total", "Running total"),
+        ("pivot", "Pivot"),
     ],
 )
 def test_search_knows_other_tools_words(words, title):
@@ -231,7 +287,7 @@ def test_a_join_proposes_keys_by_their_values_and_shows_what_it_drops(open_build
     flights, known = wb.datasets.flights().take(1000), wb.datasets.airports().map("faa").collect()
     lost = [flight["dest"] for flight in flights if flight["dest"] not in known]
     user.press(f"dest = faa ({1 - len(lost) / 1000:.0%})")
-    assert f"{len(lost)} with none, which this join drops" in user.text
+    assert f"{len(lost)} unmatched" in user.text and "that this join drops" in user.text
     assert {row[0] for row in user.rows("Unmatched")} <= set(lost)
     user.press("Keep them: left join")
     assert "1,000 records → 1,000 records" in user.text

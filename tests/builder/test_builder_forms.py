@@ -10,13 +10,13 @@ from workbench.builder.model import catalog
 from workbench.core.calls import STEPS
 
 ROWS = [
-    {"team": "a", "score": 3, "tags": ["x", "y"], "note": "n=1"},
+    {"team": "a", "score": 3, "tags": ["x", "y"], "note": "n=1", "at": {"x": 1}},
     {"team": "b", "score": 5, "tags": ["z"], "note": "n=2"},
     {"team": "a", "score": 4, "tags": [], "note": "n=3"},
 ]
 PAIRS = [("a", 1), ("b", 2), ("a", 3)]
 NAMES = wb.from_records([{"team": "a", "city": "Oslo"}])
-OTHER_PAIRS = wb.from_records([("a", 9)])
+OTHER_PAIRS = wb.from_records([("a", 9), ("a", 1)])
 
 ON_ROWS = {
     "Filter": ({"Condition": "score > 3"}, lambda p: p.filter("score > 3")),
@@ -53,6 +53,15 @@ ON_ROWS = {
     "Unpivot": ({"Keep": "team", "Name": "what"}, lambda p: p.unpivot(keep="team", name="what")),
     "Join": ({"With": "names", "How": "left"}, lambda p: p.join(NAMES, on="team", how="left")),
     "Union": ({"With": "names"}, lambda p: p.union(NAMES)),
+    "Describe": ({}, lambda p: p.describe()),
+    "Fill missing": ({"Field": "score", "Value": "0"}, lambda p: p.fill_missing(score=0)),
+    "Split text": (
+        {"Field": "note", "Delimiter": "=", "New field": "a", "New field 2": "b"},
+        lambda p: p.split("note", "=", into=["a", "b"]),
+    ),
+    "Unnest": ({"Field": "at"}, lambda p: p.unnest("at")),
+    "Join as of": ({"With": "names", "On": "team"}, lambda p: p.join_asof(NAMES, "team")),
+    "Cross": ({"With": "names"}, lambda p: p.cross(NAMES)),
     "Repartition": ({"How many": "2"}, lambda p: p.repartition(2)),
     "Map partitions": ({"Expression": "_[:1]"}, lambda p: p.map_partitions("_[:1]")),
     "MapReduce": (
@@ -75,6 +84,8 @@ ON_PAIRS = {
     "Reduce by key": ({"Expression": "a + b"}, lambda p: p.reduce_by_key("a + b")),
     "Map values": ({"Expression": "value * 2"}, lambda p: p.map_values("value * 2")),
     "Join by key": ({"With": "pairs"}, lambda p: p.join_by_key(OTHER_PAIRS)),
+    "Intersect": ({"With": "pairs"}, lambda p: p.intersect(OTHER_PAIRS)),
+    "Subtract": ({"With": "pairs"}, lambda p: p.subtract(OTHER_PAIRS)),
     "Cogroup": ({"With": "pairs"}, lambda p: p.cogroup(OTHER_PAIRS)),
 }
 ON_GROUPS = {
@@ -82,6 +93,10 @@ ON_GROUPS = {
     "Aggregate": (
         {"Aggregator": "quantile", "Of": "score", "Quantile": "0.25", "Name": "q"},
         lambda g: g.aggregate(q=agg.quantile("score", q=0.25)),
+    ),
+    "Pivot": (
+        {"Columns from": "note", "Aggregator": "sum", "Of": "score", "Fill": "0"},
+        lambda g: g.pivot("note", agg.sum("score"), fill=0),
     ),
     "Reduce": ({"Expression": "b"}, lambda g: g.reduce("b")),
     "List values": ({}, lambda g: g.to_list()),
@@ -158,11 +173,14 @@ def test_every_step_has_help_and_an_example(name):
 
 def test_every_aggregator_is_listed_with_its_own_boxes(open_builder):
     user = open_builder(wb.from_records([1, 2, 3]))
-    user.add("Aggregate all")
+    user.add("Add fields")
     for form in catalog.aggregators():
-        user.fill("Aggregator", form.name.removeprefix("agg."), wait=False)
+        user.fill("Compute", form.name.removeprefix("agg."), wait=False)
         labels = (entry.label for entry in form.entries if entry.shape == "one")
-        assert all(user.box(label.replace("Where", "Only where")) for label in labels)
+        assert all(
+            user.box({"Where": "Only where", "Aggregator": "Running"}.get(label, label))
+            for label in labels
+        )
     assert len(catalog.aggregators()) == sum(name.startswith("agg.") for name in STEPS)
 
 

@@ -50,9 +50,8 @@ function chooseIn(list, key) {
 
 // A field's chip writes its name: at the cursor, or else in the first box that wants one.
 function insertField(root, { field, formula, side }) {
-  const boxes = [...root.querySelectorAll(`.wb-form .wb-takes-${side ?? "fields"} input`)];
-  if (side === "values") boxes.splice(0, boxes.length - 1); // they are of the last row's field
-  const focused = boxes.find((box) => box === document.activeElement && side !== "values");
+  const boxes = [...root.querySelectorAll(`.wb-form .wb-${side ?? "takes-fields"} input`)];
+  const focused = boxes.find((box) => box === document.activeElement && side !== "listed");
   const box = focused ?? boxes.find((each) => !each.value) ?? boxes.at(-1);
   if (!box) return;
   const inFormula = box.closest(".wb-formula");

@@ -85,9 +85,9 @@ class Computed(Control):
         names = self._context.names
         if isinstance(value, Step):
             return _SHARE if is_share(value) and _SHARE in self._ways else value.name
-        if isinstance(value, str) and self._entry.kind != "aggregator":
+        if isinstance(value, str) and "an expression" in self._ways:
             return formulas.formula_of(value, names) or ""
-        return "" if "" in self._ways.values() else None
+        return next(iter(self._ways.values()))
 
     def _carried(self) -> Any:
         """What is aggregated stays when the aggregator changes, and a formula stays as text."""
@@ -103,7 +103,7 @@ class Computed(Control):
 
     def _fill(self, value: Any) -> None:
         way, number, context = self.way, self._number, self._context
-        kind: Any = "python" if self._entry.kind == "aggregator" else "expression"
+        kind: Any = "python" if self._list.value == "your own" else "expression"
         expression = Entry("", f"Expression{number}", kind, "one", None, True, False)
         inputs, below, self._control = [], [], None
         if isinstance(way, Template):
@@ -130,20 +130,18 @@ class Computed(Control):
 
 def _ways(entry: Entry, value: Any, context: Context) -> dict[str, Any]:
     """By their words: `""` for typing, a formula, or an aggregator's name."""
-    ways: dict[str, Any] = {}
-    if entry.kind != "aggregator":
-        ways = {"an expression": "", **{formula.title: formula for formula in formulas.FORMULAS}}
-    else:
-        is_own = value is not None and not isinstance(value, Step)
-        ways = {"your own": ""} if is_own else {"choose…": None}
-    if entry.kind in ("aggregator", "computed"):
-        names = [
-            form.name for form in aggregators(context.has_windows and entry.label != "Running")
-        ]
-        names += [value.name] if isinstance(value, Step) else []
-        listed = [(name.removeprefix("agg."), name) for name in names]
-        ways |= dict([*listed[:3], (_SHARE, _SHARE), *listed[3:]])
-    return ways
+    typed = {"an expression": "", **{formula.title: formula for formula in formulas.FORMULAS}}
+    if entry.kind not in ("aggregator", "computed"):
+        return typed
+    windows = context.has_windows and entry.shape == "named"
+    names = [form.name for form in aggregators(windows)]
+    names += [value.name] if isinstance(value, Step) else []
+    listed = [(name.removeprefix("agg."), name) for name in names]
+    picked = dict([*listed[:3], (_SHARE, _SHARE), *listed[3:]])
+    if entry.kind == "computed":
+        return typed | picked
+    is_own = not isinstance(value, Step | str | None)
+    return ({"your own": ""} if is_own else {"choose…": None}) | picked | (typed if windows else {})
 
 
 def is_share(value: Any) -> bool:
@@ -167,7 +165,7 @@ class Named(Control):
         self._computed = Computed(entry, value, number, context)
         self._unnamed = f"new{number.replace(' ', '_')}"
         shown = "" if name == (_default_name(value) or self._unnamed) else name
-        self._name = control(widgets.Text, f"Name{number}", "wb-typed wb-short", value=shown)
+        self._name = control(widgets.Text, entry.label + number, "wb-typed wb-short", value=shown)
         self._picks_first = entry.kind == "aggregator"
         parts = [self._computed.widget, self._name][:: 1 if self._picks_first else -1]
         self.widget = row(*parts, self._computed.below, css="wb-wide")
@@ -184,6 +182,8 @@ class Named(Control):
 
 def _default_name(value: Any) -> str:
     """`mean_delay` for the mean of `delay`."""
+    if isinstance(value, str):
+        return formulas.name_for(value)
     if not isinstance(value, Step):
         return ""
     if is_share(value):

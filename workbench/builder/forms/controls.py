@@ -9,11 +9,12 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from workbench.builder.model.catalog import Entry
+from workbench.builder.model.catalog import LOGS, Entry
 from workbench.builder.model.fields import Field, with_headings
-from workbench.builder.model.holes import Names
-from workbench.builder.model.spelling import spelled
+from workbench.builder.model.holes import Names, constant
+from workbench.builder.model.spelling import log_name, spelled
 from workbench.builder.model.steps import Code
+from workbench.builder.model.templates import BLANK
 from workbench.builder.widgets import checkbox, classed, control, place, show_if
 from workbench.core.redaction import redacted
 
@@ -29,6 +30,8 @@ _BY_NAME = {
     "bins": "[0, 10, 100]",
     "zero": "lambda: 0",
     "q": "0.9",
+    "size": "7, or 7d",
+    "sep": "such as a comma",
     "mapper": "[(word, 1) for word in words(_)]",
     "reducer": "sum(values)",
     "combiner": "optional: sum(values)",
@@ -137,6 +140,8 @@ class Box(Control):
             classed(self.widget, "wb-on-enter")
         if entry.name == "partitioner":
             self.widget.options = _PARTITIONERS
+        elif entry.name == "regex":
+            self.widget.options = tuple(LOGS)
         elif entry.name.startswith("right_"):
             classed(self.widget, "wb-takes-right")
         elif entry.names_fields and not is_definition:
@@ -155,9 +160,13 @@ class Box(Control):
             return self._given
         was_text = isinstance(self._given, str | os.PathLike | None)
         if kind == "text" and text and was_text:
-            return text if self._entry.name == "regex" else text.replace(r"\t", "\t")
+            return (
+                LOGS.get(text, text) if self._entry.name == "regex" else text.replace(r"\t", "\t")
+            )
         if not bare:
             return None
+        if kind == "constant" and isinstance(self._given, str | int | float | None):
+            return constant(bare)
         if bare.startswith(("lambda ", "lambda:")) or Code(text).is_definition:
             return Code(text)
         if kind in ("expression", "reduction") and not was_text:  # a function gives way to either
@@ -170,7 +179,7 @@ class Box(Control):
 
 def _as_typed(entry: Entry, value: Any, fields: Sequence[Field]) -> str:
     """An argument as its box shows it, which is without any password."""
-    if value is None:
+    if value is None or value is BLANK:
         return ""
     if entry.name == "storage_options":
         return value.text if isinstance(value, Code) and value.text.isidentifier() else "…"
@@ -179,14 +188,14 @@ def _as_typed(entry: Entry, value: Any, fields: Sequence[Field]) -> str:
     if not isinstance(value, str) or entry.kind in ("python", "number", "flag", "choice"):
         return spelled(value)
     if entry.kind == "text":
-        return value.replace("\t", r"\t")
+        return log_name(value).replace("\t", r"\t")
     headings = (f.name for f in fields if f.argument == value != "_" and not _is_wide(entry))
     return next(headings, value)
 
 
 def _is_wide(entry: Entry) -> bool:
     roomy = entry.kind in ("expression", "reduction", "path", "text")
-    return roomy and entry.required and entry.shape == "one"
+    return roomy and entry.required and entry.shape == "one" and entry.name not in ("sep", "column")
 
 
 class Choice(Control):

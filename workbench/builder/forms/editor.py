@@ -74,13 +74,12 @@ class Editor:
 
     def _entries(self, advanced: bool) -> list[Entry]:
         step = self._session.state.step
-        # A bare aggregator is the terse spelling of a named one, so it shows only where given.
         # The source's partitions are in the toolbar.
         return [
             entry
             for entry in form_of(step.name).entries
             if entry.advanced == advanced
-            and (entry.name != "aggregator" or entry.name in step.arguments)
+            and (not entry.is_alias or entry.name in step.arguments)
             and not (entry.name == "partitions" and step.is_source)
         ]
 
@@ -166,7 +165,10 @@ class Editor:
             if link.result.grouping.on_pairs:
                 return [Field(Column("_", "record"))]
             link = link.input
-        return fields_of(link.result.node, self._session.previews.sample(link)) if link else []
+        given = fields_of(link.result.node, self._session.previews.sample(link)) if link else []
+        rows = state.step.arguments.get("computed", ()) if state.step.method == "assign" else ()
+        made = dict(rows[:-1]).keys() - {field.name for field in given}  # for the rows after them
+        return [*given, *(Field(Column(name, "field", name)) for name in sorted(made))]
 
     def _heading(self) -> Iterator[Html]:
         step = self._session.state.step
@@ -197,9 +199,9 @@ class Editor:
             return
         for field, box in self._context.listed:
             if box.comm and len(field.values) <= MAX_VALUE_CHIPS:
-                yield _chips(f"Values of {field.name}", field.values, "values")
+                yield _chips(f"Values of {field.name}", field.values, "listed")
         yield _chips("Fields", [field.name for field in self._context.fields], None)
-        yield _chips("Its fields", right, "right")
+        yield _chips("Its fields", right, "takes-right")
 
     def _footing(self) -> Iterator[Html]:
         state = self._session.state
@@ -239,7 +241,7 @@ def _has_new_secret(step: Step, old: Step) -> bool:
 
 
 def _chips(label: str, names: list[str], side: str | None) -> Html:
-    """Each writes its name in a box that takes this `side`: fields, the right's, or values."""
+    """Each writes its name in a box that takes fields, or else that has the class `wb-{side}`."""
 
     def chip(name: str) -> Html:
         in_formula = name if name == "_" else quoted(name)

@@ -20,7 +20,7 @@ from workbench.builder.model.templates import BLANK, Hole, Kind, Template
 from workbench.builder.widgets import classed, control, replace_children, row, show_if
 
 _DAY = re.compile(r"(\d{4}-\d\d-\d\d)?")
-_HINTS = {"term": "field or number", "operand": "text, number or field"}
+_HINTS = {"term": "field or number", "operand": "value or field"}
 
 
 class _Listed(Control):
@@ -56,7 +56,7 @@ class _Typed(Control):
         self.widget = control(
             widgets.Text if is_day else widgets.Combobox,
             label,
-            "wb-short " + ("wb-date" if is_day else "wb-takes-values" if beside else "wb-typed"),
+            "wb-short " + ("wb-date" if is_day else "" if beside else "wb-typed"),
             value=text,
             placeholder="" if beside else _HINTS.get(kind, ""),
         )
@@ -130,7 +130,9 @@ class _Row(Control):
         parts = filter(None, (self._field, self._test, *self._values))
         replace_children(self.widget, [part.widget for part in parts])
         if field and field.kind == "text" and self._values:
-            self._context.listed[:] = [(field, self._values[0].widget)]
+            for _, earlier in self._context.listed:
+                earlier.remove_class("wb-listed")
+            self._context.listed[:] = [(field, self._values[0].widget.add_class("wb-listed"))]
 
     def value(self) -> Any:
         if self._test is None:
@@ -140,17 +142,16 @@ class _Row(Control):
 
 
 class _Tests(Control):
-    """Rows that must all hold, or any of which must."""
+    """Rows that must all hold, or any of which must. `number` is that of the row around them."""
 
-    def __init__(self, given: Condition, number: str, context: Context) -> None:
+    def __init__(self, given: Condition, number: str | None, context: Context) -> None:
         def one(part: Row | None, index: int, inner: Context) -> Control:
-            return _Row(
-                part, f"{number}{'.' if number else ' '}{index + 1}" if index else number, inner
-            )
+            within = " " if number is None else f"{number or ' 1'}."
+            return _Row(part, f"{within}{index + 1}" if index else number or "", inner)
 
         self._rows = Rows(given.rows, one, context)
         joiners = {"all of these": "and", "any of these": "or"}
-        self._joiner = _Listed(f"Match{number}", joiners, given.joiner, context)
+        self._joiner = _Listed(f"Match{number or ''}", joiners, given.joiner, context)
         self.widget = row(self._rows.widget, self._joiner.widget, css="wb-wide wb-tests")
         self.value()
 
@@ -167,7 +168,12 @@ class _Holes(Control):
         def box(hole: Hole, code: str) -> Control:
             label = hole.label + number
             if hole.kind == "test":
-                return _Tests(conditions.read(code, context.names) or Condition(), number, context)
+                tests = _Tests(conditions.read(code, context.names) or Condition(), number, context)
+                tests.widget.children = (
+                    classed(widgets.Label(label), "wb-caption"),
+                    *tests.widget.children,
+                )
+                return tests
             if hole.kind == "choice":
                 return _Listed(label, dict(hole.choices), code, context)
             if hole.kind == "field":
@@ -190,7 +196,7 @@ class Guided(Control):
         self,
         entry: Entry,
         value: Any,
-        number: str,
+        number: str | None,
         context: Context,
         formula: Template | None = None,
     ) -> None:
@@ -201,7 +207,7 @@ class Guided(Control):
         self._text = Box(replace(entry, required=True), value, typing, "wb-grow")
         self.text_box = self._text.widget
         self._holder = row(css="wb-wide")
-        as_text = classed(widgets.Label("Edit as text"), "wb-as-text")
+        as_text = classed(widgets.Label("Edit as text"), "wb-caption")
         self.widget = row(self._holder, as_text, self._text.widget, css="wb-wide wb-guided")
         self._read()
         context.on_fields(self.widget, self._read)
@@ -213,7 +219,7 @@ class Guided(Control):
         guide: Control | None = None
         if isinstance(text, str) and self._formula:
             if codes := formulas.read(self._formula, text, names) if text else self._formula.blanks:
-                guide = _Holes(self._formula, codes, self._number, picking)
+                guide = _Holes(self._formula, codes, self._number or "", picking)
         elif isinstance(text, str) and (condition := conditions.read(text, names)):
             guide = _Tests(condition, self._number, picking)
         (self._holder.remove_class if guide else self._holder.add_class)("wb-apart")

@@ -120,7 +120,7 @@ class JoinGuide:
             button(
                 ("use", step.identity, keys.left.name, keys.right.name),
                 f"{keys.left.name} = {keys.right.name} ({percent(keys.share)})",
-                css="wb-chip wb-long",
+                css="wb-chip wb-whole",
                 aria_pressed=keys.given_to(step).arguments == step.arguments or "false",
             )
             for keys in proposed
@@ -141,10 +141,12 @@ def _matches(step: Step, left: Sample, right: Sample, lost: Sample) -> Iterator[
         yield div("", html.badge("matched", "good"), words)
         return
     drops = step.arguments.get("how", "inner") in ("inner", "right", "semi")
-    fate = "which this join drops" if drops else "which an inner join would drop"
+    fate = "that this join drops" if drops else "that an inner join would drop"
     keep = button(("keep", step.identity), "Keep them: left join")
     is_inner = step.arguments.get("how", "inner") == "inner"
-    yield div("wb-line", html.badge("unmatched", "warn"), words, keep if is_inner else "")
+    yield div(
+        "wb-line", html.badge(f"{len(lost):,} unmatched", "warn"), words, keep if is_inner else ""
+    )
     texts = [str(one) for one in leaves(Step(step.name, {"on": step.arguments["on"]}))]
     columns = sorted(
         lost.columns, key=lambda c: not any(mentions(t, c.name) or repr(c.name) in t for t in texts)
@@ -152,4 +154,4 @@ def _matches(step: Step, left: Sample, right: Sample, lost: Sample) -> Iterator[
     table = sheet(
         columns, lost.rows[:ROWS], lambda _, c: span("wb-name", c.name), label="Unmatched"
     )
-    yield element("details", element("summary", f"{len(lost):,} with none, {fate}"), table)
+    yield element("details", element("summary", f"The records {fate}"), table)

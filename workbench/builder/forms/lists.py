@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import ipywidgets as widgets
@@ -12,7 +13,8 @@ from workbench.builder.forms.computed import Bare, Named
 from workbench.builder.forms.controls import Box, Context, Control, Rows, single
 from workbench.builder.forms.guided import Guided
 from workbench.builder.model.catalog import Entry
-from workbench.builder.widgets import checkbox, classed
+from workbench.builder.model.holes import constant
+from workbench.builder.widgets import checkbox, classed, row
 
 
 class Several(Rows):
@@ -21,12 +23,12 @@ class Several(Rows):
     def __init__(self, entry: Entry, value: Any, context: Context) -> None:
         self._starred = entry.starred
 
-        def row(part: Any, index: int, inner: Context) -> Control:
+        def box(part: Any, index: int, inner: Context) -> Control:
             label = f"{entry.label} {index + 1}" if index else entry.label
-            return Box(replace(entry, label=label, required=False), part, inner, "wb-short")
+            return single(replace(entry, label=label, required=False), part, inner, "wb-short")
 
         values = () if value is None else value if isinstance(value, list | tuple) else [value]
-        super().__init__(values, row, context)
+        super().__init__(values, box, context)
         if not entry.starred:
             self.widget.remove_class("wb-wide")
 
@@ -84,10 +86,37 @@ class Renames(Rows):
         return dict(super().value() or ()) or None
 
 
+class _Filling(Control):
+    """A field, and a value of its type."""
+
+    def __init__(self, entry: Entry, pair: Any, index: int, context: Context) -> None:
+        (name, self._given), self._fields = pair or (None, None), context.fields
+        number = f" {index + 1}" if index else ""
+        self._shown = "" if self._given is None else str(self._given)
+        self._field = Box(
+            replace(entry, kind="field", label=f"Field{number}"), name, context, "wb-short"
+        )
+        self._value = Box(
+            replace(entry, kind="text", label=f"Value{number}"),
+            self._shown or None,
+            context,
+            "wb-short",
+        )
+        self.widget = row(self._field.widget, self._value.widget, css="wb-wide")
+
+    def value(self) -> Any:
+        name, text = self._field.value(), self._value.value()
+        if name is None or (text is None and self._given != ""):
+            return None
+        kind = next((field.kind for field in self._fields if field.name == name), "")
+        return name, self._given if (text or "") == self._shown else constant(text, kind)
+
+
 def control_for(entry: Entry, value: Any, context: Context, made: Sequence[Control]) -> Control:
     """The control of one entry. `made` has those of the entries before it."""
     if entry.shape == "named":
-        return Rows(value or (), lambda pair, i, inner: Named(entry, pair, i, inner), context)
+        each = _Filling if entry.kind == "constant" else Named
+        return Rows(value or (), partial(each, entry), context)
     if entry.shape == "several":
         return Several(entry, value, context)
     if entry.kind == "renames" and isinstance(value, dict | None):
@@ -95,7 +124,7 @@ def control_for(entry: Entry, value: Any, context: Context, made: Sequence[Contr
     if entry.kind == "aggregator":
         return Bare(entry, value, "", context)
     if entry.label == "Condition":
-        guided = Guided(entry, value, "", context)
+        guided = Guided(entry, value, None, context)
         classed(guided.text_box, "wb-first")  # for those who type
         return guided
     if entry.name == "descending" and made and isinstance(made[0], Rows):

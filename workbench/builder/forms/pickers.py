@@ -9,6 +9,7 @@ from pathlib import Path
 import ipywidgets as widgets
 
 from workbench.builder.model import catalog, inputs, palette
+from workbench.builder.model.hints import parsing
 from workbench.builder.model.saving import opened
 from workbench.builder.model.steps import Step, Steps
 from workbench.builder.panel import button, div, element, icon, span
@@ -63,7 +64,13 @@ class Palette:
     def _add(self, name: str) -> None:
         if self._is_open:  # unless it is the second half of a double click
             choices = (one for section in palette.sections().values() for one in section)
-            self._session.add(next(one for one in choices if one.name == name).steps)
+            steps, state = (
+                next(one for one in choices if one.name == name).steps,
+                self._session.state,
+            )
+            sample = self._session.previews.sample(state.built.up_to(state.selected))
+            log = parsing(sample) if name == "Pipe.parse" else None
+            self._session.add((log[1],) if log else steps)
 
     @property
     def _is_open(self) -> bool:

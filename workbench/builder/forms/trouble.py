@@ -46,6 +46,12 @@ class Trouble:
             go = button(("select", state.steps[problem.at].identity), f"Go to {title}")
             words = span("wb-grow", f"The chain stops earlier, at {title}.")
             self.widget.show(div("wb-notice wb-caution", div("wb-line", words, go)))
+        elif problem and problem.at > state.selected and isinstance(problem.error, Unfinished):
+            step = state.steps[problem.at]
+            words = f"Next: fill in {form_of(step.name).title}"
+            self.widget.show(
+                div("", button(("select", step.identity), words, css="wb-button wb-primary"))
+            )
         else:
             self.widget.show()
 

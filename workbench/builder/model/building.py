@@ -13,8 +13,7 @@ from workbench.api.pipe import Pipe
 from workbench.api.today import today
 from workbench.builder.model.catalog import form_of
 from workbench.builder.model.columns import Headings
-from workbench.builder.model.steps import Code, Joined, Step, Steps, input_of, leaves
-from workbench.builder.model.templates import has_blanks
+from workbench.builder.model.steps import Code, Joined, Step, Steps, input_of
 from workbench.builder.model.versions import Version, Versions
 from workbench.core import calls
 from workbench.core.errors import UsageError
@@ -92,7 +91,7 @@ class Link:
             return Headings()
         while link.before and link.step.takes_groups:
             link = link.before
-        keys = link.step.arguments.get("keys", ())
+        keys = link.step.key_names
         is_named = all(isinstance(key, str) and key != "_" for key in keys)
         return Headings([key.replace("`", "") for key in keys] if is_named else (), value)
 
@@ -190,7 +189,7 @@ class _Noted(Mapping[str, Any]):
 def _call(step: Step, receiver: Any, variables: Mapping[str, Any]) -> Any:
     if prompt := form_of(step.name).lacks(step.arguments):
         raise Unfinished(prompt, step)
-    if not step.is_source and any(map(has_blanks, leaves(step))):
+    if form_of(step.name).has_blanks(step.arguments):
         raise Unfinished("Fill in the empty boxes to see this step's records.")
     scope = step.scope(variables)
     args, kwargs = step.spread()

@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, TypeAlias, get_args, get_origin
 
+from workbench import patterns
 from workbench.builder.model.steps import is_source, parameters_of
+from workbench.builder.model.templates import has_blanks
 from workbench.core.calls import STEPS
 
 Kind: TypeAlias = Literal[
     "expression", "reduction", "field", "aggregator", "computed", "chain", "path", "renames",
-    "choice", "flag", "text", "number", "python",
+    "choice", "flag", "text", "number", "constant", "python",
 ]  # fmt: skip
 
 # The steps in the order offered, with their names in plain words. Others come under "More".
@@ -32,6 +34,7 @@ SECTIONS: Mapping[str, Mapping[str, str]] = {
     "Group and summarise": {
         "Pipe.group_by": "Group by",
         "Pipe.aggregate": "Aggregate all",
+        "Pipe.describe": "Describe",
         "Pipe.reduce": "Reduce all",
         "Pipe.group_by_key": "Group by key",
         "Pipe.reduce_by_key": "Reduce by key",
@@ -43,20 +46,28 @@ SECTIONS: Mapping[str, Mapping[str, str]] = {
         "Pipe.select": "Select fields",
         "Pipe.drop": "Drop fields",
         "Pipe.rename": "Rename fields",
+        "Pipe.fill_missing": "Fill missing",
+        "Pipe.split": "Split text",
         "Pipe.parse": "Parse text",
+        "Pipe.unnest": "Unnest",
         "Pipe.explode": "Explode",
         "Pipe.unpivot": "Unpivot",
         "Pipe.map_values": "Map values",
     },
     "Combine with other data": {
         "Pipe.join": "Join",
+        "Pipe.join_asof": "Join as of",
         "Pipe.union": "Union",
+        "Pipe.intersect": "Intersect",
+        "Pipe.subtract": "Subtract",
+        "Pipe.cross": "Cross",
         "Pipe.join_by_key": "Join by key",
         "Pipe.cogroup": "Cogroup",
     },
     "For each group": {
         "Grouped.count": "Count",
         "Grouped.aggregate": "Aggregate",
+        "Grouped.pivot": "Pivot",
         "Grouped.reduce": "Reduce",
         "Grouped.to_list": "List values",
         "Grouped.map_groups": "Map groups",
@@ -86,6 +97,9 @@ WINDOWS = tuple(
     f"agg.{name}"
     for name in ("cumulative", "rolling", "row_number", "rank", "dense_rank", "lag", "lead")
 )
+LOGS: Mapping[str, str] = {
+    f"wb.patterns.{name}": getattr(patterns, name) for name in patterns.__all__
+}
 _TITLES = {name: title for section in SECTIONS.values() for name, title in section.items()}
 _TITLES |= {name: f"{title} file" for name, title in READERS.items()}
 _TITLES["wb.datasets.moby_dick"] = "Moby Dick"
@@ -100,7 +114,15 @@ _LABELS = {
     "wb.datasets.fleet.n": "Events",
     "keys": "Key",
     "fields": "Field",
+    "Pipe.group_by.named": "New key",
     "other": "With",
+    "others": "With",
+    "sep": "Delimiter",
+    "into": "New field",
+    "column": "Columns from",
+    "agg.rolling.size": "Last",
+    "agg.lag.n": "Records back",
+    "agg.lead.n": "Records on",
     "mapping": "Rename",
     "regex": "Pattern",
     "q": "Quantile",
@@ -108,10 +130,30 @@ _LABELS = {
 }
 # Where the docstring's line leans on names that the form does not show.
 _HELP = {
+    "Pipe.split": "Cut a text at a delimiter into new fields, or else into a list in its place.",
+    "Pipe.fill_missing": "Put a value where a field is missing.",
+    "Grouped.pivot": "Make a record a key, with a field for each value of another: long to wide.",
     "wb.iterate": "Apply a function of the chain a number of times, or until a test holds.",
     "wb.map_reduce": "Hadoop's form: a mapper gives pairs; a reducer gets `key` and `values`.",
 }
-_ADVANCED = {"partitioner", "combine", "on_error", "strategy", "suffix", "zero", "partitions"}
+_ADVANCED = {
+    "partitioner",
+    "combine",
+    "on_error",
+    "strategy",
+    "suffix",
+    "zero",
+    "partitions",
+    "validate",
+    "Pipe.group_by.value",
+}
+# Second spellings of another parameter, which show only where they were given.
+_ALIASES = {
+    "Pipe.distinct.key",
+    "Pipe.union.other",
+    "Pipe.aggregate.aggregator",
+    "Grouped.aggregate.aggregator",
+}
 _PLAIN_FOR_SOURCES = {"path", "unit", "sheet", "n", "skew", "seed", "records", "chunks", "bag"}
 _KINDS: Mapping[str, Kind] = {
     r"\bFold\b.*\bFn\b|\bFn\b.*\bFold\b": "computed",
@@ -122,7 +164,8 @@ _KINDS: Mapping[str, Kind] = {
     r"\b(Fn|Given)\b|^Callable.*\| str": "expression",
     r"\bFieldName\b": "field",
     r"\bPaths\b": "path",
-    r"^str\b(?! \| int)": "text",
+    r"^(object|int \| str|str \| int)\b": "constant",
+    r"^str\b": "text",
     r"^(int|float)\b": "number",
 }
 
@@ -141,6 +184,7 @@ class Entry:
     choices: tuple[Any, ...] = ()
     starred: bool = False
     """Whether it is a `*parameter`, which takes a tuple even of one."""
+    is_alias: bool = False
 
     @property
     def names_fields(self) -> bool:
@@ -158,14 +202,26 @@ class Form:
     def lacks(self, arguments: Mapping[str, Any]) -> str | None:
         """What to fill in before the step can be made."""
         wanted = [e for e in self.entries if e.required and e.name not in arguments]
-        main = [entry for entry in self.entries if not entry.advanced]
+        main = sorted((e for e in self.entries if not e.advanced), key=lambda e: e.is_alias)
         if self.name in _NEED_SOMETHING and not any(e.name in arguments for e in main):
             wanted = main[:1]
         return f"Fill in “{wanted[0].label}” to see this step's records." if wanted else None
 
+    def has_blanks(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether a box of a condition or a formula is still empty."""
+        entries = (e for e in self.entries if e.names_fields and e.name in arguments)
+        values = (
+            dict(arguments[e.name]).values() if e.shape == "named" else [arguments[e.name]]
+            for e in entries
+        )
+        return any(has_blanks(value) for some in values for value in some)
+
 
 _NEED_SOMETHING = {
-    *(f"Pipe.{name}" for name in ("select", "assign", "drop", "aggregate")),
+    *(
+        f"Pipe.{name}"
+        for name in ("select", "assign", "drop", "aggregate", "fill_missing", "union")
+    ),
     *(f"Grouped.{name}" for name in ("assign", "aggregate")),
 }
 
@@ -194,6 +250,8 @@ def _entry(step: str, parameter: inspect.Parameter) -> Entry:
     name, annotation = parameter.name, str(parameter.annotation)
     matching = [kind for pattern, kind in _KINDS.items() if re.search(pattern, annotation)]
     kind: Kind = matching[0] if matching else "python"
+    if (step, name) == ("Grouped.assign", "named"):  # it takes an expression only beside a window
+        kind = "aggregator"
     choices = _choices(annotation, vars(inspect.getmodule(STEPS[step]) or inspect))
     if annotation.startswith("bool") and parameter.default is not None:
         kind = "flag"
@@ -201,16 +259,18 @@ def _entry(step: str, parameter: inspect.Parameter) -> Entry:
         kind = "choice"
     starred = parameter.kind is parameter.VAR_POSITIONAL
     named = parameter.kind is parameter.VAR_KEYWORD
-    listed = kind in ("field", "expression") and re.match(
+    listed = (kind in ("field", "expression") or name == "into") and re.match(
         r"(?!Callable).*(Sequence|Iterable)", annotation
     )
     default = None if parameter.default is parameter.empty else parameter.default
     label = _LABELS.get(f"{step}.{name}") or _LABELS.get(name) or _words(name)
     required = parameter.default is parameter.empty and not starred and not named
-    advanced = name in _ADVANCED or (is_source(step) and name not in _PLAIN_FOR_SOURCES)
+    advanced = not _ADVANCED.isdisjoint([name, f"{step}.{name}"]) or (
+        is_source(step) and name not in _PLAIN_FOR_SOURCES
+    )
     return Entry(
         name,
-        "Name" if named else label,
+        _LABELS.get(f"{step}.{name}", "Name") if named else label,
         kind,
         "named" if named else "several" if starred or listed else "one",
         default,
@@ -218,6 +278,7 @@ def _entry(step: str, parameter: inspect.Parameter) -> Entry:
         advanced=advanced and not required,
         choices=choices,
         starred=starred,
+        is_alias=f"{step}.{name}" in _ALIASES,
     )
 
 

@@ -90,11 +90,11 @@ def read(text: str, names: Names) -> Condition | None:
 
 
 def is_test(text: str) -> bool:
-    """Whether it is, or is about to be, true or false."""
+    """Whether its form makes it true or false."""
     tree = getattr(syntax_of(text), "tree", None)
     tree = tree.values[0] if isinstance(tree, ast.BoolOp) else tree
     method = getattr(getattr(tree, "func", None), "attr", "")
-    return text == BLANK or isinstance(tree, ast.Compare) or method in ("startswith", "endswith")
+    return isinstance(tree, ast.Compare) or method in ("startswith", "endswith")
 
 
 def _row(text: str, names: Names) -> Row | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from workbench.builder.model import conditions
 from workbench.builder.model.holes import Names
-from workbench.builder.model.templates import Hole, Template
+from workbench.builder.model.templates import BLANK, Hole, Template
 
 _DATE, _TEXT = Hole("Date", "field", suits=("date", "time")), Hole("Text", "field", suits=("text",))
 _SIGNS = {"plus": "+", "minus": "-", "times": "*", "divided by": "/"}
@@ -112,6 +112,19 @@ def read(formula: Template, text: str, names: Names) -> list[str] | None:
         elif hole.kind not in ("field", "choice") and names.typed(code, hole.kind) is None:
             return None
     return parts
+
+
+def name_for(text: str) -> str:
+    """A name for a date's part or bucket; none for anything else.
+
+    >>> name_for("`paid on`.year"), name_for("bucket(at, 'week')"), name_for("a + b")
+    ('paid on year', 'at week', '')
+    """
+    for formula in (DATE_PART, BUCKET):
+        if (parts := formula.read(text)) and parts[0] != BLANK:
+            words = next(k for k, code in formula.holes[1].choices.items() if code == parts[1])
+            return f"{parts[0].strip('`')} {words.partition(',')[0]}"
+    return ""
 
 
 def formula_of(text: str, names: Names) -> Template | None:

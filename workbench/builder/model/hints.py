@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from workbench import patterns
 from workbench.builder.model.building import Link
 from workbench.builder.model.fields import fields_of
 from workbench.builder.model.preview import SAMPLE, Sample
-from workbench.builder.model.steps import Step, leaves
+from workbench.builder.model.steps import Step, leaves, make
 from workbench.builder.model.suggestions import filling
 from workbench.builder.model.templates import syntax_of
 from workbench.core.wording import percent
+
+LINES, MAX_COLUMNS = 50, 3
+_LOGS = {
+    patterns.ACCESS_LOG: "a web server's access log",
+    patterns.LOG4J: "a log4j log",
+    patterns.SYSLOG: "a syslog",
+}
 
 
 class Hint(NamedTuple):
@@ -23,7 +32,28 @@ class Hint(NamedTuple):
 
 
 def hints(link: Link, before: Sample | None, after: Sample) -> list[Hint]:
-    return [*(_for_missing(link, before) if before else ())]
+    return [*_for_logs(after), *(_for_missing(link, before) if before else ())]
+
+
+def parsing(sample: Sample | None) -> tuple[str, Step] | None:
+    """The name of the log that most lines are from, and the step that parses them."""
+    for column in sample.columns[:MAX_COLUMNS] if sample else ():
+        assert sample
+        lines = [column.of(record) for record in sample.rows[:LINES]]
+        for pattern, name in _LOGS.items() if isinstance(lines[0], str) else ():
+            if (
+                sum(isinstance(one, str) and bool(re.match(pattern, one)) for one in lines)
+                > len(lines) * 0.3
+            ):
+                field = {} if column.kind == "record" else {"field": column.expression}
+                return name, make("Pipe.parse", pattern, **field)
+    return None
+
+
+def _for_logs(sample: Sample) -> Iterator[Hint]:
+    # Beside other fields, a line has most likely been parsed already.
+    if len(sample.columns) <= MAX_COLUMNS and (found := parsing(sample)):
+        yield Hint(f"These lines are from {found[0]}.", "Parse them into fields", found[1])
 
 
 def _for_missing(link: Link, before: Sample) -> Iterator[Hint]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from datetime import date, datetime
+from typing import Any, NamedTuple
 
 from workbench.builder.model.fields import Field
 from workbench.builder.model.templates import BLANK, Kind, syntax_of, tidied
@@ -55,6 +56,24 @@ class Names(NamedTuple):
         literal = getattr(syntax and syntax.tree, "value", None)
         ways = ("", field.name if field else "", literal if isinstance(literal, str) else "", code)
         return next((text for text in ways if self.code(text, kind) == code), None)
+
+
+def constant(text: str, kind: str = "") -> Any:
+    """What is typed for a field of this kind; by default a number if it can be, or else text.
+
+    >>> constant("7"), constant("7d"), constant("7", "text"), constant("2024-03-09", "date")
+    (7, '7d', '7', datetime.date(2024, 3, 9))
+    """
+    flags = {"true": True, "false": False}
+    readers: dict[str, Callable[[str], Any]] = {
+        "text": str,
+        "date": date.fromisoformat,
+        "time": datetime.fromisoformat,
+        "flag": lambda typed: flags.get(typed.casefold(), typed),
+    }
+    with suppress(ValueError):
+        return readers.get(kind, number)(text)
+    return text
 
 
 def items(code: str) -> list[str] | None:

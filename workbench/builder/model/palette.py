@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from workbench.builder.model import catalog, formulas
 from workbench.builder.model.steps import Step, Steps
-from workbench.builder.model.templates import Template
+from workbench.builder.model.templates import BLANK, Template
 
 _ALSO_CALLED = {
     "Pipe.filter": "where, having, query, date range, between, contains",
@@ -42,6 +42,27 @@ _STARTS: Mapping[str, Mapping[str, Any]] = {
     "Pipe.sample": {"fraction": 0.1},
     "wb.iterate": {"times": 3},
 }
+_WINDOWS = (
+    (
+        "Running total",
+        "the sum so far",
+        "cumulative, cumsum, balance",
+        Step("agg.cumulative", {"aggregator": Step("agg.sum", {"of": BLANK})}),
+    ),
+    (
+        "Moving average",
+        "the mean of the last few",
+        "rolling, smooth",
+        Step("agg.rolling", {"aggregator": Step("agg.mean", {"of": BLANK}), "size": 7}),
+    ),
+    ("Rank", "each record's place", "row number, position", Step("agg.rank")),
+    (
+        "Previous value",
+        "a value of the record before",
+        "lag, lead, shift, change",
+        Step("agg.lag", {"of": BLANK}),
+    ),
+)
 
 
 class Choice(NamedTuple):
@@ -92,6 +113,24 @@ def _tasks() -> list[Choice]:
             (Step("Pipe.join", {"how": "left"}),),
         ),
     ]
+    for title, words, also_called, window in _WINDOWS:
+        named = ((title.lower(), window),)
+        in_all = Step("Pipe.sort_by"), Step("Pipe.assign", {"computed": named})
+        in_groups = (
+            Step("Pipe.group_by"),
+            Step("Grouped.sorted_by"),
+            Step("Grouped.assign", {"named": named}),
+        )
+        also_called += ", window, over"
+        tasks.append((title, f"Sort, then add {words}.", also_called, in_all))
+        tasks.append(
+            (
+                f"{title} per group",
+                f"Sort each group, then add {words}.",
+                f"{also_called}, partition by",
+                in_groups,
+            )
+        )
     return [Choice(f"task.{i}", *task) for i, task in enumerate(tasks)]
 
 

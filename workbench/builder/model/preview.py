@@ -156,7 +156,10 @@ class Previews:
 def _as_prompt(link: Link, given: Sample | None) -> Unfinished | None:
     """The mean of whole records fails, but only because its field has not been picked yet."""
     if given and isinstance(given.rows[0], dict):
-        for _, value in link.step.arguments.get("named", ()):
+        for _, value in (
+            *link.step.arguments.get("named", ()),
+            ("", link.step.arguments.get("aggregator")),
+        ):
             wants_field = isinstance(value, Step) and "of" in value.parameters
             if wants_field and not value.arguments and value.method not in _OF_RECORDS:
                 return Unfinished(f"Pick a field for {value.method}.", value)

@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.api.pipe import Pipe
 from workbench.builder.model.building import Link
+from workbench.builder.model.catalog import LOGS
 from workbench.builder.model.following import outer_values
 from workbench.builder.model.steps import Code, Joined, Step
 from workbench.core.errors import UsageError
@@ -42,6 +43,11 @@ def arguments_code(step: Step) -> str:
     return ", ".join([*map(spelled, args), *(f"{k}={spelled(v)}" for k, v in kwargs.items())])
 
 
+def log_name(text: str) -> str:
+    """The name of one of `wb.patterns`; any other text as it is."""
+    return next((name for name, pattern in LOGS.items() if pattern == text), text)
+
+
 def variables_read(link: Link) -> str:
     """The values that a step was made with, for its card: `cut = 7`."""
     if link.step.is_source:  # its variables are records, or may be passwords
@@ -69,7 +75,9 @@ def gist(step: Step) -> str:
     def short(value: Any) -> str:
         if isinstance(value, Step):
             return f"{value.method}({gist(value)})"
-        return value if isinstance(value, str) else spelled(value).removeprefix("wb.datasets.")
+        if isinstance(value, str):
+            return log_name(value).removeprefix("wb.patterns.")
+        return spelled(value).removeprefix("wb.datasets.")
 
     try:
         args, kwargs = step.without_secrets().spread()

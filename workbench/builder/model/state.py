@@ -194,7 +194,7 @@ class State:
 
 def _regrouped(grouping: Step, step: Step) -> Steps:
     """`step` after a finished grouping. That gives one record a key, so the last key goes."""
-    keys = grouping.arguments.get("keys", ())[:-1]
+    keys = grouping.key_names[:-1]
     if not keys and step.name == "Grouped.limit":
         return (Step("Pipe.limit", step.arguments),)
     return make("Pipe.group_by", *keys), step

@@ -94,6 +94,11 @@ class Step:
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         return parameters_of(self.name)
 
+    @property
+    def key_names(self) -> list[Any]:
+        """A grouping's keys, each by its name if it was given one."""
+        return [*self.arguments.get("keys", ()), *dict(self.arguments.get("named", ()))]
+
     def scope(self, variables: Mapping[str, Any]) -> Mapping[str, Any]:
         """The variables that its arguments can name."""
         return ChainMap[str, Any](self.captured, variables)  # type: ignore[arg-type]

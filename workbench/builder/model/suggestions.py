@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from workbench.builder.model.columns import Profile, quoted
+from workbench.builder.model.columns import Profile
 from workbench.builder.model.fields import Field
 from workbench.builder.model.formulas import TIME_FORMATS, time_code
 from workbench.builder.model.steps import Step, Steps, make
@@ -17,6 +18,9 @@ from workbench.expr.text import number
 from workbench.expr.times import to_time
 from workbench.io.tables.field_types import FieldTypes
 from workbench.plan.nodes import Node, Read, upstream
+
+MAX_PARTS = 12
+_DELIMITERS = ("\t", " | ", "|", "; ", ";", ", ", " - ", ",", "/", "@", "_", "-", " ")
 
 
 def suggestions(field: Field, found: Profile) -> dict[str, Steps]:
@@ -29,7 +33,10 @@ def suggestions(field: Field, found: Profile) -> dict[str, Steps]:
     }
     if field.kind in ("date", "time"):
         for span in ("month", "day", "hour")[: 2 + (field.kind == "time")]:
-            offers[f"Count by {span}"] = _counted(f"bucket({term}, {span!r})")
+            start = f"bucket({term}, {span!r})" + ".date()" * (
+                field.kind == "time" and span != "hour"
+            )
+            offers[f"Count by {span}"] = _counted(**{span: start})
     offers |= {
         "Sort up": (make("Pipe.sort_by", name),),
         "Sort down": (make("Pipe.sort_by", name, descending=True),),
@@ -42,17 +49,21 @@ def suggestions(field: Field, found: Profile) -> dict[str, Steps]:
         )
     if field.kind == "text":
         offers["Split into words"] = (make("Pipe.flat_map", f"words({term})"),)
+    if field.kind == "text" and column.kind == "record":  # lines have to be a field to be split
+        offers |= {t: (make("Pipe.select", line="_"), s) for t, s in _splits("line", field.present)}
     if column.kind == "field" and isinstance(column.key, str):
         offers |= {title: (step,) for title, step in _cleaning(field, found)}
         if found.type == "list":
             offers["Explode"] = (make("Pipe.explode", name),)
+        if found.type == "record":
+            offers["Unnest"] = (make("Pipe.unnest", name),)
         offers["Rename"] = (make("Pipe.rename", {name: name}),)
         offers["Drop field"] = (make("Pipe.drop", name),)
     return offers
 
 
-def _counted(*keys: str) -> Steps:
-    return make("Pipe.group_by", *keys), Step("Grouped.count")
+def _counted(*keys: str, **named: str) -> Steps:
+    return make("Pipe.group_by", *keys, **named), Step("Grouped.count")
 
 
 def _test(field: Field, found: Profile) -> str:
@@ -73,8 +84,7 @@ def _assigning(name: str, code: str) -> Step:
 
 def filling(values: Mapping[str, Any]) -> Step:
     """The step that puts these in place of missing values."""
-    pairs = ((k, f"{quoted(k)} if {quoted(k)} is not None else {v!r}") for k, v in values.items())
-    return Step("Pipe.assign", {"computed": tuple(pairs)})
+    return Step("Pipe.fill_missing", {"values": tuple(values.items())})
 
 
 def _cleaning(field: Field, found: Profile) -> Iterator[tuple[str, Step]]:
@@ -84,6 +94,7 @@ def _cleaning(field: Field, found: Profile) -> Iterator[tuple[str, Step]]:
         yield "Trim and lower-case", _assigning(name, f"{term}.strip().lower()")
         for title, code in (*_as_numbers(field), *_as_dates(field)):
             yield title, _assigning(name, code)
+        yield from _splits(name, field.present)
     if field.kind in ("date", "time"):
         yield "Add its month", _assigning(f"{name} month", f"{term}.strftime('%Y-%m')")
         yield "Add its weekday", _assigning(f"{name} weekday", f"{term}.strftime('%A')")
@@ -91,6 +102,17 @@ def _cleaning(field: Field, found: Profile) -> Iterator[tuple[str, Step]]:
         yield "Add its hour", _assigning(f"{name} hour", f"{term}.hour")
     if found.missing and field.kind in ("number", "text"):
         yield "Fill missing", filling({name: 0 if field.kind == "number" else "unknown"})
+
+
+def _splits(name: str, texts: Sequence[str]) -> Iterator[tuple[str, Step]]:
+    """At the first delimiter that most values have, into as many fields as is usual."""
+    for delimiter in _DELIMITERS:
+        counts = [text.count(delimiter) for text in texts]
+        if counts and (usual := statistics.median_high(counts)):
+            into = [f"{name} {number + 1}" for number in range(min(usual + 1, MAX_PARTS))]
+            title = {" ": "spaces", "\t": "tabs"}.get(delimiter, f"“{delimiter.strip()}”")
+            yield f"Split at {title}", make("Pipe.split", name, delimiter, into=into)
+            return
 
 
 def _readings(

@@ -68,6 +68,8 @@ class PreviewTab:
         shown = self._shown()
         if picked and shown and title in (offers := _suggested(shown[0], *picked)):
             self._session.add(offers[title])
+            state = self._session.state
+            state.select(state.selected + len(offers[title]) - 1)
 
     def _take_hint(self, index: int, title: str) -> None:
         state, hint = self._session.state, self._hints.pop(title, None)
@@ -128,7 +130,8 @@ class PreviewTab:
         self._working.show()
 
     def _earlier(self, shown: tuple[Link, Sample] | None, error: Any) -> Iterator[Html]:
-        if isinstance(error, Unfinished):
+        problem = self._session.problem
+        if isinstance(error, Unfinished) and problem and problem.at == self._session.state.selected:
             example = html.code_block(error.example) if error.example else ""
             yield div("wb-notice", div("", error), example)
         if shown:
