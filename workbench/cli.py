@@ -14,7 +14,7 @@ from pathlib import Path
 from workbench.core.bundled import bundled
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.course import grading, lab, refresh
-from workbench.course.handout import copy_notebooks, hand_out  # noqa: F401
+from workbench.course.handout import hand_out
 
 _DEFAULT_FOLDER = "workbench-notebooks"
 

@@ -11,7 +11,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from workbench.cli import copy_notebooks
+from workbench.course.handout import copy_notebooks
 
 ROOT = Path(__file__).parents[2]
 

@@ -11,6 +11,7 @@ from workbench.course.exercises import (  # noqa: F401  (importing a lesson adds
     lesson08,
     lesson09,
     lesson10,
+    lesson11,
     lesson12,
 )
 from workbench.course.exercises.setting import EXERCISES
