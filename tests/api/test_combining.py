@@ -71,6 +71,7 @@ def test_join_asof_knows_its_fields_and_keeps_both_times_with_right_on():
     joined = wb.from_records([{"t": 2}]).join_asof(prices, "t", right_on="since")
     assert joined.schema == {"t": int, "since": int, "eur": float}
     assert both(joined) == [{"t": 2, "since": 1, "eur": 1.5}]
+    assert "left out" not in repr(joined.run())
     assert both(joined.select("eur")) == [{"eur": 1.5}]
 
 

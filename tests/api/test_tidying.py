@@ -66,6 +66,16 @@ def test_named_keys():
         source.group_by("a", a="t")
 
 
+def test_a_mistyped_option_is_not_taken_for_a_key():
+    with pytest.raises(UsageError, match="Did you mean partitions"):
+        wb.from_records([1]).group_by("_", partition=2)
+
+
+def test_an_expression_may_follow_a_groups_aggregate():
+    groups = wb.from_records([{"k": 0, "x": 1}, {"k": 0, "x": 3}]).group_by("k")
+    assert both(groups.assign(m=agg.mean("x"), d="x - m").map("d").sort_by()) == [-1, 1]
+
+
 def test_describe_agrees_with_pandas():
     records = sales(9000)
     records[5]["eur"] = None

@@ -22,11 +22,8 @@ from workbench.expr.key_order import orderable
 MAX_FIELDS = 10_000
 
 
-class Headings(Builtin):
-    """The distinct values in order, each with the name of its field."""
-
-    def __init__(self, input: Function, taken: tuple[str, ...]) -> None:
-        self.input, self.taken = input, taken
+class FewDistinct(Builtin):
+    """The distinct values in order. It stops one past `MAX_FIELDS`."""
 
     def zero(self) -> dict[Any, Any]:
         return {}
@@ -47,24 +44,28 @@ class Headings(Builtin):
             return super().fold_groups(values, groups)
         return Values([self.fold(group(values)[0].slice(0, MAX_FIELDS + 1).rows())])
 
-    def present(self, state: dict[Any, Any]) -> tuple[tuple[Any, str], ...]:
-        if len(state) > MAX_FIELDS:
+    def present(self, state: dict[Any, Any]) -> list[Any]:
+        return sorted(state.values(), key=lambda value: sort_key([orderable(value)], [False]))
+
+
+def headings(taken: tuple[str, ...], distinct: list[Any]) -> tuple[tuple[Any, str], ...]:
+    """Each value with the name of its field."""
+    if len(distinct) > MAX_FIELDS:
+        raise UsageError(
+            f"the column has over {MAX_FIELDS:,} different values, and each would be a field. "
+            "Pivot on a coarser one, or group by both and aggregate."
+        )
+    seen: dict[str, Any] = {}
+    for value in distinct:
+        name = str(value)
+        if name in taken or name in seen:
+            other = f"the value {brief(seen[name])}" if name in seen else "the key"
             raise UsageError(
-                f"the column has over {MAX_FIELDS:,} different values, and each would be a field. "
-                "Pivot on a coarser one, or group by both and aggregate."
+                f"the value {brief(value)} and {other} would both be the field {name!r}. "
+                "Rename the key, or pivot on an expression that tells them apart."
             )
-        values = sorted(state.values(), key=lambda value: sort_key([orderable(value)], [False]))
-        seen: dict[str, Any] = {}
-        for value in values:
-            name = str(value)
-            if name in self.taken or name in seen:
-                other = f"the value {brief(seen[name])}" if name in seen else "the key"
-                raise UsageError(
-                    f"the value {brief(value)} and {other} would both be the field {name!r}. "
-                    "Rename the key, or pivot on an expression that tells them apart."
-                )
-            seen[name] = value
-        return tuple((value, name) for name, value in seen.items())
+        seen[name] = value
+    return tuple((value, name) for name, value in seen.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +93,14 @@ class Widen(Columnar):
             return None
         if not isinstance(self.fill, Constant):
             return None
-        headings = self.headings(batch.row(0))
-        places = {canonical(value): place for place, (value, _) in enumerate(headings)}
+        named = self.headings(batch.row(0))
+        places = {canonical(value): place for place, (value, _) in enumerate(named)}
         columns, results = Tuples.parts_of(cells.items, 2)
         distinct, groups = group(columns)
         codes = np.array([places[canonical(one)] for one in distinct.rows()])[groups.codes]
         by_heading, owners = Groups(codes, len(places)), np.arange(len(batch)).repeat(cells.sizes())
         fields = dict(keys.columns)
-        for place, (_, name) in enumerate(headings):
+        for place, (_, name) in enumerate(named):
             own = by_heading.order[by_heading.bounds[place] : by_heading.bounds[place + 1]]
             found = np.zeros(len(batch), np.bool_)
             found[owners[own]] = True

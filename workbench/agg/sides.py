@@ -17,7 +17,7 @@ from workbench.core.errors import KindError
 from workbench.core.records import as_dict, field_names
 from workbench.expr import kinds
 from workbench.expr.columnar import Columnar, Evaluate, TypeOf
-from workbench.expr.functions import RECORD, Constant, Field, Fields, Function
+from workbench.expr.functions import RECORD, Constant, Field, Fields, Function, Present
 from workbench.expr.types import UNKNOWN, FieldType
 from workbench.plan.nodes import Merge
 
@@ -60,6 +60,19 @@ class Tagged(Columnar):
         return FieldType(type(None)) if path else UNKNOWN
 
 
+class IsLeft(Columnar):
+    """A test of its own, since a run reports what `Present` drops as left out."""
+
+    def __call__(self, record: Any) -> bool:
+        return LEFT(record) is not None
+
+    def on_columns(self, batch: Batch, evaluate: Evaluate) -> Batch:
+        return evaluate(Present((LEFT,)), batch)
+
+    def passes_on(self, wanted: frozenset[str] | None) -> frozenset[str]:
+        return frozenset([LEFT.name])
+
+
 class Layout(NamedTuple):
     """The fields of the left and of the right records."""
 
@@ -74,10 +87,7 @@ class _Seen:
 
 
 class Survey(Builtin):
-    """The `Layout` of `(left, right, key)` triples. It refuses keys that are never equal."""
-
-    def __init__(self, input: Function, key_names: Sequence[str] = ()) -> None:
-        self.input, self.key_names = input, key_names
+    """The fields, and the kinds of key, on each side of `(left, right, key)` triples."""
 
     def zero(self) -> tuple[_Seen, _Seen]:
         return _Seen(), _Seen()
@@ -110,15 +120,17 @@ class Survey(Builtin):
                 seen.kinds = set(kinds.of_keys(0, keys.keep(mask)))
         return state
 
-    def present(self, state: Any) -> Layout:
-        for place, name in enumerate(self.key_names):
-            left, right = ({m.kind for m in one.kinds if m.comparison == place} for one in state)
-            if not kinds.can_meet(left, right):
-                raise KindError(
-                    f"the keys are never equal: {name} is {' or '.join(sorted(left))} on the left, "
-                    f"and {' or '.join(sorted(right))} on the right. Convert one of them first."
-                )
-        return Layout(*(tuple(one.names) for one in state))
+
+def layout_of(key_names: Sequence[str], state: tuple[_Seen, _Seen]) -> Layout:
+    """What a `Survey` found. Refuses keys that are never equal."""
+    for place, name in enumerate(key_names):
+        left, right = ({m.kind for m in one.kinds if m.comparison == place} for one in state)
+        if not kinds.can_meet(left, right):
+            raise KindError(
+                f"the keys are never equal: {name} is {' or '.join(sorted(left))} on the left, "
+                f"and {' or '.join(sorted(right))} on the right. Convert one of them first."
+            )
+    return Layout(*(tuple(one.names) for one in state))
 
 
 def _filled(records: Batch) -> tuple[Batch, Any]:

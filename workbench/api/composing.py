@@ -32,7 +32,7 @@ from workbench.expr.functions import (
 from workbench.expr.helpers import FieldOrCall
 from workbench.partitioners import Custom, Partitioner, Range
 from workbench.plan.aggregator import Fold
-from workbench.plan.nodes import Aggregate, Join, Map, Node, Read, upstream
+from workbench.plan.nodes import Aggregate, Join, Map, Node, Read, Strategy, upstream
 from workbench.plan.scan import Scan
 from workbench.plan.source import Misfit, Source
 
@@ -237,10 +237,11 @@ class Grouping:
             self.sort_keys,
         )
 
-    def looked_up(self, totals: Node, name: str) -> Node:
-        """Each record, in order, with its key's result in `totals` as one more field."""
+    def looked_up(self, totals: Node, name: str, keep_order: bool = True) -> Node:
+        """Each record with its key's result in `totals` as one more field."""
         key = self.key or Constant(None)
-        joined = Join(self.input, totals, key, KEY, "inner", None, "broadcast", lookup=True)
+        strategy: Strategy = "broadcast" if keep_order else "auto"
+        joined = Join(self.input, totals, key, KEY, "inner", None, strategy, lookup=True)
         return Map(joined, DictOf({name: Then(VALUE, VALUE)}, base=Half(0, self.input.fields)))
 
     def assign(self, named: Mapping[str, Any], adapt: Callable[[Fold], Fold] | None = None) -> Node:

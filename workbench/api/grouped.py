@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, overload
 
 from workbench import agg
-from workbench.agg.pivoting import Headings, Widen
+from workbench.agg.pivoting import FewDistinct, Widen, headings
 from workbench.agg.structural import Head, InOrder, MapGroups, Reduce
 from workbench.api.composing import (
     Grouping,
@@ -24,6 +25,7 @@ from workbench.core.arguments import directions, whole_number
 from workbench.core.calls import Call, current_call, step
 from workbench.core.errors import UsageError
 from workbench.expr.cleaning import constant
+from workbench.expr.columnar import Conclusion
 from workbench.expr.expression import Reducer, as_function
 from workbench.expr.functions import (
     KEY,
@@ -167,10 +169,11 @@ class Grouped(Generic[K, V]):
         )
         cells = by_both.aggregate(self._in_order(chosen_aggregator(aggregator, {})))
         key, heading = (Then(KEY, Part(index, 2)) for index in (0, 1))
-        headings = Grouping(cells).aggregate(Headings(heading, self.key_names))
+        distinct = Grouping(cells).aggregate(FewDistinct(heading))
+        named = Map(distinct, Conclusion(partial(headings, self.key_names)))
         by_key = Grouping(cells, key, False, grouping.partitions, grouping.partitioner)
         rows = by_key.aggregate(MapGroups(RECORD), TupleOf((heading, VALUE)))
-        both = Join(rows, headings, Constant(None), KEY, "inner", None, "broadcast", lookup=True)
+        both = Join(rows, named, Constant(None), KEY, "inner", None, "broadcast", lookup=True)
         keys = Then(KEY, DictOf(self._key_fields()))
         return self.wrap(
             Map(both, Widen(keys, Then(KEY, VALUE), Then(VALUE, VALUE), constant(fill)))
@@ -216,12 +219,13 @@ class Grouped(Generic[K, V]):
     def assign(self, /, **named: Fold | Scan | Fn[V, Any]) -> Pipe[Any]:
         """Add its group's aggregates to each record, or after `sorted_by` its window functions.
 
-        Beside a window, an expression may use the fields before it, and a later window its field.
+        Beside those, an expression may use the fields before it, and later ones its field.
 
         >>> wb.from_records([{"k": "a"}, {"k": "a"}]).group_by("k").assign(n=agg.count()).collect()
         [{'k': 'a', 'n': 2}, {'k': 'a', 'n': 2}]
         """
-        if any(isinstance(given, Scan) for given in named.values()):
+        folds = [isinstance(given, Fold) for given in named.values()]
+        if any(isinstance(given, Scan) for given in named.values()) or len(set(folds)) > 1:
             order = self.order, self.descending
             return self.wrap(over_groups(self.grouping, *order, named, self._in_order))
         return self.wrap(self.grouping.assign(named, self._in_order))

@@ -111,10 +111,11 @@ def over_groups(
     named: Mapping[str, Any],
     in_order: Callable[[Fold], Fold],
 ) -> n.Node:
-    """Each record with more fields, left to right, of which some are windows over its group."""
-    if not order:
-        raise _no_order(next(one for one in named.values() if isinstance(one, Scan)))
-    if grouping.partitioner:
+    """Each record with more fields, left to right: windows, aggregates and expressions."""
+    scans = [one for one in named.values() if isinstance(one, Scan)]
+    if scans and not order:
+        raise _no_order(scans[0])
+    if scans and grouping.partitioner:
         raise UsageError("a window is cut into ranges by its sort, so it takes no partitioner=.")
     node, view = _as_dicts(grouping)
 
@@ -125,7 +126,8 @@ def over_groups(
     assert grouping.key
     group_key = grouping.key if view is RECORD else Then(view, grouping.key)
     key, order = Orderable(group_key), tuple(map(fitted, order))
-    node = n.Sort(node, (key, *order), (False, *descending), grouping.partitions)
+    if scans:
+        node = n.Sort(node, (key, *order), (False, *descending), grouping.partitions)
     written: list[str] = []
     for name, given in named.items():
         needed = (key, *order[: given.sort_keys]) if isinstance(given, Scan) else (key, *order)
@@ -139,8 +141,12 @@ def over_groups(
             node = _scanned(node, key, order, name, given, fitted(given.input))
         elif isinstance(given, Fold):
             fold = given if getattr(given, "commutative", False) else in_order(given)
-            whole = Grouping(node, group_key, partitions=grouping.partitions)
-            node = whole.looked_up(whole.aggregate(fold, fitted(fold.input)), name)
+            whole = Grouping(
+                node, group_key, False, grouping.partitions, grouping.partitioner, grouping.combine
+            )
+            node = whole.looked_up(
+                whole.aggregate(fold, fitted(fold.input)), name, keep_order=bool(scans)
+            )
         else:
             node = n.Map(node, DictOf({name: assigned_function(given, node.fields)}, base=RECORD))
         written.append(name)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from workbench.batch import Batch
+from workbench.batch import Batch, Values
 from workbench.expr.functions import Function
 from workbench.expr.types import UNKNOWN, FieldType
 
@@ -27,3 +28,16 @@ class Columnar(Function):
 
     def type_at(self, path: tuple[Any, ...], type_of: TypeOf) -> FieldType:
         return UNKNOWN
+
+
+@dataclass(frozen=True, eq=False)
+class Conclusion(Columnar):
+    """`conclude` of a whole chain's aggregate. If it refuses, no one record is at fault."""
+
+    conclude: Callable[[Any], Any]
+
+    def __call__(self, record: Any) -> Any:
+        return record[0], self.conclude(record[1])
+
+    def on_columns(self, batch: Batch, evaluate: Evaluate) -> Batch:
+        return Values(list(map(self, batch.rows())))

@@ -17,7 +17,7 @@ from workbench.api.grouped import Fn, Grouped, Reduction, reduction
 from workbench.api.steps.base import Routing, Steps
 from workbench.core.arguments import flag
 from workbench.core.calls import step
-from workbench.core.errors import UsageError
+from workbench.core.errors import UsageError, nearest
 from workbench.expr.expression import tree_of
 from workbench.expr.functions import (
     KEY,
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 K = TypeVar("K")
 V = TypeVar("V")
+
+_OPTIONS = ("partitions", "partitioner", "combine")
 
 
 class KeySteps(Steps[T]):
@@ -107,6 +109,9 @@ class KeySteps(Steps[T]):
         """
         parts = functions(spread(keys), self.node)
         names = [field_name(part, self.node) for part in parts]
+        for name, given in named.items():
+            if meant := nearest(name, _OPTIONS) if not isinstance(given, str) else None:
+                raise UsageError(f"there is no option {name}. Did you mean {meant}?")
         if named:
             names = [
                 name or text_of(tree_of(part)) for name, part in zip(names, parts, strict=True)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench import agg
 from workbench.agg.scans import Cumulative
-from workbench.agg.sides import LEFT, RIGHT, Layout, Merged, Survey, Tagged
+from workbench.agg.sides import LEFT, RIGHT, IsLeft, Layout, Merged, Survey, Tagged, layout_of
 from workbench.agg.structural import FirstRecord, Together
 from workbench.api.composing import Grouping, field_name, functions, listed, one_key
 from workbench.api.steps.base import FieldName, Row, Steps, node_of
 from workbench.core.arguments import partition_count
 from workbench.core.calls import step
 from workbench.core.errors import UsageError, brief
+from workbench.expr.columnar import Conclusion
 from workbench.expr.expression import as_function
 from workbench.expr.functions import (
     KEY,
@@ -79,19 +81,21 @@ class CombiningSteps(Steps[T]):
         shared = tuple(a for a, b in zip(*names, strict=True) if a is not None and a == b)
         merge = _merge(shared, suffix)
         _check_keys(sides, keys)
+        for side, own in zip(sides, keys, strict=True):
+            check_step(n.Sort(side, own[-1:], (False,)))  # so that an error names the user's field
         # The right side goes first, so that the stable sort puts it first among equal times.
         both = n.Union(*(n.Map(sides[side], _tagged(side, keys[side])) for side in (1, 0)))
         key = Orderable(_BY) if equal else Constant(None)
         order = (key, _ON) if equal else (_ON,)
         ordered = n.Sort(both, order, (False,) * len(order), partition_count(partitions))
         latest = n.Window(ordered, key, {RIGHT.name: Cumulative(agg.last())}, (RIGHT,))
-        lefts: n.Node = n.Filter(latest, Present((LEFT,)))
+        lefts: n.Node = n.Filter(latest, IsLeft())
         left, right = (side.fields for side in sides)
         if left is not None and right is not None and _have_types(sides, keys):
             layout: Function = Constant(Layout(left, right))
         else:
-            survey = Survey(TupleOf((LEFT, RIGHT, _BY)), [text_of(one) for one in keys[0][:-1]])
-            lefts = Grouping(lefts).looked_up(Grouping(both).aggregate(survey), _LAYOUT.name)
+            key_names = [text_of(one) for one in keys[0][:-1]]
+            lefts = _with_layout(lefts, both, TupleOf((LEFT, RIGHT, _BY)), key_names)
             layout = _LAYOUT if left is None or right is None else Constant(Layout(left, right))
         return self._pipe(n.Map(lefts, Merged(merge, layout, _KEYED)))
 
@@ -106,8 +110,8 @@ class CombiningSteps(Steps[T]):
         left, right, merge, same = self.node, node_of(other), _merge((), suffix), Constant(0)
         counts = [Grouping(side).aggregate(agg.count()) for side in (left, right)]
         sizes = n.Join(counts[0], counts[1], KEY, KEY, "inner", None, "broadcast", lookup=True)
-        named = DictOf({"left": Then(KEY, VALUE), "right": Then(VALUE, VALUE)})
-        allowed = n.Map(n.Map(sizes, named), _Product())
+        both = TupleOf((same, TupleOf((Then(KEY, VALUE), Then(VALUE, VALUE)))))
+        allowed = n.Map(sizes, Then(both, Conclusion(_product)))
         checked = n.Join(right, allowed, same, same, "semi", None, "broadcast")
         if left.fields is not None and right.fields is not None:
             return self._pipe(n.Join(left, checked, same, same, "inner", merge))
@@ -118,9 +122,7 @@ class CombiningSteps(Steps[T]):
             n.Map(right, TupleOf((nothing, RECORD, nothing))),
         )
         tagged = n.Map(pairs, DictOf({LEFT.name: KEY, RIGHT.name: VALUE}))
-        laid_out = Grouping(tagged).looked_up(
-            Grouping(triples).aggregate(Survey(RECORD)), _LAYOUT.name
-        )
+        laid_out = _with_layout(tagged, triples, RECORD, [])
         return self._pipe(n.Map(laid_out, Merged(merge, _LAYOUT, nothing, pairs=True)))
 
     @step("Pipe")
@@ -168,14 +170,20 @@ def _have_types(sides: Sequence[n.Node], keys: Sequence[tuple[Function, ...]]) -
     )
 
 
-class _Product(Function):
-    def __call__(self, record: Any) -> Any:
-        if (count := record["left"] * record["right"]) > MAX_PRODUCT:
-            raise UsageError(
-                f"it would make {count:,} records, past the limit of {MAX_PRODUCT:,}. "
-                "Filter a side first, or join on a key."
-            )
-        return count
+def _product(sizes: tuple[int, int]) -> int:
+    if (count := sizes[0] * sizes[1]) > MAX_PRODUCT:
+        raise UsageError(
+            f"{sizes[0]:,} by {sizes[1]:,} would make {count:,} records, past the limit of "
+            f"{MAX_PRODUCT:,}. Filter a side first, or join on a key."
+        )
+    return count
+
+
+def _with_layout(node: n.Node, triples: n.Node, value: Function, key_names: list[str]) -> n.Node:
+    """`node`'s records, each with the `Layout` that a survey of both sides finds."""
+    survey = Grouping(triples).aggregate(Survey(value))
+    layout = n.Map(survey, Conclusion(partial(layout_of, key_names)))
+    return Grouping(node).looked_up(layout, _LAYOUT.name)
 
 
 def _set_of(left: n.Node, right: n.Node, shared: bool, partitions: int | None) -> n.Node:

@@ -52,7 +52,7 @@ class ReshapingSteps(Steps[T]):
         [{'verb': 'GET', 'status': 404}]
         """
         try:
-            pattern = re.compile(regex)
+            pattern = re.compile(str(regex) if isinstance(regex, str) else regex)
         except (re.error, TypeError) as error:
             raise UsageError(f"That is not a regular expression: {error}.") from None
         if not pattern.groupindex:
