@@ -118,6 +118,12 @@ def test_keys_thin_the_records_of_an_aggregate(tables):
     assert sum(reducer.keys for reducer in shuffle.reducers) == 1
 
 
+def test_a_small_table_is_read_by_one_task(tables):
+    (file,) = tables["items"]().node.source.paths()
+    pipe = tables["sales"]().join(wb.read_parquet(file), "item").filter("item > 1")
+    assert Counter(task.stage for task in measured(pipe).tasks) == {0: 1, 1: 2}
+
+
 def test_a_costly_condition_moves_only_to_the_smaller_side(tables):
     joined = tables["sales"]().join(tables["items"](), "item")
     assert moves(joined.filter("re.search('a', label)"))

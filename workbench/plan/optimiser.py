@@ -20,17 +20,18 @@ from workbench.expr.functions import Constant, Field, Function, walk
 from workbench.expr.printing import text_of
 from workbench.expr.semantics import adapted
 from workbench.plan import nodes as n
+from workbench.plan import thinning
 from workbench.plan.lineage import field_of
 from workbench.plan.passages import MOST_STEPS, Passage, Passages, with_inputs
 from workbench.plan.pruning import reads
 from workbench.plan.safety import Safety
 from workbench.plan.source import Condition
-from workbench.plan.strategies import Estimates, builds_left
-from workbench.plan.thinning import thinned_inputs
+from workbench.plan.strategies import Estimates, KeyFilter, broadcasts, builds_left
 from workbench.plan.transform import transform
 
 _TESTS: dict[Any, Any] = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">="}
 _CHEAP = (*ops.ARITHMETIC, operator.neg, operator.and_, operator.or_, abs, len, getattr)
+_SMALL_TABLE = 4 << 20
 _MIRRORED = str.maketrans("<>", "><")
 
 
@@ -62,6 +63,7 @@ def optimised(ends: Sequence[n.Node], rewrite: bool = True) -> Optimised:
         _rewrite(plan, safety, _push_filter)
         _rewrite(plan, safety, _skip_in_reader)
         _thin_joins(plan, safety)
+        _read_small_tables_whole(plan, safety)
     return plan
 
 
@@ -264,7 +266,9 @@ def _thin_joins(plan: Optimised, safety: Safety) -> None:
             return
         known, join = Passages(ends, safety), joins[-1]
         tried.add(join.call)
-        if join not in known.frozen and (thinned := thinned_inputs(join, plan.estimates, known)):
+        if join not in known.frozen and (
+            thinned := thinning.thinned_inputs(join, plan.estimates, known)
+        ):
             side, node, places, _ = thinned
             for passed in places:
                 sentence = (
@@ -272,6 +276,31 @@ def _thin_joins(plan: Optimised, safety: Safety) -> None:
                     f"{join.call.label} are dropped early, before {passed[-1].label}."
                 )
                 plan.moves.append(Move(join.call, sentence, (join.call, *passed)))
-            done: dict[n.Node, n.Node] = {join: with_inputs(join, {side: node})}
-            for end, old in plan.ends.items():
-                plan.ends[end] = transform(old, done.setdefault, done)
+            _swap(plan, {join: with_inputs(join, {side: node})})
+
+
+def _read_small_tables_whole(plan: Optimised, safety: Safety) -> None:
+    """A small source that only becomes the table for a large one is not worth several tasks."""
+    ends, guesses = list(plan.ends.values()), plan.estimates
+    joins = [node for node in n.upstream(*ends) if isinstance(node, n.Join)]
+    if not any(guesses[join].whole >= thinning.WORTHWHILE for join in joins):
+        return
+    known = Passages(ends, safety)
+    # Whether all of a node's records go into broadcast tables, by quick steps.
+    is_table = dict.fromkeys(ends, False)
+    for node in reversed(n.upstream(*ends)):
+        for side, source in enumerate(node.inputs):
+            if isinstance(node, n.Join) and side != builds_left(node, guesses):
+                goes = broadcasts(node, guesses=guesses) is not False
+            else:
+                quick = isinstance(node, KeyFilter) or known.is_safe(node)
+                goes = is_table[node] and quick
+            is_table[source] = is_table.get(source, True) and goes and node not in known.frozen
+    small = (one for one in is_table if is_table[one] and guesses[one].size < _SMALL_TABLE)
+    sources = (one for one in small if isinstance(one, n.Read) and one.partitions is None)
+    _swap(plan, {read: replace(read, partitions=1) for read in sources if read.source.paths()})
+
+
+def _swap(plan: Optimised, swaps: dict[n.Node, n.Node]) -> None:
+    for end, node in plan.ends.items():
+        plan.ends[end] = transform(node, swaps.setdefault, swaps)  # which keeps shared nodes so

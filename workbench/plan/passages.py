@@ -35,13 +35,14 @@ class Passages:
     def is_fixed(self, node: n.Node) -> bool:
         return node in self.shared or node in self.frozen
 
+    def is_safe(self, node: n.Node) -> bool:
+        """Whether it is a filter or a map of a few plain operations, which cannot raise."""
+        if not isinstance(node, n.Filter | n.Map) or node.trap:
+            return False
+        return not self.safety.can_fail(node.function, node.input)
+
     def can_pass(self, node: n.Node) -> bool:
-        """Whether a step of one record at a time may be spared some. One that can raise may not."""
-        return (
-            isinstance(node, n.Filter | n.Map)
-            and not (node.trap or self.is_fixed(node))
-            and not self.safety.can_fail(node.function, node.input)
-        )
+        return not self.is_fixed(node) and self.is_safe(node)
 
     def of(self, node: n.Node, depth: int = 0) -> Sequence[Passage]:
         """One for each input, or none at all."""
