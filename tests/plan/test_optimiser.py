@@ -16,8 +16,8 @@ from workbench import agg
 from workbench.core.errors import RecordError
 from workbench.engine.driver import job
 from workbench.engine.options import Options
-from workbench.plan import nodes, thinning
-from workbench.plan.optimiser import optimised
+from workbench.plan import nodes
+from workbench.plan.optimiser import optimised, thinning
 from workbench.plan.strategies import KeyFilter
 
 INLINE = Options(inline=True, measure=True)

@@ -16,7 +16,7 @@ from workbench.core.errors import Location
 from workbench.plan.nodes import Join, Node
 
 if TYPE_CHECKING:
-    from workbench.plan.optimiser import Move
+    from workbench.plan.optimiser.moves import Move
 
 
 class KeyLoad(NamedTuple):

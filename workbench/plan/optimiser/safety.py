@@ -15,7 +15,7 @@ from workbench.expr.expression import tree_of
 from workbench.expr.inference import Path, Types, by_example, type_at
 from workbench.expr.types import FieldType
 from workbench.plan import nodes as n
-from workbench.plan.lineage import source_of
+from workbench.plan.optimiser.lineage import source_of
 from workbench.plan.schema import Schemas, parts_of
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.neg, abs, len)

@@ -15,8 +15,8 @@ from workbench.expr import operations as ops
 from workbench.expr.inference import type_at
 from workbench.plan import nodes as n
 from workbench.plan.cardinality import must_be_unique
-from workbench.plan.lineage import field_of, group_keys, key_parts
-from workbench.plan.passages import MOST_STEPS, Passage, Passages, with_inputs
+from workbench.plan.optimiser.lineage import field_of, group_keys, key_parts
+from workbench.plan.optimiser.passages import MOST_STEPS, Passage, Passages, with_inputs
 from workbench.plan.schema import parts_of
 from workbench.plan.strategies import Estimates, KeyFilter, builds_left
 

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 from workbench.expr import operations as ops
 from workbench.plan import nodes as n
 from workbench.plan.cardinality import must_be_unique
-from workbench.plan.lineage import copied_fields, joined_fields, key_parts
-from workbench.plan.safety import Safety
+from workbench.plan.optimiser.lineage import copied_fields, joined_fields, key_parts
+from workbench.plan.optimiser.safety import Safety
 
 Passage: TypeAlias = Mapping[str, str]
 """The fields by which a node's records may be dropped from one input, each with its name there."""
