@@ -4,7 +4,7 @@ python benchmarks/db_benchmark.py [--format csv] [--only g1 j2] [--rows 2000000]
 
 The tables have the shapes of https://github.com/duckdblabs/db-benchmark, with 100 small groups and
 no missing values. Unlike there, each time includes reading the files. Every engine gives its answer
-as an Arrow table.
+as an Arrow table. Under about 200,000 rows, some of g9's groups have no correlation.
 """
 
 import tempfile

@@ -82,9 +82,13 @@ def _decimals(array: Any) -> list[Any]:
 
 def _dates(array: Any) -> Any:
     days = view(array)
-    if days.min() < _FIRST_DAY or days.max() > _LAST_DAY:
+    first, last = int(days.min()), int(days.max())
+    if first < _FIRST_DAY or last > _LAST_DAY:
         raise OverflowError("date value out of range")
-    return days.astype("datetime64[D]").tolist()
+    if 2 * (last - first) > len(days):
+        return days.astype("datetime64[D]").tolist()
+    calendar = np.arange(first, last + 1).astype("datetime64[D]").astype(object)
+    return calendar.take(days - first).tolist()
 
 
 def _durations(array: Any) -> Any:
