@@ -51,7 +51,10 @@ class HyperLogLog(Summary):
         vars(self).update(released_sketches.hyper_log_log(state) if "sketch" in state else state)
 
     def _update(self, counts: Mapping[Any, int]) -> None:
-        ((low, high),) = murmur3(fingerprints(counts), [self._SEED])
+        self.add_hashes(fingerprints(counts))
+
+    def add_hashes(self, hashes: NDArray[np.uint64]) -> None:
+        ((low, high),) = murmur3(hashes, [self._SEED])
         ranks = 54 - np.frexp(high >> 11)[1]  # the 53 bits that a float holds exactly
         self._take(ranks.astype(np.uint32) << self._BITS | (low % (1 << self._BITS)).astype("u4"))
 

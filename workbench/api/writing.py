@@ -316,8 +316,8 @@ def run_all(*wanted: Writing | Output) -> list[Any]:
     Holds the records of the chains, but not those of the outputs.
     """
     from workbench.display.progress import watched
-    from workbench.engine import execute
     from workbench.engine.backends.janitor import JANITOR
+    from workbench.engine.driver.job import execute
     from workbench.io.output.destination import check_apart
     from workbench.io.output.staging import staged
 

@@ -183,6 +183,8 @@ def as_function(given: object, fields: Fields = None) -> Function:
     if not isinstance(given, str):
         if isinstance(given, int) and str(given) in map(str, fields or ()):
             return Field(str(given)).given(fields)
+        if hasattr(type(given), "sort_keys"):
+            raise UsageError(f"{given!r} is a window function, which belongs in assign(name=...).")
         if is_aggregator(given):
             raise UsageError("An aggregator belongs in aggregate(...) or assign(name=...).")
         if any(given is made for name, made in STEPS.items() if name.startswith("agg.")):

@@ -5,7 +5,7 @@ Calling one is its definition. The engine evaluates the same functions a batch a
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from dataclasses import fields as members
@@ -21,7 +21,8 @@ Fields: TypeAlias = tuple[str, ...] | None
 """All the fields that dict records can have, or `None` where that is not known."""
 
 
-class Function(ABC):
+class Function:
+    # No ABC, since `isinstance` and `match` on one are slow enough to show in a query.
     @abstractmethod
     def __call__(self, record: Any) -> Any: ...
 
