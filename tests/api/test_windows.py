@@ -164,6 +164,13 @@ def test_keys_need_no_order_of_their_own():
     assert both(pipe.map("n")) == [1, 1, 2, *[1] * 10, 3, 2, 4, *[2] * 10]
 
 
+def test_none_and_nan_are_two_keys_in_a_column_too():
+    table = pa.table({"k": [None, float("nan")] * 1500, "i": range(3000)})
+    groups = wb.from_records(table, partitions=1).group_by("k")
+    numbered = groups.sorted_by("i").assign(n=agg.row_number())
+    assert max(both(numbered.map("n"))) == max(both(groups.count().map("value")))
+
+
 def test_one_key_is_scanned_by_every_partition():
     source = wb.from_records([{"k": 0, "i": i} for i in range(4000)], partitions=4)
     chunks = source.group_by("k").sorted_by("i").assign(n=agg.row_number()).map("n").chunks()

@@ -79,9 +79,10 @@ def _orderable_all(keys: Batch) -> Batch | None:
         some = keys.take(np.array([missing.argmin()]))
     if not set(map(type, some.rows())) <= SCALARS:
         return None
-    if isinstance(keys, Values) or (missing is not None and type(some.row(0)) is float):
+    may_hold_nan = missing is not None and type(some.row(0)) in (float, type(None))
+    if isinstance(keys, Values) or may_hold_nan:
         return Tuples.transposed(Values(list(map(orderable, keys.rows()))))
     kind = orderable(some.row(0))[0] if len(keys) else _NONE
-    if missing is None or missing.all():
+    if missing is None:
         return Tuples(Repeated(kind, len(keys)), keys)
     return Tuples(Numbers(np.where(missing, _NONE, kind)), keys)

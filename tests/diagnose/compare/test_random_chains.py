@@ -213,7 +213,7 @@ ENDINGS = [
     "",
     ".map('v')",
     ".describe()",
-    ".group_by({key}, {how}).pivot('s', agg.{agg})",
+    ".group_by('s', {how}).pivot('k', agg.{agg})",
     ".join_asof({other}, 'v')",
     ".aggregate(agg.{last_agg})",
     ".group_by({key}, {how}).aggregate(a=agg.{last_agg}, b=agg.{agg})",
