@@ -79,13 +79,19 @@ def _leaf_count(kind: Any) -> int:
     return sum(_leaf_count(kind.field(i).type) for i in range(kind.num_fields)) or 1
 
 
+@lru_cache(maxsize=8)
+def parsed(file: File) -> tuple[Any, Any]:
+    """Its Arrow schema and all its metadata, which take longer to parse than a column to read."""
+    with seekable(file) as stream:
+        parquet = parquet_file(stream)
+        return parquet.schema_arrow, parquet.metadata
+
+
 @lru_cache(maxsize=1 << 14)
 def footer(file: File) -> Footer:
     if not file.size:
         return Footer({}, ())
-    with seekable(file) as stream:
-        parquet = parquet_file(stream)
-        schema, metadata = parquet.schema_arrow, parquet.metadata
+    schema, metadata = parsed(file)
     if len(set(schema.names)) < len(schema.names):
         raise ReadError(f"{file.name} has several columns of the same name.")
     columns = _columns(schema, metadata.num_rows, _complete(schema, metadata))

@@ -13,7 +13,14 @@ import pyarrow as pa
 from workbench.batch import Batch, Columns, Indices, Numbers, Repeated
 from workbench.core.errors import Location, ReadError
 from workbench.io.files import File
-from workbench.io.parquet.footer import BYTES_A_VALUE, footer, leaves, parquet_file, seekable
+from workbench.io.parquet.footer import (
+    BYTES_A_VALUE,
+    footer,
+    leaves,
+    parquet_file,
+    parsed,
+    seekable,
+)
 from workbench.io.parquet.values import batch_of, with_nanoseconds
 from workbench.io.source import Fields
 from workbench.plan.nested_fields import WantedParts, parts_of
@@ -86,9 +93,8 @@ def _batches(
     stream: Any, part: Groups, names: Sequence[str], texts: set[Any], parts: WantedParts
 ) -> Iterator[tuple[int, dict[str, Batch]]]:
     """The number of rows and the named columns of each batch."""
-    parquet = parquet_file(stream)
-    metadata = parquet.metadata
-    group, places = metadata.row_group(part.indices.start), leaves(parquet.schema_arrow, parts)
+    schema, metadata = parsed(part.file)
+    group, places = metadata.row_group(part.indices.start), leaves(schema, parts)
     chunks = {name: list(map(group.column, places[name])) for name in names}
     sizes = {name: sum(c.total_uncompressed_size for c in chunks[name]) for name in names}
     weight = sum(max(size, BYTES_A_VALUE * group.num_rows) for size in sizes.values())

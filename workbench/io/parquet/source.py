@@ -20,6 +20,8 @@ from workbench.io.parquet.statistics import Bounds, group_bounds, may_pass
 from workbench.io.source import Fields, FileSource, Parts, pack
 from workbench.plan.source import Condition, Source, Split
 
+_PARTITION_BYTES = 96 << 20
+
 
 class ParquetFiles(FileSource):
     gives_folder_fields = True
@@ -38,6 +40,13 @@ class ParquetFiles(FileSource):
 
     def size(self) -> int:
         return sum(weight for file in self.files() for _, weight in footer(file).groups)
+
+    def default_partitions(self) -> int:
+        """Fewer than for text, since a job reads only some columns, and parses none."""
+        count = 2 * -(-self.size() // (2 * _PARTITION_BYTES))
+        groups = sum(len(footer(file).groups) for file in self.files())
+        # More partitions than row groups would take a stage to deal the records out.
+        return max(4, groups if count // 2 <= groups < count else count)
 
     def _units(self, files: Sequence[File]) -> list[Groups | None]:
         """Each row group, or `None` where it can be skipped."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from workbench.io.files import File
-from workbench.io.parquet.footer import footer, leaves, parquet_file, seekable
+from workbench.io.parquet.footer import footer, leaves, parsed
 from workbench.io.parquet.values import EPOCH, PER_SECOND
 from workbench.plan.source import Condition
 
@@ -61,10 +61,9 @@ def group_bounds(file: File, name: str) -> Sequence[Bounds | None]:
     column = footer(file).columns[name]
     if column.kind not in (int, float, Decimal, str, bool, date, datetime):
         return [None] * len(footer(file).groups)
-    with seekable(file) as stream:
-        parquet = parquet_file(stream)
-    metadata, kind = parquet.metadata, parquet.schema_arrow.field(column.stored).type
-    (leaf,) = leaves(parquet.schema_arrow, {})[str(column.stored)]
+    schema, metadata = parsed(file)
+    kind = schema.field(column.stored).type
+    (leaf,) = leaves(schema, {})[str(column.stored)]
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     return [_bounds(group.column(leaf), column.kind, kind) for group in groups]
 

@@ -91,6 +91,12 @@ def _require_python_range(array: Any) -> None:
         per_day = 1 if kind == pa.date32() else _DAY * 1000
     else:
         return
+    stored = view(array)  # where it has nulls these are arbitrary, and may call for a closer look
+    if (
+        not len(array)
+        or days[0] < int(stored.min()) // per_day <= int(stored.max()) // per_day < days[-1]
+    ):
+        return
     extremes = pc.min_max(array)
     for extreme in (extremes["min"], extremes["max"]) if extremes["min"].is_valid else ():
         day = extreme.cast(pa.int64() if kind.bit_width == 64 else pa.int32()).as_py() // per_day
