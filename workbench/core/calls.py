@@ -14,7 +14,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial, wraps
 from os.path import isabs
 from pathlib import PurePath
@@ -104,7 +104,9 @@ def _short(value: Any, paths: bool = False, depth: int = 4) -> str:
     if paths and isinstance(value, str) and "://" in value:
         return repr(redacted(value).rstrip("/").rpartition("/")[2])
     if isinstance(value, os.PathLike) or (paths and isinstance(value, str) and isabs(value)):
-        return repr(PurePath(value).name)
+        return repr(
+            PurePath(value).name.partition("?")[0] if ":/" in str(value) else PurePath(value).name
+        )
     if callable(value):
         return str(getattr(value, "__name__", type(value).__name__))
     if isinstance(value, re.Pattern):
@@ -224,7 +226,9 @@ def _check_arguments(
         too_many = len(call.args) > len(unnamed) and all(p.kind < p.VAR_POSITIONAL for p in unnamed)
         problem = "got too many arguments without a name" if too_many else str(error)
         refusal = UsageError(f"{problem}. The form is {call.name}{bare}.")
-        _blame(refusal, call)
+        # A misspelt option may hold a secret.
+        known = {k: v if k in signature().parameters else ... for k, v in call.kwargs.items()}
+        _blame(refusal, replace(call, kwargs=known))
         raise refusal from None
 
 

@@ -15,7 +15,7 @@ _LOGIN = re.compile(
 )
 # Off the web, a question mark that no `name=` follows is a wildcard.
 _QUERY = re.compile(
-    r"(https?://[^?#\n]*)[?#](?:(?!::\w+://)\S)*|(://[^?\n]*)\?[\w.-]+=(?:(?!::\w+://)\S)*",
+    r"(https?://[^?#\n]*)[?#](?:(?!::\w+://).)*|(://[^?\n]*)\?[\w.-]+=(?:(?!::\w+://).)*",
     re.IGNORECASE,
 )
 
@@ -29,6 +29,8 @@ def redacted(value: Any) -> Any:
 
     >>> redacted(["ftp://ann:pw@host/a.csv", "https://host/b.csv?sig=1", "s3://b/part-?.csv"])
     ['ftp://host/a.csv', 'https://host/b.csv', 's3://b/part-?.csv']
+    >>> redacted({"https://host/a.csv?$where=a > 1&token=t"})
+    {'https://host/a.csv'}
     >>> redacted({"key": "id", "secret": "pw"})
     {'key': Ellipsis, 'secret': Ellipsis}
     """
@@ -36,6 +38,6 @@ def redacted(value: Any) -> Any:
         return _QUERY.sub(r"\1\2", _LOGIN.sub("", value)) if "://" in value else value
     if isinstance(value, Mapping):
         return dict.fromkeys(value, ...)
-    if type(value) in (list, tuple):
+    if type(value) in (list, tuple, set, frozenset):
         return type(value)(map(redacted, value))
     return value

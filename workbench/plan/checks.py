@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from workbench.batch import Values
 from workbench.core.calls import Call, user_frame
@@ -67,31 +67,61 @@ def _compares(function: Function) -> bool:
     return isinstance(function, Expression | Python) and bool(kinds.Watch(function).open)
 
 
+Tallies: TypeAlias = Mapping[n.Node, Counter[Any]]
+Seen: TypeAlias = defaultdict[tuple[object, int], set[str]]
+
+
 def check_run(
-    ends: Collection[n.Node], tallies: Mapping[n.Node, Counter[Any]], whole: bool
+    ends: Collection[n.Node],
+    tallies: Tallies,
+    whole: bool,
+    probe: Callable[[n.Node], Tallies] = lambda _: {},
 ) -> None:
-    """Check what a run met. In one that was not `whole`, a limit left some records unread."""
-    limits = [] if whole else [one for one in n.upstream(*ends) if isinstance(one, n.Limit)]
-    in_part = n.upstream(*limits, stop=lambda node: isinstance(node, n.Aggregate | n.Sort))
-    unproved = {node.call for node in in_part}
-    schemas = Schemas()
-    met: dict[Call, dict[tuple[object, int], set[str]]] = defaultdict(lambda: defaultdict(set))
+    """Check what a run met. `probe` runs another plan to its end, and gives its tallies."""
     readings: dict[str, object] = {}
+    for topic in (topic for counts in tallies.values() for topic in counts):
+        if isinstance(topic, Reading) and readings.setdefault(*topic) != topic.way:
+            raise UsageError(topic.refusal)
+    schemas, met = Schemas(), _met(tallies)
+    for node in n.upstream(*ends):
+        seen = met[node.call]
+        if any(not kinds.can_meet(seen[text, 0], seen[text, 1]) for text, _ in list(seen)):
+            with _blaming(node.call):
+                _check_clash(node, schemas, seen, whole, probe)
+        _warn_of_strays(node, schemas)
+
+
+def _met(tallies: Tallies) -> defaultdict[Call, Seen]:
+    """By step, since the optimiser may have made several nodes of one."""
+    met = defaultdict[Call, Seen](lambda: defaultdict(set))
     for node, counts in tallies.items():
         for topic in counts:
-            if isinstance(topic, Reading) and readings.setdefault(*topic) != topic.way:
-                raise UsageError(topic.refusal)
-            if isinstance(topic, kinds.Met) and node.call not in unproved:
+            if isinstance(topic, kinds.Met):
                 met[node.call][topic.comparison, topic.side].add(topic.kind)
-    for node in n.upstream(*ends):
-        seen = met.get(node.call, {})
-        clashes = any(not kinds.can_meet(seen[c, 0], seen[c, 1]) for c, _ in list(seen))
-        with _blaming(node.call):
-            for function, types in _functions(node, schemas) if clashes else ():
-                checks.check_met(function, types, seen)
-            if clashes and isinstance(node, n.Join):
-                _check_keys(node, schemas, seen)
-        _warn_of_strays(node, schemas)
+    return met
+
+
+def _check_clash(
+    node: n.Node, schemas: Schemas, seen: Seen, whole: bool, probe: Callable[[n.Node], Tallies]
+) -> None:
+    """Refuse a step whose comparison met no comparable values, unless its field mixes kinds."""
+    if isinstance(node, n.Join):
+        if whole:
+            _check_keys(node, schemas, seen)
+        return
+    written = list(_functions(node, schemas))
+    for source, functions in n.functions_of(node):
+        # The other kinds may be in records that a filter took, or that a limit left unread.
+        makers = n.unfiltered(source)
+        if (makers != [source] or not whole) and all(is_pure(tree_of(f)) for f, _ in written):
+            for maker in makers:
+                again = n.Map(maker, TupleOf(functions), trap=True, call=node.call)
+                for side, found in _met(probe(again))[node.call].items():
+                    seen[side] |= found
+        elif not whole:
+            return
+    for function, types in written:
+        checks.check_met(function, types, seen)
 
 
 @contextmanager
