@@ -93,6 +93,16 @@ def test_a_half_filled_row_is_a_prompt_and_never_a_filter(user):
         user.collect()
 
 
+def test_values_past_the_sample_can_be_listed(open_builder):
+    user = open_builder(
+        wb.from_records({"town": town} for town in ["Oslo"] * 1500 + ["Bergen", None])
+    )
+    user.add("Filter", {"Field": "town"})
+    assert user.box("Value").options == ("Oslo",)
+    user.press("List the values of town in all records")
+    assert user.box("Value").options == ("Bergen", "Oslo") and "List the" not in user.text
+
+
 def test_text_that_rows_cannot_show_is_left_alone(user):
     user.add("Filter", {"Condition": "price * 2 > 30 and (id == 2 or id == 1)"})
     reopen(user)
@@ -291,6 +301,31 @@ def test_a_join_proposes_keys_by_their_values_and_shows_what_it_drops(open_build
     assert {row[0] for row in user.rows("Unmatched")} <= set(lost)
     user.press("Keep them: left join")
     assert "1,000 records → 1,000 records" in user.text
+
+
+def test_numbers_are_proposed_as_keys_unless_they_match_by_chance(open_builder):
+    orders = wb.from_records({"buyer": n % 90, "items": n % 3} for n in range(500))
+    user = open_builder(orders, people=[{"nr": n} for n in range(100)])
+    user.add("Join", {"With": "people"})
+    assert "buyer = nr (100%)" in user.text and "items = nr" not in user.text
+    assert user.box("On").value == ""
+
+
+def test_counts_can_be_joined_by_their_headings(open_builder):
+    user = open_builder(wb.from_records([{"carrier": "UA"}] * 2).group_by("carrier").count())
+    user.add("Join", {"With": "airlines"})
+    assert user.collect() == [{"carrier": "UA", "count": 2, "name": "United Air Lines Inc."}]
+
+
+def test_a_large_other_side_is_looked_through_on_request(open_builder):
+    user = open_builder(
+        wb.from_records([{"k": 1}, {"k": 29_000}, {"k": -1}]).join(
+            wb.from_records({"k": n} for n in range(30_000)), "k"
+        )
+    )
+    assert "33% of 3 records have a match among the other side's first 20,000" in user.text
+    user.press("Look through all of it")
+    assert user.rows("Unmatched") == [["-1"]]
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,9 @@ function render({ model }) {
   model.on("change:draft", () => writeDraft(model));
   writeOutputs(model);
   writeDraft(model);
+  const show = (shown) => (model.set("shown", shown), model.save_changes());
+  show(true);
+  return () => show(false);
 }
 
 export default { render };

@@ -29,6 +29,8 @@ class Cell(anywidget.AnyWidget):
     """The data and metadata of the outputs that follow the widget."""
     draft = traitlets.Unicode(None, allow_none=True).tag(sync=True)
     """`None` leaves the cell's own."""
+    shown = traitlets.Bool().tag(sync=True)
+    """False once the cell has been run again or cleared."""
 
 
 class Keeper:

@@ -16,6 +16,7 @@ from workbench.builder.model.preview import Previews
 from workbench.builder.model.runner import Runner
 from workbench.builder.model.state import State
 from workbench.builder.model.steps import Steps
+from workbench.builder.model.suggestions import as_fields
 from workbench.builder.panel import Panel
 from workbench.core.errors import UsageError
 from workbench.display.run import Run
@@ -111,7 +112,14 @@ class Session:
 
     def add(self, steps: Steps) -> None:
         """Add steps after the selected one, and turn to the first."""
-        self.state.add(*steps)
+        state = self.state
+        link = state.built.links.get(state.block(state.selected)[-1])
+        sample = self.previews.sample(link)
+        if sample and (naming := as_fields(sample.columns, steps[0])):
+            state.add(naming, *steps)
+            state.select(state.selected + 1)
+        else:
+            state.add(*steps)
         self.show_step(focus=True)
 
     @property

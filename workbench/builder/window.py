@@ -54,6 +54,7 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
         self._palette = Palette(session)
         self._sources = Sources(session)
         keeper = Keeper(session)
+        self._cell = keeper.cell
         self._snapshot = Snapshot(session, keeper.cell)
         toolbar, chain = Toolbar(session), ChainView(session)
         self._screens = {
@@ -81,7 +82,8 @@ class Workbench(widgets.VBox):  # type: ignore[misc]
             shell.events.register("post_run_cell", self._cell_ran)
 
     def _cell_ran(self, result: Any) -> None:
-        self.session.refresh(result.info.raw_cell if result else "")
+        if self._cell.shown:  # one that has been left behind does no more work
+            self.session.refresh(result.info.raw_cell if result else "")
 
     @property
     def pipe(self) -> Pipe[Any] | None:

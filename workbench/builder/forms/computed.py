@@ -30,12 +30,13 @@ class _Aggregator(Control):
         for index, entry in enumerate(e for e in entries if e.name != "where"):
             given, own = step.arguments.get(entry.name), replace(entry, label=entry.label + number)
             self._controls[entry.name] = (
-                Bare(replace(entry, label="Running"), given, number, context)
+                Computed(replace(entry, label="Running"), given, number, context)
                 if entry.kind == "aggregator"
                 else single(own, given, context, "wb-narrow" if index else "wb-grow")
             )
-        self.widget = row(*(each.widget for each in self._controls.values()), css="wb-grow")
-        self.where = row(css="wb-contents")
+        self.widget = row(*(each.widget for each in self._controls.values()), css="wb-contents")
+        inner = (one.below for one in self._controls.values() if isinstance(one, Computed))
+        self.where = next(inner, None) or row(css="wb-contents")
         if "where" in step.parameters:
             self._limits = checkbox(f"Only where{number}", "where" in step.arguments)
             context.watch(self._limits, self._limit)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -34,7 +35,8 @@ class Editor:
         self._session = session
         swap = session.on_step(self._swap)
         self._head = session.panel(sources=lambda: session.show("sources"), swap=swap)
-        self._chips = session.panel()
+        self._chips = session.panel(values=self._list_values)
+        self._listing = session.lane()
         self._foot = session.panel(
             more=self._toggle_more,
             swap=swap,
@@ -124,7 +126,7 @@ class Editor:
         gesture: object = id(widget) if isinstance(widget, widgets.Text) else None
         if step.name == "Pipe.join":
             is_new = arguments.get("other") != old.arguments.get("other")
-            self._joins.picks_keys = is_new and "on" not in arguments
+            self._joins.picks_keys = "on" not in arguments and (is_new or self._joins.picks_keys)
             gesture = "other" if is_new else gesture
         if step.name in catalog.READERS:
             step = inputs.with_reader_for_path(step, old)
@@ -149,6 +151,18 @@ class Editor:
                 words = f"{form_of(name).title} has replaced {form_of(old.name).title}."
                 self._session.message = Message(f"{words} Undo brings it back.")
         self._session.show_step(focus=not state.step.is_source)
+
+    def _list_values(self) -> None:
+        context = self._context
+
+        def find(cancel: threading.Event) -> None:
+            for field, _ in context.listed:
+                field.find_all_values(cancel)
+            with self._session.lock:
+                context.offer(context.fields)
+                self._session.redraw()
+
+        self._listing.start(find)
 
     def _edit_function(self, index: int, name: str) -> None:
         state = self._session.state
@@ -195,11 +209,15 @@ class Editor:
         return div("wb-line", span("wb-soft", label), *chips, role="group", aria_label=label)
 
     def _chip_lines(self, right: list[str]) -> Iterator[Html]:
-        if not any(entry.names_fields for entry in self._entries(advanced=False)):
+        entries = self._entries(advanced=False)
+        if not any(entry.names_fields or entry.shape == "named" for entry in entries):
             return
         for field, box in self._context.listed:
             if box.comm and len(field.values) <= MAX_VALUE_CHIPS:
                 yield _chips(f"Values of {field.name}", field.values, "listed")
+            if box.comm and not field.has_all_values:
+                words = f"List the values of {field.name} in all records"
+                yield button(("values",), words, css="wb-plain wb-link")
         yield _chips("Fields", [field.name for field in self._context.fields], None)
         yield _chips("Its fields", right, "takes-right")
 

@@ -12,7 +12,7 @@ from workbench.builder.model import joins
 from workbench.builder.model.building import Link, value_of
 from workbench.builder.model.fields import Field, fields_of, mentions
 from workbench.builder.model.preview import OTHER_SAMPLE, Sample, sample_of
-from workbench.builder.model.steps import Step, leaves
+from workbench.builder.model.steps import Code, Step, leaves
 from workbench.builder.panel import button, div, element, span
 from workbench.builder.session import Session
 from workbench.builder.tabs.slow import Slow
@@ -27,25 +27,27 @@ ROWS = 4
 class JoinGuide:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._view = Slow(
-            session, session.panel(use=session.on_step(self._use), keep=session.on_step(self._keep))
-        )
+        use, keep, whole = map(session.on_step, (self._use, self._keep, self._check_whole))
+        self._view = Slow(session, session.panel(use=use, keep=keep, whole=whole))
         self.widget = self._view.widget
         self._other: tuple[object, Pipe[object] | None] = None, None
         self._sampled: tuple[object, Sample, list[Field]] | None = None
         self._proposed: list[joins.Keys] = []
+        self._whole: Step | None = None
+        """The step whose sample is matched with all of the other side."""
         self.picks_keys = False
         """Set it to have the keys filled in, if they are plain."""
 
     def other(self) -> Pipe[object] | None:
         """The chain that the selected step is joined to."""
         state = self._session.state
-        given = state.step.arguments.get("other")
-        if self._other[0] != (key := (id(given), given, state.step.identity)):
-            self._other = key, None
-            with suppress(Exception):  # the step's own error will say what is wrong
-                if isinstance(value := value_of(given, state.step.scope(state.variables)), Pipe):
-                    self._other = key, value
+        given, scope = state.step.arguments.get("other"), state.step.scope(state.variables)
+        names = given.names if isinstance(given, Code) else ()
+        key = given, {name: state.versions.of_value(scope.get(name)) for name in names}
+        other = self._other[1] if self._other[0] == key else None
+        with suppress(Exception):  # the step's own error will say what is wrong
+            other = value_of(given if other is None else other, scope)
+        self._other = key, other if isinstance(other, Pipe) else None
         return self._other[1]
 
     def fields(self) -> list[str]:
@@ -64,7 +66,8 @@ class JoinGuide:
         link = state.built.links.get(state.selected)
         link = link if self._session.previews.sample(link) is not None else None
         make = partial(self._made, state.step, link, lefts, other, self._version(other))
-        self._view.show((state.step, link, left, self._version(other)), make, waiting="")
+        key = state.step, link, left, self._version(other), self._whole
+        self._view.show(key, make, div("wb-soft wb-late", "Matching…"))
 
     def _made(
         self,
@@ -87,17 +90,20 @@ class JoinGuide:
         with self._session.lock:
             if not cancel.is_set() and self.picks_keys:
                 self._pick(step, proposed)
-        lost = joins.unmatched(link, left, right, cancel) if link and left else None
-        parts = (
-            self._proposals(step, proposed),
-            *(_matches(step, left, right, lost) if left and lost is not None else ()),
-        )
+        parts = [self._proposals(step, proposed, not right.basis)]
+        if link and left:
+            head = None if self._whole is step else right
+            parts += _matches(step, left, head, joins.unmatched(link, left, head, cancel))
         return div("wb-stack wb-column", *parts)
+
+    def _check_whole(self, _index: int) -> None:
+        self._whole = self._session.state.step
 
     def _pick(self, step: Step, proposed: list[joins.Keys]) -> None:
         """Only where nothing else is as likely."""
         state, self.picks_keys = self._session.state, False
-        plain = [keys for keys in proposed if keys.same_name] or proposed
+        likely = [keys for keys in proposed if not keys.could_be_chance]
+        plain = [keys for keys in likely if keys.same_name] or likely
         if state.step is step and len(plain) == 1 and plain[0] is proposed[0]:
             state.put(state.selected, plain[0].given_to(step), gesture="other")
             self._session.redraw()
@@ -112,14 +118,14 @@ class JoinGuide:
         state = self._session.state
         state.put(index, state.step.with_argument("how", "left"))
 
-    def _proposals(self, step: Step, proposed: list[joins.Keys]) -> Html:
+    def _proposals(self, step: Step, proposed: list[joins.Keys], is_whole: bool) -> Html:
         if not proposed:
             none = "No field has values in common with one of the other side's, in these samples."
             return div("wb-soft", none * ("on" not in step.arguments))
         chips = (
             button(
                 ("use", step.identity, keys.left.name, keys.right.name),
-                f"{keys.left.name} = {keys.right.name} ({percent(keys.share)})",
+                f"{keys.left.name} = {keys.right.name}" + f" ({percent(keys.share)})" * is_whole,
                 css="wb-chip wb-whole",
                 aria_pressed=keys.given_to(step).arguments == step.arguments or "false",
             )
@@ -129,14 +135,14 @@ class JoinGuide:
         return div("wb-line", span("wb-soft", label), *chips, role="group", aria_label=label)
 
 
-def _matches(step: Step, left: Sample, right: Sample, lost: Sample) -> Iterator[Html]:
-    among = f" among the other side's first {OTHER_SAMPLE:,}" * bool(right.basis)
-    whose = (
-        f"the sample's {counted(len(left), 'record')}"
-        if left.basis
-        else counted(len(left), "record")
-    )
-    words = f"{percent(1 - len(lost) / len(left))} of {whose} have a match{among}."
+def _matches(step: Step, left: Sample, right: Sample | None, lost: Sample) -> Iterator[Html]:
+    whose = "the sample's " * bool(left.basis) + counted(len(left), "record")
+    words = f"{percent(1 - len(lost) / len(left))} of {whose} have a match"
+    if lost and right is not None and right.basis:
+        among = span("wb-grow", f"{words} among the other side's first {OTHER_SAMPLE:,}.")
+        yield div("wb-line", among, button(("whole", step.identity), "Look through all of it"))
+        return
+    words += "."
     if not lost:
         yield div("", html.badge("matched", "good"), words)
         return

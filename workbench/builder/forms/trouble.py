@@ -48,9 +48,9 @@ class Trouble:
             self.widget.show(div("wb-notice wb-caution", div("wb-line", words, go)))
         elif problem and problem.at > state.selected and isinstance(problem.error, Unfinished):
             step = state.steps[problem.at]
-            words = f"Next: fill in {form_of(step.name).title}"
+            label = f"Next: fill in {form_of(step.name).title}"
             self.widget.show(
-                div("", button(("select", step.identity), words, css="wb-button wb-primary"))
+                div("", button(("select", step.identity), label, css="wb-button wb-primary"))
             )
         else:
             self.widget.show()

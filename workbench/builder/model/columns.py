@@ -156,7 +156,8 @@ def profile(values: Sequence[Any]) -> Profile:
         for value in finite:
             place = int((value / 2 - low / 2) / width * BARS) if width else 0
             bars[min(place, BARS - 1)] += counts[value]
-        summary = f"from {show(low)} to {show(high)}" if width else f"always {show(low)}"
+        least, most = (str(end) if Decimal in kinds else show(end) for end in (low, high))
+        summary = f"from {least} to {most}" if width else f"always {least}"
         return Profile(name, missing, bars, summary, finite[len(finite) // 2])
     common = counts.most_common(BARS)
     summary = f"{len(counts):,} distinct, most often {show(common[0][0], 30)}"

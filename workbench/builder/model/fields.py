@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,9 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from workbench.api.pipe import Pipe
 from workbench.builder.model.columns import Column, quoted
-from workbench.builder.model.preview import SAMPLE, Sample
+from workbench.builder.model.preview import SAMPLE, Sample, first_records
 from workbench.core.missing import is_missing
 from workbench.display.axis_values import any_order
 from workbench.plan.nodes import Node
@@ -59,11 +61,25 @@ class Field:
         kinds = {next((k for t, k in _KINDS.items() if issubclass(one, t)), "") for one in types}
         return kinds.pop() if len(kinds) == 1 else ""
 
-    @cached_property
+    @property
     def values(self) -> list[str]:
         """The commonest, in order, as they would be typed."""
-        common = Counter(self.present if self.kind else ()).most_common(MAX_VALUES)
-        return [str(value) for value in sorted((value for value, _ in common), key=any_order)]
+        found = self.sample.common.get(self.column) if self.sample else None
+        if found is None:
+            counts = Counter(self.present if self.kind else ())
+            found = [value for value, _ in counts.most_common(MAX_VALUES)]
+        return [str(value) for value in sorted(found, key=any_order)]
+
+    @property
+    def has_all_values(self) -> bool:
+        return not self.sample or not self.sample.basis or self.column in self.sample.common
+
+    def find_all_values(self, cancel: threading.Event) -> None:
+        """Take `values` from the whole input."""
+        assert self.node and self.sample
+        counts = Pipe[Any](self.node).group_by(self.argument).count().drop_missing("key")
+        common = counts.sort_by("value", descending=True).map("key")
+        self.sample.common[self.column] = first_records(common.node, MAX_VALUES, cancel)[0].rows()
 
 
 def fields_of(node: Node, sample: Sample | None) -> list[Field]:

@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from decimal import Decimal
 from difflib import SequenceMatcher
 from functools import partial
 from operator import is_
@@ -229,7 +230,10 @@ def _for_record(state: State, index: int, error: RecordError) -> Iterator[Offer]
     if (missing := missing_fields(steps[index], error)) and start:
         names = " or ".join(missing)
         yield before(f"Drop the records missing {names}", make("Pipe.drop_missing", *missing))
-        yield before(f"Treat a missing {names} as 0", filling(dict.fromkeys(missing, 0)))
+        link = state.built.up_to(start - 1)
+        kinds = {((link and link.result.schema) or {}).get(name, object) for name in missing}
+        if isinstance(error.__cause__, TypeError) and kinds <= {int, float, Decimal, object}:
+            yield before(f"Treat a missing {names} as 0", filling(dict.fromkeys(missing, 0)))
     if "on_error" in steps[index].parameters:
         trapping = steps[index].with_argument("on_error", "trap")
         yield Offer("Trap bad records", (*steps[:index], trapping, *steps[index + 1 :]), index)

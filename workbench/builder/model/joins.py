@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from workbench.builder.model.building import Link
@@ -30,6 +29,11 @@ class Keys(NamedTuple):
     def same_name(self) -> bool:
         return self.left.argument == self.right.argument
 
+    @property
+    def could_be_chance(self) -> bool:
+        """Numbers overlap easily, so only their names can say that they are the same thing."""
+        return self.left.kind != "text" and not _words(self.left.name) & _words(self.right.name)
+
     def given_to(self, step: Step) -> Step:
         right_on = None if self.same_name else self.right.argument
         return step.with_argument("on", self.left.argument).with_argument("right_on", right_on)
@@ -43,15 +47,17 @@ def proposals(lefts: Sequence[Field], rights: Sequence[Field]) -> list[Keys]:
         assert right.sample
         values = right.column.values(right.sample.batch)
         known = _distinct(values)
-        for left in (field for field in lefts if field.kind == right.kind):
+        for left in (field for field in lefts if field.kind == right.kind != "flag"):
             share = sum(value in known for value in left.present) / len(left.present)
-            alike = _words(left.name) & _words(right.name)
-            unique = len(known) == len(values) or len(set(left.present)) == len(left.present)
-            # Small numbers overlap by chance, so they need names that are alike too.
-            plausible = alike or (unique and left.kind == "text")
-            if share >= _LEAST_SHARE and plausible and left.kind != "flag":
-                rank = (unique, left.name == right.name, share, len(alike))
-                found.append((rank, Keys(left, right, share)))
+            alike, distinct = _words(left.name) & _words(right.name), len(set(left.present))
+            unique = len(known) == len(values) or distinct == len(left.present)
+            # A few small numbers, such as quantities, are among any list of ids by chance.
+            varied = distinct > min(len(known), len(left.present)) / 3 and share > 0.8
+            plausible = alike or (unique and (left.kind == "text" or varied))
+            enough = share >= _LEAST_SHARE or (share and alike and unique and right.sample.basis)
+            if enough and plausible:
+                keys = Keys(left, right, share)
+                found.append(((not keys.could_be_chance, unique, keys.same_name, share), keys))
     found.sort(key=lambda pair: pair[0], reverse=True)
     return [keys for _, keys in found[:MAX_PROPOSALS]]
 
@@ -64,9 +70,15 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
-def unmatched(link: Link, left: Sample, right: Sample, cancel: threading.Event) -> Sample:
-    """The left records that a join's keys find no partner for."""
+def unmatched(link: Link, left: Sample, right: Sample | None, cancel: threading.Event) -> Sample:
+    """The left records that find no partner in `right`, or with `None` in all of that side."""
     join = next(n for n in link.nodes if isinstance(n, nodes.Join) and n.call is link.result.call)
-    sides = (nodes.Read(Records([side.batch]), call=join.call) for side in (left, right))
-    anti = replace(join, left=next(sides), right=next(sides), how="anti", strategy="broadcast")
-    return Sample(first_records(replace(anti, partitioner=None), len(left), cancel)[0], left.basis)
+
+    def read(sample: Sample) -> nodes.Node:
+        return nodes.Read(Records([sample.batch]), call=join.call)
+
+    other = join.right if right is None else read(right)
+    anti = nodes.Join(
+        read(left), other, join.left_key, join.right_key, "anti", None, call=join.call
+    )
+    return Sample(first_records(anti, len(left), cancel)[0], left.basis)

@@ -16,7 +16,7 @@ from workbench.batch.sizes import even_bounds
 from workbench.builder.model.background import Lane, deadline
 from workbench.builder.model.building import Built, Link, Problem, Unfinished
 from workbench.builder.model.columns import Column, Headings, Profile, columns_of, profile
-from workbench.builder.model.steps import Step
+from workbench.builder.model.steps import aggregators_in
 from workbench.core.errors import Cancelled
 from workbench.diagnose import sampling
 from workbench.diagnose.sampling import SampledPlan, stand_in
@@ -50,6 +50,8 @@ class Sample:
     """Whether it is empty and the rest of the input is being searched."""
     further: bool = False
     """Whether it came from such a search, and so not from the sample before it."""
+    common: dict[Column, list[Any]] = field(default_factory=dict)
+    """The commonest values in the whole input, of the columns for which they were asked."""
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -155,14 +157,10 @@ class Previews:
 
 def _as_prompt(link: Link, given: Sample | None) -> Unfinished | None:
     """The mean of whole records fails, but only because its field has not been picked yet."""
-    if given and isinstance(given.rows[0], dict):
-        for _, value in (
-            *link.step.arguments.get("named", ()),
-            ("", link.step.arguments.get("aggregator")),
-        ):
-            wants_field = isinstance(value, Step) and "of" in value.parameters
-            if wants_field and not value.arguments and value.method not in _OF_RECORDS:
-                return Unfinished(f"Pick a field for {value.method}.", value)
+    on_dicts = given and isinstance(given.rows[0], dict)
+    for one in aggregators_in(link.step) if on_dicts else ():
+        if "of" in one.parameters and "of" not in one.arguments and one.method not in _OF_RECORDS:
+            return Unfinished(f"Pick a field for {one.method}.", one)
     return None
 
 

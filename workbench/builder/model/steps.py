@@ -220,6 +220,13 @@ def leaves(step: Step) -> Iterator[Any]:
             yield from leaves(part) if isinstance(part, Step) else [part]
 
 
+def aggregators_in(step: Step) -> Iterator[Step]:
+    for part in (part for name in step.arguments for part in _parts(step, name)):
+        if isinstance(part, Step):
+            yield part
+            yield from aggregators_in(part)
+
+
 def _parts(step: Step, name: str) -> list[Any]:
     value, kind = step.arguments[name], step.parameters[name].kind
     if kind is inspect.Parameter.VAR_KEYWORD:

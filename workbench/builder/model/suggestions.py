@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from workbench.builder.model.columns import Profile
+from workbench.builder.model.columns import Column, Profile
 from workbench.builder.model.fields import Field
 from workbench.builder.model.formulas import TIME_FORMATS, time_code
 from workbench.builder.model.steps import Step, Steps, make
@@ -20,6 +20,7 @@ from workbench.io.tables.field_types import FieldTypes
 from workbench.plan.nodes import Node, Read, upstream
 
 MAX_PARTS = 12
+_ON_FIELDS = ("assign", "drop", "rename", "fill_missing", "split", "unpivot", "join", "join_asof")
 _DELIMITERS = ("\t", " | ", "|", "; ", ";", ", ", " - ", ",", "/", "@", "_", "-", " ")
 
 
@@ -85,6 +86,17 @@ def _assigning(name: str, code: str) -> Step:
 def filling(values: Mapping[str, Any]) -> Step:
     """The step that puts these in place of missing values."""
     return Step("Pipe.fill_missing", {"values": tuple(values.items())})
+
+
+def as_fields(columns: Sequence[Column], before: Step) -> Step | None:
+    """The step that makes a grouping's pairs into records, for a step that needs fields."""
+    needs_fields = before.name.removeprefix("Pipe.") in _ON_FIELDS
+    has_headings = any(
+        c.kind != "field" and c.name.isidentifier() and c.name != c.expression for c in columns
+    )
+    if not needs_fields or not has_headings or columns[-1].kind != "position":
+        return None
+    return Step("Pipe.select", {"computed": tuple((c.name, c.expression) for c in columns)})
 
 
 def _cleaning(field: Field, found: Profile) -> Iterator[tuple[str, Step]]:

@@ -110,11 +110,12 @@ class ResultTab:
         self._view = view
 
     def _offer_axes(self) -> None:
-        """Keep the chosen columns if they are still there; else the first, and the last number."""
+        """Keep the chosen columns if they are still there; else a label, and the last number."""
         assert self._outcome
         held = self._outcome.sheet
         numbers = [column for column in held.columns if held.profile(column).numeric]
         texts = [column for column in held.columns if column not in numbers]
+        texts.sort(key=lambda column: held.profile(column).type not in ("date", "datetime"))
         self._filling = True
         for axis, offered, usual in (
             (self._across, held.columns, (texts or held.columns)[:1]),

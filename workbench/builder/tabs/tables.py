@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from decimal import Decimal
 from typing import Any
 
 from workbench.builder.model.columns import BARS, Column, Profile
@@ -58,7 +59,8 @@ def _numeric(values: list[Any]) -> bool:
 
 
 def _cell(value: Any, css: str) -> Html:
-    return html.tag("td", bare(value, 120), css=css + " wb-missing" * is_missing(value))
+    text = str(value) if isinstance(value, Decimal) else bare(value, 120)
+    return html.tag("td", text, css=css + " wb-missing" * is_missing(value))
 
 
 def described(column: Column, found: Profile) -> Html:
