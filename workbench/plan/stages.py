@@ -209,6 +209,9 @@ def plan_stages(end: n.Node) -> list[Stage]:
             stages = note(inputs[builds_left(node)], node.call)
             for stage in stages:
                 stage.inputs += small
+        elif boundary and isinstance(node, n.Window):
+            ending, start, _ = _in_words(node, boundary)
+            stages = [Stage(boundary.partitions, close(every, ending), [node.call], start)]
         elif boundary:
             ending, start, shuffles = _in_words(node, boundary)
             before = close(note(every, node.call), ending, shuffles)

@@ -174,7 +174,7 @@ def _warn(measured: Measurements) -> None:
 
 
 def _types_widen(job: Planner, options: Options) -> bool:
-    """Read on to the end: a function may have failed on a type that a later value rules out."""
+    """Whether a source's types widen once it is read to the end, which may mend a failure."""
     widened = False
     for node in list(job.built):
         if (
@@ -196,7 +196,7 @@ def _better_error(
     body: Callable[[Planner], Any],
     options: Options,
 ) -> WorkbenchError:
-    """A misspelt field in place of the failure it caused, or the same failure in full detail."""
+    """The error to show: a misspelt field that caused it, or a rerun's with the whole record."""
     if failed := job.runner.failed:
         names = {key: had or job.runner.names.get(key, False) for key, had in failed.names.items()}
         try:

@@ -162,7 +162,7 @@ def fitted(
     reducers: int,
     combine: bool = False,
 ) -> Partitioner:
-    """The partitioner, fitted to the keys of built that are stored."""
+    """The partitioner, fitted to the keys of stored partitions."""
     loads: Counter[Any] = Counter()
     rest = 0
     for partitions, key in sides:

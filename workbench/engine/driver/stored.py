@@ -14,7 +14,7 @@ from workbench.plan.source import Chunk, Reject, Source, Split
 
 
 def fetch(partitions: Partitions, backend: Backend) -> Iterator[Iterator[Chunk]]:
-    """The chunks of each partition of a stored partitions."""
+    """The chunks of each of these stored partitions."""
     blocks = iter(
         backend.fetch([block.handle() for part in partitions for block in part.stored_blocks])
     )
