@@ -51,11 +51,7 @@ def seekable(file: File) -> Iterator[Any]:
 def parquet_file(stream: Any, int96_unit: str = "us", **options: Any) -> Any:
     """In nanoseconds, which pyarrow prefers, Spark's 9999-12-31 would wrap round to 1816."""
     return pq.ParquetFile(
-        stream,
-        pre_buffer=False,
-        buffer_size=1 << 20,
-        coerce_int96_timestamp_unit=int96_unit,
-        **options,
+        stream, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit, **options
     )
 
 

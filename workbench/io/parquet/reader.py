@@ -27,6 +27,7 @@ from workbench.plan.nested_fields import WantedParts, parts_of
 from workbench.plan.source import Chunk, Reject
 
 _BATCH_BYTES = 8 << 20
+_UNBUFFERED_GROUP = 32 << 20
 _BATCH_ROWS = 1 << 17
 _REPEATED_TEXT_BYTES = 5
 """A plain text takes 4 bytes and its length, so texts that take fewer are mostly repeats."""
@@ -106,10 +107,13 @@ def _batches(
         and sizes[name] < _REPEATED_TEXT_BYTES * group.num_rows
     ]
     int96 = [name for name in names if any(c.physical_type == "INT96" for c in chunks[name])]
+    # With no buffer a column's chunk is read whole, which saves a copy.
+    groups = footer(part.file).groups
+    buffer = 0 if all(groups[index][1] <= _UNBUFFERED_GROUP for index in part.indices) else 1 << 20
 
     def read(names: Sequence[str], **options: Any) -> Any:
         # By place, since pyarrow takes the name "a.b" for the part b of a field a too.
-        reader = parquet_file(stream, metadata=metadata, **options).reader
+        reader = parquet_file(stream, metadata=metadata, buffer_size=buffer, **options).reader
         indices = [index for name in names for index in places[name]]
         return reader.iter_batches(rows, part.indices, indices, use_threads=False)
 
