@@ -13,6 +13,7 @@ import workbench as wb
 from workbench import agg
 from workbench.builder.model import saving
 from workbench.builder.model.state import State
+from workbench.builder.model.steps import make
 from workbench.export.code import load_code, run_code
 
 ROWS = [{"k": "a", "x": 1}, {"k": "a", "x": 4}, {"k": "b", "x": 9}]
@@ -102,6 +103,34 @@ def test_a_large_variable_is_looked_into_when_a_cell_names_it_or_at_a_run(open_b
     numbers.pop()
     user.press("Run")
     assert "99,998 records" in user.text
+
+
+def test_a_small_variable_is_noticed_beside_a_large_one(notebook):
+    user = notebook(
+        "cut, table = 0, list(range(100_000))\n"
+        "def big(r, depth=1): return big(r, 0) if depth else table[r['x']] > cut\n"
+        "pipe = wb.from_records(rows).filter(big)"
+    )
+    user.press("Run")
+    user.cell("cut = 4")
+    assert "Out of date" in user.text
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "import random\nown = random.Random(0)\ndef f(r): return own.random()",
+        "own = []\ndef f(r): return own.append(r) or len(own)",
+        "import functools\n@functools.cache\ndef own(x): return x\ndef f(r): return own(r['x'])",
+        "import pandas\nown = pandas.DataFrame({'a': range(10)})\ndef f(r): return own.a[r['x']]",
+    ],
+)
+def test_looking_at_a_result_does_not_outdate_it(notebook, cell):
+    user = notebook(f"{cell}\npipe = wb.from_records(rows).map(f)")
+    for label in ("Run", "Trace", "Code", "Compare"):
+        user.press(label)
+    user.cell("repr(own)")
+    assert "Out of date" not in user.text and "Compare again" in user.text
 
 
 def test_a_cancelled_run_leaves_the_old_answer_marked(notebook):
@@ -263,3 +292,11 @@ def test_a_draft_names_variables_and_the_cells_records_and_holds_neither(noteboo
     state.open(saving.restored(text, state.variables, first))
     assert [step.enabled for step in state.steps] == [True, True, False]
     assert state.built.longest.result.collect() == [{"k": "secret"}]
+
+
+def test_a_draft_takes_its_password_from_the_cell():
+    path, options = "nowhere://ann:hunter2@127.0.0.1/a.csv", {"key": "hunter2"}
+    first = (make("wb.read_csv", path, storage_options=options),)
+    text = saving.draft((*first, make("Pipe.limit", 1)), first)
+    assert "hunter2" not in text
+    assert saving.restored(text, {}, first)[0].arguments == first[0].arguments

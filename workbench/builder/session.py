@@ -63,7 +63,7 @@ class Session:
     def refresh(self, cell: str = "") -> None:
         """Catch up with the variables and files. `cell` is code that has just been run."""
         with self.lock:
-            self.state.refresh(doubted=set(re.findall(r"\w+", cell)).__contains__)
+            self.state.refresh(set(re.findall(r"\w+", cell)))
             self.redraw()
 
     def report(self, error: Exception) -> None:
@@ -77,7 +77,7 @@ class Session:
             with self.lock:
                 self.message = None
                 try:
-                    self.state.refresh(doubted=lambda _name: False)
+                    self.state.refresh(names=())
                     act(*arguments)
                     self.redraw()
                 except Exception as error:
@@ -135,7 +135,7 @@ class Session:
         with self.lock:
             old = self.state.built
             self.state.refresh()
-            if (built := self.state.built) is not old:
+            if (built := self.state.built) is not old and self.views:
                 self.redraw()
         if built.problem:
             at, error = built.problem

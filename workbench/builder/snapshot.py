@@ -149,7 +149,7 @@ def _answer(built: Built, outcome: Outcome | None, cancel: threading.Event) -> h
 
 
 def _bundle(code: str, shown: html.Html | None) -> dict[str, str]:
-    parts = [html.note(_KEPT if code else "Run this cell to use the builder.")]
+    parts = [html.note(_KEPT if code else "An empty chain.")]
     parts += [html.code_block(code)] * bool(code)
     markup = html.tag("div", html.block(*parts, shown or ""), css="wb-snapshot")
     return {"text/html": str(markup), "text/plain": code or "An empty chain."}

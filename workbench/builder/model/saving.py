@@ -25,6 +25,7 @@ from workbench.builder.model.steps import (
 )
 from workbench.core.calls import STEPS
 from workbench.core.errors import UsageError
+from workbench.core.redaction import redacted
 from workbench.core.wording import clip
 from workbench.export.code import chain_in, run_code, whole_text, written
 from workbench.export.layout import is_name
@@ -57,10 +58,14 @@ def draft(steps: Steps, first: Steps) -> str:
 
 
 def restored(text: str, variables: Mapping[str, Any], first: Steps) -> Steps:
-    """The steps of a `draft`."""
+    """The steps of a `draft`, with the cell's records and passwords, which it lacks."""
     source, *others = opened(text, variables)
     if (records := _cells_records(first)) is not None:
         source = with_leaves(source, lambda value: records if value == _CELLS_RECORDS else value)
+    given = first[0].arguments if first else {}
+    if "path" in given and source.arguments.get("path") == redacted(given["path"]):
+        secret = {name: given[name] for name in ("path", "storage_options") if name in given}
+        source = replace(source, arguments={**source.arguments, **secret})
     return (source, *others)
 
 

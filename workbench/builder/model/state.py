@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -55,9 +55,10 @@ class State:
         self._future.clear()
         self._show(_Moment(tuple(steps), selected), gesture)
 
-    def refresh(self, doubted: Callable[[str], bool] = lambda _name: True) -> None:
-        """Look at the variables and files again; into large variables only if `doubted`."""
-        self.versions = self.versions.later(self.variables, doubted)
+    def refresh(self, names: Iterable[str] | None = None) -> None:
+        """Look at the variables and files again. With `names`, into no other large variables."""
+        doubted = (self.variables.get(name) for name in names or ())
+        self.versions = Versions() if names is None else self.versions.later(doubted)
         built = build(self.steps, self.variables, self.versions, self.built)
         if (built.links, repr(built.problem)) != (self.built.links, repr(self.built.problem)):
             self.built = built
