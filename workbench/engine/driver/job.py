@@ -151,7 +151,7 @@ def _checked(
     _check_names(job, job.runner.names, job.runner.other_names, options, job.runner.stopped_early)
     if not options.sampled:
         tallies, whole = job.runner.measurements.tallies, not job.runner.stopped_early
-        checks.check_run(job.plan.ends.values(), tallies, whole)
+        checks.check_run(job.plan.ends.values(), tallies, whole, partial(_tallies_of, options))
     for read, fields in job.fields_read.items():
         if not job.runner.stopped_early and read in job.runner.read_whole:
             read.source.was_read(fields)
@@ -288,6 +288,14 @@ def execute(
 def evaluate(*nodes: n.Node, options: Options | None = None) -> tuple[list[Result], Measurements]:
     """The records of each node. Steps that they share run once."""
     return execute(nodes, lambda job: [job.result(node) for node in nodes], options)
+
+
+def _tallies_of(options: Options, node: n.Node) -> checks.Tallies:
+    quiet = replace(options, sampled=True, measure=True, lose_worker=None)
+    try:
+        return _execute({node: frozenset()}, lambda job: job.count(node), quiet)[1].tallies
+    except RecordError:  # past where the run itself read
+        return {}
 
 
 def count(node: n.Node, options: Options | None = None) -> int:
