@@ -207,6 +207,13 @@ def test_the_side_that_proves_small_is_broadcast(monkeypatch):
     assert (join.log.broadcast_side, join.records_out, join.right_unmatched) == ("left", 10, 19_990)
 
 
+def test_a_few_totals_of_a_huge_source_are_broadcast(monkeypatch):
+    records = wb.from_records([{"k": n % 3} for n in range(30)])
+    monkeypatch.setattr(type(records.node.source), "size", lambda source: 1 << 45)
+    pipe = records.group_by("k").assign(n=wb.agg.count())
+    assert job.evaluate(pipe.node, options=INLINE)[1].joins[0].strategy == "broadcast"
+
+
 def test_tables_that_would_not_fit_together_are_not_all_broadcast(monkeypatch):
     monkeypatch.setattr(join_planner, "_INDEX_BYTES", 40_000)
     monkeypatch.setattr(strategies, "broadcasts", lambda *_: None)

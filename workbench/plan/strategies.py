@@ -99,12 +99,17 @@ def estimated_size(node: n.Node) -> float:
     return Estimates()[node].size
 
 
-def least_size(node: n.Node, needs: Needs, guesses: Estimates) -> float:
-    """So few bytes that the `needs` of a node's records are unlikely to take fewer."""
+def may_fit(node: n.Node, needs: Needs, limit: int, guesses: Estimates) -> bool:
+    """Whether the `needs` of a node's records have a fair chance of taking under `limit` bytes."""
     size, kept = guesses[node]
+    plan = n.upstream(node)
+    sources = (one.source for one in plan if isinstance(one, n.Read))
+    if not all(getattr(source, "size_is_known", True) for source in sources):
+        return True
     if needs is not None:
         size *= min(1, len(needs) / len(node.fields)) if node.fields else 1 / 4
-    return size / 2 if isinstance(node, n.Read) else size * kept / 16
+    is_reduced = kept < 1 or any(isinstance(one, n.Aggregate) for one in plan)
+    return size * (kept / 16 if is_reduced else 1 / 2) <= limit
 
 
 def can_swap(join: n.Join) -> bool:

@@ -28,10 +28,10 @@ from workbench.engine.tasks.segments import Router
 from workbench.engine.tasks.task import Report
 from workbench.plan import strategies
 from workbench.plan.cardinality import must_be_unique
-from workbench.plan.nodes import Join, Node
+from workbench.plan.nodes import Join, Node, Read
 from workbench.plan.pruning import Needs
 from workbench.plan.stages import Boundary
-from workbench.plan.strategies import Estimates
+from workbench.plan.strategies import Estimates, may_fit
 
 AUTO_HOT_FROM = 64
 """Under `strategy="auto"`, a key with fewer records than this in a mapper is never split."""
@@ -62,11 +62,11 @@ class JoinPlanner:
             not self.built,
             node.lookup,
             node.validate,
-            None if node.fields is None else needs.get(node),
-            runner.options.record_traffic,
-            optional,
-            left_names,
-            right_names,
+            wanted=None if node.fields is None else needs.get(node),
+            shows_records=runner.options.record_traffic,
+            optional=optional,
+            left_names=left_names,
+            right_names=right_names,
         )
         # Each side has a step of its own, since a field may be known on only one.
         self.built_step = runner.step(node, counted=False)
@@ -94,12 +94,12 @@ class JoinPlanner:
         """Whether a side is small enough to broadcast. Each that may be is stored, to find out."""
         node = self.node
         for side in (self.built, 1 - self.built)[: 1 + strategies.can_swap(node)]:
-            if (
-                strategies.least_size(node.inputs[side], self.needs[side], self.guesses)
-                > self._limit
-            ):
+            source = node.inputs[side]
+            # What steps leave of the likelier side may be tiny, however large their input.
+            is_computed = side == self.built and not isinstance(source, Read)
+            if not (is_computed or may_fit(source, self.needs[side], self._limit, self.guesses)):
                 continue
-            sides[side] = stored(self.runner, sides[side], node.inputs[side])
+            sides[side] = stored(self.runner, sides[side], source)
             # The tables of a stage's joins are all in memory at once.
             earlier = max(map(_tables_memory, sides[1 - side]), default=0)
             size, memory = _sizes(sides[side])
