@@ -1,4 +1,5 @@
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -29,16 +30,15 @@ def test_arrays_come_back_equal_aligned_and_private(inline_bytes, tmp_path):
 
 
 def test_a_shared_value_lasts_for_its_stage(monkeypatch):
-    cache, built = stage_cache.StageCache(), []
-    monkeypatch.setattr(stage_cache, "_LINGER", 600)
+    cache, built, now = stage_cache.StageCache(), [], [0]
+    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda _: time.sleep(0.01))
+    monkeypatch.setattr(stage_cache, "time", clock)
     for stage in "aaba":
         with cache.in_use(stage):
             cache.get(stage, 0, lambda stage=stage: built.append(stage))
     assert built == list("aba")
-    monkeypatch.setattr(stage_cache, "_LINGER", 0)
-    with cache.in_use("a"):
-        pass
-    while cache._values:
+    now[0] = 60
+    while cache._values:  # an idle worker lets go of it
         time.sleep(0.01)
 
 

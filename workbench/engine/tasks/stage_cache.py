@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +17,7 @@ class StageCache:
         self._lock, self._building = threading.Lock(), threading.RLock()
         self._values: dict[str, dict[Hashable, Any]] = {}
         self._running: list[str] = []
-        self._timer: threading.Timer | None = None
+        self._last_used, self._is_watched = 0.0, False
 
     @contextmanager
     def in_use(self, stage: str) -> Iterator[None]:
@@ -29,12 +30,20 @@ class StageCache:
         finally:
             with self._lock:
                 self._running.remove(stage)
-                if self._timer:
-                    self._timer.cancel()
-                self._timer = threading.Timer(_LINGER, self._drop_idle) if self._values else None
-                if self._timer:
-                    self._timer.daemon = True
-                    self._timer.start()
+                self._last_used = time.monotonic()
+                if self._values and not self._is_watched:
+                    self._is_watched = True
+                    threading.Thread(target=self._drop_when_idle, daemon=True).start()
+
+    def _drop_when_idle(self) -> None:
+        while True:
+            time.sleep(_LINGER / 4)
+            if time.monotonic() > self._last_used + _LINGER:
+                self._drop_idle()
+            with self._lock:
+                if not self._values:
+                    self._is_watched = False
+                    return
 
     def _drop_idle(self) -> None:
         with self._lock:
