@@ -131,3 +131,14 @@ def test_new_facts_that_lack_a_field_are_refused(tmp_path):
 def test_a_chain_that_cannot_be_kept_up_is_refused(chain, message):
     with pytest.raises(wb.WorkbenchError, match=message):
         wb.Running(chain(wb.from_records(FACTS)))
+
+
+def test_the_facts_are_the_left_side_of_an_as_of_join():
+    def totals(records, name):
+        return wb.from_records(records).group_by("day").aggregate(**{name: agg.sum("v")})
+
+    chain = totals([{"day": 2, "v": 1}], "sold").join_asof(
+        totals([{"day": 1, "v": 50}], "aim"), "day"
+    )
+    updated = wb.Running(chain).update(wb.from_records([{"day": 2, "v": 4}]))
+    assert updated.pipe.collect() == [{"day": 2, "sold": 5, "aim": 50}]

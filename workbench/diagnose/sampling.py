@@ -146,3 +146,10 @@ def _gives_a_subset(node: Node) -> bool:
             plan = n.upstream(node.input)
             return all(isinstance(one, n.Read | n.PerRecord | n.Typed | n.Cache) for one in plan)
     return True
+
+
+def own_input(node: Node) -> Node:
+    """The input from the chain that a step was called on. An as-of join takes the other first."""
+    source = node.call.chain()[0]
+    own = (one for one in node.inputs if any(part.call is source for part in n.upstream(one)))
+    return next(own, node.inputs[0])

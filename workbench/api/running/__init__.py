@@ -16,6 +16,7 @@ from workbench.api.running.packing import Parts, looped_chains, packed, reopened
 from workbench.api.sources import from_records
 from workbench.batch import Batch, Groups
 from workbench.core.errors import UsageError, brief
+from workbench.diagnose.sampling import own_input
 from workbench.expr.functions import KEY, VALUE, Field, Fields, Function
 from workbench.io.memory import Records
 from workbench.plan import nodes
@@ -113,7 +114,7 @@ def _node_of(given: object) -> Node:
 def _source_of(node: Node) -> Node:
     """The first source, or the union of sources that the chain starts with."""
     while not all(isinstance(part, nodes.Read | nodes.Union) for part in upstream(node)):
-        node = node.inputs[0]
+        node = own_input(node)
     return node
 
 

@@ -23,6 +23,7 @@ from xxhash import xxh3_128_hexdigest
 
 from workbench.api.running import released
 from workbench.core.errors import ReadError, UsageError, WorkbenchError, WriteError, brief
+from workbench.core.redaction import redacted
 from workbench.engine.backends import pickling
 
 FORMAT = 1
@@ -35,7 +36,7 @@ _PYTHON = "{}.{}".format(*sys.version_info)
 
 def _path(given: object) -> Path:
     if not isinstance(given, str | os.PathLike) or not given or "://" in str(given):
-        raise UsageError(f"path must name a file on this machine, not {brief(given)}.")
+        raise UsageError(f"path must name a file on this machine, not {brief(redacted(given))}.")
     return Path(given).expanduser()
 
 
