@@ -30,8 +30,8 @@ class Shuffle(Displayed):
     """What crossed from the mappers to the reducers."""
 
     def __init__(self, log: ShuffleLog, run: Run[Any], number: int) -> None:
-        self.log, self._measurements, self.number = log, run.measurements, number
-        self._run = run
+        self.log, self.number = loads.with_keys_as_written(log), number
+        self._run, self._measurements = run, run.measurements
 
     @property
     def colours(self) -> KeyColours:

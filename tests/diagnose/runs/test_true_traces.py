@@ -176,3 +176,44 @@ def test_an_export_that_sanitises_prints_no_markup():
     views = [pipe, run, run.advise(), run.scale(), run.beside(run), pipe.trace(), pipe.compare()]
     for view in [*views, pipe.explain(), pipe.check(), wb.check_laws("a - b", [1, 2, 3])]:
         assert "&lt;" not in clean_html(view._repr_html_())
+
+
+READINGS = [{"k": k, "t": t} for k, t in zip("abaabab", [5, 1, 3, 9, 0, 1, 7], strict=True)]
+
+
+def numbered(records, *keys):
+    groups = wb.from_records(records, partitions=2).group_by(*keys, partitions=2)
+    return groups.sorted_by("t").assign(n=agg.row_number())
+
+
+def test_a_window_is_drawn_by_the_users_key_with_its_records_in_order():
+    trace = numbered(READINGS, "k").trace()
+    groups = [group for machine in machines(trace, "group") for group in machine]
+    assert [(key, one["t"]) for key, values in groups for one in values] == sorted(
+        (one["k"], one["t"]) for one in READINGS
+    )
+    assert trace.inputs_of({"k": "a", "t": 5, "n": 3}) == [{"k": "a", "t": 5}]
+
+
+@pytest.mark.parametrize("others", [0, 1500])
+def test_one_key_of_a_window_is_traced(others):
+    chain = numbered(READINGS + [{"k": None, "t": t} for t in range(others)], "k")
+    trace = chain.trace(key="a")
+    assert trace.collect() == chain.filter("k == 'a'").collect()
+    assert not trace.sampled
+
+
+def test_a_windows_hot_keys_are_the_users():
+    records = [{"k": "a", "j": None, "t": 1}] * 5 + [{"k": 2.5, "j": 1, "t": 0}]
+    assert numbered(records, "k").run().shuffles[0].hot_keys == [(("a", 1), 5), ((2.5, 0), 1)]
+    assert numbered(records, "k", "j").run().shuffles[0].hot_keys[0] == ((("a", None), 1), 5)
+
+
+@pytest.mark.parametrize("copies", [1, 20])
+@pytest.mark.parametrize("by", ["k", None])
+def test_an_as_of_join_is_drawn_with_the_records_of_both_sides(copies, by):
+    left = wb.from_records(READINGS * copies)
+    trace = left.join_asof(left.assign(price="t * 2"), "t", by=by).trace()
+    assert trace.collect()
+    assert "<left>" not in repr(trace) + trace.html()
+    assert "&lt;left" not in trace.html()

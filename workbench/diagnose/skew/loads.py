@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import add, attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.batch import Values
 from workbench.core.keys import canonical_all
 from workbench.core.wording import show
-from workbench.engine.measurements import KeyLoad, ShuffleLog
+from workbench.engine.measurements import KeyLoad, ReducerLoad, ShuffleLog
+from workbench.expr.key_order import Orderable, orderable
 from workbench.partitioners import Partitioner
+from workbench.plan.nodes import Sort
 
 
 def ratio(loads: Sequence[float]) -> float:
@@ -32,6 +35,23 @@ def records_in(log: ShuffleLog) -> int:
 
 def reducer_loads(log: ShuffleLog) -> list[int]:
     return [reducer.records for reducer in log.reducers]
+
+
+def with_keys_as_written(log: ShuffleLog) -> ShuffleLog:
+    """A window sorts by its own form of a key, which means nothing to the user."""
+    if not (isinstance(log.node, Sort) and isinstance(log.node.keys[0], Orderable)):
+        return log
+
+    def written(key: tuple[int, Any]) -> Any:
+        kind, value = key
+        if kind == orderable(())[0]:
+            return tuple(map(written, value))
+        return value[1] if isinstance(value, tuple) else value
+
+    def listed(reducer: ReducerLoad) -> Values:
+        return Values([((written(key[0]), *key[1:]), *rest) for key, *rest in reducer.top_keys])
+
+    return replace(log, reducers=[replace(one, top_columns=listed(one)) for one in log.reducers])
 
 
 def measured_keys(log: ShuffleLog) -> list[KeyLoad]:

@@ -9,17 +9,17 @@ from dataclasses import replace
 from itertools import chain, product
 from typing import Any
 
+from workbench.agg.sides import LEFT, RIGHT
 from workbench.agg.structural import Head, InOrder
-from workbench.core.keys import has_missing_part
+from workbench.core.keys import canonical, frozen, has_missing_part
 from workbench.core.ordering import sort_key
 from workbench.core.wording import show
-from workbench.diagnose.trace.items import Item
-from workbench.diagnose.trace.narrowing import key_of
+from workbench.diagnose.trace.items import Item, Job
 from workbench.engine.measurements import ShuffleLog
 from workbench.expr.functions import Constant
+from workbench.expr.key_order import Orderable
 from workbench.plan import nodes
 from workbench.plan.nodes import Node
-from workbench.plan.schema import shown_keys
 from workbench.single import Machine
 
 _PLAIN = (str, int, float, type(None))
@@ -58,20 +58,17 @@ def routed(machines: list[list[Item]], log: ShuffleLog | None) -> list[list[Item
         return [[Item(item.record, (item,), True, 0) for item in items] for items in machines]
 
     def name(item: Item) -> Any:
+        if isinstance(log.node, nodes.Sort):
+            return canonical(frozen(_sort_key(item, log.node)))
         # A skew join deals one key's records out, or copies them, so the record counts too.
         return (item.key, _values(item.record[1])) if log.kind == "join" else item.key
 
-    def as_shown(pair: Any) -> Any:
-        # A window sorts by its own form of a key, and the map phase shows the user's.
-        return (key_of(log.node, 0)(pair[1]), pair[1]) if is_window_sort else pair
-
-    is_window_sort = isinstance(log.node, nodes.Sort) and shown_keys(log.node) != log.node.keys
     sent: list[list[Item]] = []
     for items, blocks in zip(machines, log.traffic, strict=True):
         targets: dict[Any, list[int]] = defaultdict(list)
         for reducer, block in enumerate(blocks):
             for pair in block:
-                targets[name(Item(as_shown(pair)))].append(reducer)
+                targets[name(Item(pair))].append(reducer)
         names = list(map(name, items))
         alike, turns = Counter(names), Counter[Any]()
         sent.append([])
@@ -95,12 +92,20 @@ def routed_in_order(
     return sent
 
 
+def _sort_key(item: Item, node: Node) -> Any:
+    """A window's pairs are drawn by their key alone, but sorted by more."""
+    key, record = item.record
+    if isinstance(node, nodes.Sort) and isinstance(node.keys[0], Orderable):
+        return tuple(part(record) for part in node.keys)
+    return key
+
+
 def in_order(items: list[Item], node: Node) -> list[Item]:
     """By reducer, then by key; by the key's spelling where keys cannot be compared."""
     descending = node.descending if isinstance(node, nodes.Sort) else (False,)
 
     def rank(item: Item) -> Any:
-        key = item.record[0]
+        key = _sort_key(item, node)
         return item.reducer or 0, sort_key(key if len(descending) > 1 else [key], descending)
 
     try:
@@ -177,6 +182,21 @@ def _values(record: Any) -> tuple[str, ...]:
     parts = record.values() if isinstance(record, dict) else [record]
     texts = [repr(part) if type(part) in _PLAIN else show(part, 1000) for part in parts]
     return tuple(sorted(text for text in texts if text != "None"))
+
+
+def without_tags(job: Job) -> None:
+    """Show an as-of join's records as they were read, and not as it wraps them for its sort."""
+
+    def bare(tagged: Any) -> Any:
+        return tagged[RIGHT.name] if tagged[LEFT.name] is None else tagged[LEFT.name]
+
+    for phase in job.phases[1:-1]:
+        for item in chain.from_iterable(phase.items):
+            if not item.keyed:
+                item.record = bare(item.record)
+                continue
+            key, value = item.record
+            item.record = key, list(map(bare, value)) if phase.name == "group" else bare(value)
 
 
 def without_internals(

@@ -15,9 +15,9 @@ from workbench.diagnose.trace.lineage import private_copy, results
 from workbench.diagnose.trace.runs import run_options
 from workbench.engine.driver.job import evaluate, execute
 from workbench.expr.functions import Constant, Function, TupleOf
+from workbench.expr.key_order import Orderable
 from workbench.plan import nodes
 from workbench.plan.nodes import Node, upstream
-from workbench.plan.schema import shown_keys
 from workbench.plan.source import Chunk
 from workbench.plan.transform import transform
 
@@ -48,8 +48,9 @@ def key_of(node: Node, side: int) -> Function:
     if isinstance(node, nodes.Join):
         return (node.left_key, node.right_key)[side]
     if isinstance(node, nodes.Sort):
-        keys = shown_keys(node)
-        return keys[0] if len(keys) == 1 else TupleOf(keys)
+        if isinstance(node.keys[0], Orderable):  # a window's key, before the order within it
+            return node.keys[0].key
+        return node.keys[0] if len(node.keys) == 1 else TupleOf(node.keys)
     return getattr(node, "key", None) or Constant(None)
 
 
@@ -219,12 +220,21 @@ def to_sample(end: Node, size: int | None) -> Narrowed:
         which = "the records" if complete else "a sample of the records"
         label = f"Of the large input, only {which} that this chain goes on to use."
         return Narrowed(narrower.narrowed(end).end, label, sampled=not complete)
-    size = size or DEFAULT_SAMPLE
-    chunks = _dealt(branch.find(size), size)
-    narrower.stand_ins[start] = stand_in(start, chunks)
+    size, count = size or DEFAULT_SAMPLE, 0
+    is_union = isinstance(start, nodes.Union) and not branch.steps
+    branches = list(map(Branch, start.inputs)) if is_union and size > 1 else [branch]
+    # Both sides may start at one source, as in an as-of join of a chain with itself.
+    for index, one in enumerate(branches):
+        share = (size - count) // (len(branches) - index)
+        chunks = _dealt(one.find(share), share)
+        count += sum(map(len, chunks))
+        if one is branch:
+            narrower.stand_ins[start] = stand_in(start, chunks)
+        else:
+            narrower.set_input(start, index, one.over(chunks))
     narrower.add_partners(max(size, SMALL))
     label = (
-        f"A sample of {counted(sum(map(len, chunks)), 'record')}: the first of each chunk to get "
+        f"A sample of {counted(count, 'record')}: the first of each chunk to get "
         "through the map. The results are those of the sample alone."
     )
     return Narrowed(narrower.narrowed(end).end, label, sampled=True)

@@ -19,6 +19,7 @@ from workbench.diagnose.trace.narrowing import Branch, Keyed, Narrowed, key_of
 from workbench.diagnose.trace.runs import run_options
 from workbench.engine.driver.job import execute
 from workbench.expr.functions import Python
+from workbench.expr.key_order import Orderable
 from workbench.partitioners import Partitioner
 from workbench.plan import nodes
 from workbench.plan.nodes import Node, upstream
@@ -128,6 +129,7 @@ def _last_without_other_keys(node: Node, end: Node) -> tuple[Node, Node | None]:
     while readers := [other for other in plan if node in other.inputs]:
         reader = readers[0]
         by_record = isinstance(reader, nodes.PerRecord | nodes.Join | nodes.Cache)
+        by_record |= isinstance(reader, nodes.Window) and isinstance(reader.key, Orderable)
         idle = isinstance(reader, nodes.Iterate) and not reader.times
         if isinstance(reader, nodes.MapPartitions) or not (by_record or idle):
             return node, reader

@@ -150,6 +150,8 @@ class Tracer:
         last = _last_of_job(node, plan, is_last)
         written = self._drawn(node if last in self._unasked[node] else last)
         phases.append(Phase("write", phases[-1].where, written))
+        if isinstance(node, nodes.Sort) and node.call.name == "join_asof":
+            moves.without_tags(job)
         return job
 
     def _shuffle(self, job: Job, left_mappers: int, log: ShuffleLog | None) -> list[Phase]:
