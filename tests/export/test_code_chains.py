@@ -255,3 +255,17 @@ def test_a_file_edited_since_import_is_not_mistaken_for_the_source(tmp_path, mon
 def test_code_that_gives_no_chain(text, message):
     with pytest.raises(wb.WorkbenchError, match=message):
         load_code(text)
+
+
+def test_a_loops_step_gives_away_no_secret():
+    base, token, options = "memory://loop/a.csv", "hunter2", {"secret": "hunter2"}
+    steps = [
+        lambda state: state.union(wb.read_csv(f"{base}?sig={token}")),
+        lambda state: state.union(wb.read_csv(base, storage_options=options)),
+    ]
+    for step in steps:
+        code = wb.iterate(wb.from_records([]), step, times=0).to_code()
+        assert "hunter2" not in code
+        assert "define first" in code
+    harmless = wb.iterate(wb.from_records([]), lambda _: wb.read_csv(base), times=0)
+    assert base in harmless.to_code()

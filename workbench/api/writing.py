@@ -55,9 +55,9 @@ class Output:
         format.check_ending(self.destination)
         return _Write(node, format, keys)
 
-    def compute(self) -> Path:
+    def compute(self) -> Path | str:
         """Write it now, and give the path, which for a URL is its text."""
-        path: Path = run_all(self)[0]
+        path: Path | str = run_all(self)[0]
         return path
 
     def __repr__(self) -> str:
@@ -84,7 +84,9 @@ class Writing:
 
     node: Node
 
-    def _write(self, to: Target, keys: Keys, compute: bool, format: MakeFormat) -> Path | Output:
+    def _write(
+        self, to: Target, keys: Keys, compute: bool, format: MakeFormat
+    ) -> Path | str | Output:
         output = Output(self, to, keys, format)
         return output.compute() if compute else output
 
@@ -98,7 +100,7 @@ class Writing:
         overwrite: bool = ...,
         storage_options: StorageOptions = ...,
         compute: Literal[True] = ...,
-    ) -> Path: ...
+    ) -> Path | str: ...
     @overload
     def write_text(
         self,
@@ -119,7 +121,7 @@ class Writing:
         overwrite: bool = False,
         storage_options: StorageOptions = None,
         compute: bool = True,
-    ) -> Path | Output:
+    ) -> Path | str | Output:
         r"""Write a line for each record, with a tuple's parts joined by `sep`.
 
         >>> wb.from_records([("whale", 2), ("sea", 1)]).write_text("counts.txt").read_text()
@@ -142,7 +144,7 @@ class Writing:
         overwrite: bool = ...,
         storage_options: StorageOptions = ...,
         compute: Literal[True] = ...,
-    ) -> Path: ...
+    ) -> Path | str: ...
     @overload
     def write_csv(
         self,
@@ -163,7 +165,7 @@ class Writing:
         overwrite: bool = False,
         storage_options: StorageOptions = None,
         compute: bool = True,
-    ) -> Path | Output:
+    ) -> Path | str | Output:
         r"""Write CSV with a column for every field of any record; tab-separated for `.tsv`.
 
         >>> wb.from_records([{"a": 1}, {"b": "x,y"}]).write_csv("rows.csv").read_text()
@@ -187,7 +189,7 @@ class Writing:
         overwrite: bool = ...,
         storage_options: StorageOptions = ...,
         compute: Literal[True] = ...,
-    ) -> Path: ...
+    ) -> Path | str: ...
     @overload
     def write_json(
         self,
@@ -206,7 +208,7 @@ class Writing:
         overwrite: bool = False,
         storage_options: StorageOptions = None,
         compute: bool = True,
-    ) -> Path | Output:
+    ) -> Path | str | Output:
         r"""Write JSON Lines, or one JSON array where the path ends in `.json`.
 
         >>> wb.from_records([{"a": 1}, {"a": None}]).write_json("rows.jsonl").read_text()
@@ -229,7 +231,7 @@ class Writing:
         overwrite: bool = ...,
         storage_options: StorageOptions = ...,
         compute: Literal[True] = ...,
-    ) -> Path: ...
+    ) -> Path | str: ...
     @overload
     def write_parquet(
         self,
@@ -248,7 +250,7 @@ class Writing:
         overwrite: bool = False,
         storage_options: StorageOptions = None,
         compute: bool = True,
-    ) -> Path | Output:
+    ) -> Path | str | Output:
         """Write Parquet, with one schema that fits every record.
 
         >>> path = wb.from_records([{"a": 1}, {"a": 2.5}]).write_parquet("rows.parquet")
@@ -271,7 +273,7 @@ class Writing:
         overwrite: bool = ...,
         storage_options: StorageOptions = ...,
         compute: Literal[True] = ...,
-    ) -> Path: ...
+    ) -> Path | str: ...
     @overload
     def write_excel(
         self,
@@ -290,7 +292,7 @@ class Writing:
         overwrite: bool = False,
         storage_options: StorageOptions = None,
         compute: bool = True,
-    ) -> Path | Output:
+    ) -> Path | str | Output:
         """Write an xlsx workbook, in which text is never a formula.
 
         >>> wb.read_excel(wb.from_records([{"a": "=1+1"}]).write_excel("rows.xlsx")).collect()

@@ -6,11 +6,13 @@ import ast
 import builtins
 import copy
 import inspect
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
+from workbench.core.redaction import redacted
 from workbench.core.user_code import global_names, outer_variables
 from workbench.export.layout import INDENT, called, laid_out, prefixed
 from workbench.export.scope import Scope, Unwritable
@@ -66,6 +68,18 @@ def _annotations(tree: ast.AST) -> Iterator[tuple[ast.AST, str]]:
             yield node, "returns"
 
 
+def _reads_with_secrets(nodes: list[ast.AST], values: Iterable[Any]) -> bool:
+    """Whether code, such as a loop's step, calls a reader and holds a login, query or options."""
+    calls = [node for node in nodes if isinstance(node, ast.Call) and (node.args or node.keywords)]
+    if not any(re.search(r"\bread(_\w+)?$", ast.unparse(call.func)) for call in calls):
+        return False
+    held = [*(node.value for node in nodes if isinstance(node, ast.Constant)), *values]
+    texts = [repr(value)[1:-1] for value in held if type(value) in (str, list, tuple, dict)]
+    url = "".join(sorted(texts, key=lambda text: "://" not in text))  # it may be built of parts
+    options = (one.arg == "storage_options" for call in calls for one in call.keywords)
+    return redacted(url) != url or any(options)
+
+
 class Source:
     """One function. Making this writes out what the function needs."""
 
@@ -92,7 +106,10 @@ class Source:
         attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
         rebound = {n for node in nodes if isinstance(node, ast.Nonlocal) for n in node.names}
         stored = {n for node in nodes if isinstance(node, ast.Global) for n in node.names}
-        for name, value in _variables(self.function).items():
+        variables = _variables(self.function)
+        if _reads_with_secrets(nodes, variables.values()):
+            raise Unwritable
+        for name, value in variables.items():
             if name not in spelled | rebound:
                 continue
             self.needs.need(name, value, private=name in rebound)

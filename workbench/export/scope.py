@@ -171,6 +171,6 @@ def _described(value: Any) -> str:
     kind = type(value).__name__
     kind = kind if is_name(kind) else "object"
     if kind == "function":
-        return "a function whose source is not available"
+        return "a function whose source is not available, or holds a secret"
     sized = isinstance(value, list | tuple | dict | set) or kind in ("DataFrame", "Series")
     return f"{kind} of length {len(value):,}" if sized else kind

@@ -27,6 +27,7 @@ UNFINISHED = "part-UNFINISHED"
 """With an ending, the file that marks a remote folder while its parts are being replaced."""
 
 _LOCAL_URL = re.compile(r"^(?:file|local)://(?:localhost(?=/))?")
+_URL_AS_PATH = re.compile(r"([a-z][a-z0-9]+):[/\\](?![/\\])")
 _BEFORE_DRIVE = re.compile(r"^/(?=[a-zA-Z]:)")
 # Spark hides what starts with _ unless it is a key=value folder. ~$ marks an open workbook's lock.
 _HIDDEN = re.compile(
@@ -109,6 +110,8 @@ def without_scheme(name: str) -> str:
     """The path of a `file://` URL, which may be escaped as `Path.as_uri` does, or not."""
     path = _LOCAL_URL.sub("", name)
     if path == name:
+        if url := _URL_AS_PATH.match(name):
+            raise UsageError(f"A URL must be text that starts with {url[1]}://, not a Path.")
         return name
     if os.sep == "\\":  # file:///C:/data is a drive, and file://host/share a network folder
         is_share = not re.match(r"/|[a-zA-Z]:", path)

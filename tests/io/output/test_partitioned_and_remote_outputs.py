@@ -293,3 +293,24 @@ def test_an_empty_dict_in_parquet_is_no_missing_value(path, partitions):
     assert wb.read(path).collect() == [
         {"empty": {}, "d": value, "in": [{"d": value}]} for value in [{"a": None}, *values[1:]]
     ]
+
+
+@pytest.mark.parametrize("partitions", [1, 4])
+def test_integers_beside_decimals_are_written_as_decimals(partitions):
+    records = [{"v": v} for v in (0, Decimal("1.25"), None, Decimal(10) ** 40, 2**62)]
+    path = wb.from_records(records, partitions=partitions).write_parquet("sums.parquet")
+    assert wb.read_parquet(path).collect() == records
+
+
+def test_a_written_url_can_be_read_and_shows_no_login(ftp):
+    url = wb.from_records([{"a": 1}]).write_csv(f"{ftp}/a.csv")
+    assert url == f"{ftp}/a.csv"
+    assert "@" in url
+    assert "@" not in repr(url) + wb.read(url).to_code()
+    assert wb.read(url).collect() == [{"a": 1}]
+
+
+def test_a_url_in_a_path_is_refused():
+    with pytest.raises(UsageError, match="starts with memory://"):
+        wb.from_records([1]).write_text(Path("memory://bucket/a.txt"))
+    assert not os.listdir()

@@ -73,6 +73,8 @@ def _array(values: list[Any], depth: int = 0) -> Any:
         values = [None if is_missing(value) else value for value in values]
         kinds = set(map(type, values)) - {type(None)}
         families = set(map(_family, kinds))
+    if kinds == {Decimal, int}:  # a sum of none is 0
+        return pa.array([None if value is None else Decimal(value) for value in values])
     if len(families) > 1:
         raise TypeError(f"it mixes {' and '.join(sorted(families))}")
     if families == {"dicts"}:
@@ -202,9 +204,11 @@ def _wider(one: Any, other: Any) -> Any:
         unit = "ns" if "ns" in (one.unit, other.unit) else "us"
         return pa.timestamp(unit, _common_zone({one.tz, other.tz}))
     numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in both)
-    if one.id != other.id and not numbers:
+    if all(pa.types.is_decimal(kind) or kind == pa.int64() for kind in both):
+        one, other = (pa.decimal128(19) if kind == pa.int64() else kind for kind in both)
+    elif one.id != other.id and not numbers:
         raise TypeError(f"it mixes {one} and {other}")
-    schemas = [pa.schema([("value", kind)]) for kind in both]
+    schemas = [pa.schema([("value", kind)]) for kind in (one, other)]
     return pa.unify_schemas(schemas, promote_options="permissive").types[0]
 
 

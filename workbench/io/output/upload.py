@@ -26,6 +26,13 @@ def _place(url: str) -> PurePosixPath:
     return PurePosixPath(f"{_SAME_PROTOCOL.get(protocol, protocol)}:", path.lstrip("/"))
 
 
+class _Url(str):
+    """What a write returns, and so what a notebook stores as the cell's output."""
+
+    def __repr__(self) -> str:
+        return repr(redacted(str(self)))
+
+
 class Upload(Target):
     """Files are sent under hidden names first, so a failure until then leaves the old output."""
 
@@ -34,13 +41,13 @@ class Upload(Target):
             raise UsageError(
                 f"Nothing can be written to {redacted(url)}. Give a path, or a URL such as s3://."
             )
-        self.given, self.path = url, _place(url)
+        self.given, self.path = _Url(url), _place(url)
         self.server = Server.at(url, options, WriteError)
         self._drafts = f"{_HIDDEN}{os.urandom(8).hex()}"
         super().__init__(self.path.name, url.endswith("/"), overwrite)
 
     def __str__(self) -> str:
-        return repr(redacted(self.server.url))
+        return repr(self.given)
 
     @contextmanager
     def _connected(self) -> Iterator[tuple[Any, str]]:
