@@ -455,6 +455,9 @@ def _scanned(scan: Scan, values: list[Any]) -> Iterator[Any]:
                 yield values[place - distance] if place >= distance else None
             case scans.Lead(ahead=distance):
                 yield values[place + distance] if place + distance < len(values) else None
+            case scans.Latest():
+                state = state if is_missing(value) else value
+                yield state
             case scans.Cumulative(aggregator=fold):
                 state = fold.add(state, value)
                 yield _copy(fold.present(state))

@@ -75,6 +75,13 @@ def test_join_asof_knows_its_fields_and_keeps_both_times_with_right_on():
     assert both(joined.select("eur")) == [{"eur": 1.5}]
 
 
+def test_join_asof_by_several_keys():
+    prices = wb.from_records([{"a": 1, "b": b, "t": 1, "eur": b * 2} for b in (1, 2)])
+    trades = [{"t": 2, "b": 2, "a": 1}, {"t": 2, "b": 1}]
+    joined = wb.from_records(trades).join_asof(prices, "t", by=["a", "b"])
+    assert both(joined) == [trades[0] | {"eur": 4}, trades[1] | {"eur": None}]
+
+
 def test_keys_that_are_never_equal_are_refused(tmp_path):
     numbers, texts = [{"k": 1, "t": 1}], [{"k": "1", "t": 1}]
     left, right = wb.from_records(numbers), wb.from_records(texts)

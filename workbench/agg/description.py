@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from workbench.agg.base import Builtin
 from workbench.agg.picks import Extreme
-from workbench.agg.sketches import ApproxDistinct
 from workbench.agg.sums import Mean
-from workbench.agg.tallies import SIMPLE
-from workbench.batch import Batch, Groups, Values
+from workbench.batch import Batch, Groups, Values, concat
 from workbench.batch.compaction import compact
-from workbench.batch.keying import group
+from workbench.batch.keying import group, hashes
 from workbench.batch.table import table_of
 from workbench.core.errors import UsageError, WriteError
-from workbench.core.keys import canonical, frozen, key_hash
+from workbench.core.keys import frozen
 from workbench.expr.functions import RECORD
 from workbench.expr.operations import SCALARS
 from workbench.plan.aggregator import Fold
+
+if TYPE_CHECKING:
+    from workbench.agg.summaries import HyperLogLog
 
 FIELDS = ("field", "type", "count", "missing", "distinct", "min", "max", "mean")
 EXACT_DISTINCT = 50_000
 MAX_FIELDS = 10_000
 _PENDING = 4096
-_SKETCH = ApproxDistinct(RECORD, error=0.02)
+_PRECISION = 16
+"""Of the sketch, whose standard error is then 0.4%."""
 _MEASURES: dict[str, Fold] = {
     "min": Extreme(RECORD, largest=False),
     "max": Extreme(RECORD, largest=True),
@@ -42,13 +45,45 @@ class Estimate(int):
         return f"~{int(self)}"
 
 
+class _Distinct(NamedTuple):
+    values: Batch | None
+    """Each once; `None` if there are too many to hold."""
+    sketch: HyperLogLog
+
+    @staticmethod
+    def of(values: Batch, kinds: set[type]) -> _Distinct | None:
+        from workbench.agg.summaries import HyperLogLog  # slow to import
+
+        sketch = HyperLogLog(_PRECISION)
+        try:
+            keys = group(values if kinds <= SCALARS else Values(list(map(frozen, values.rows()))))[
+                0
+            ]
+            sketch.add_hashes(hashes(keys).view(np.uint64))
+        except (TypeError, UsageError):
+            return None
+        return _Distinct(keys if len(keys) <= EXACT_DISTINCT else None, sketch)
+
+    def merged(self, other: _Distinct) -> _Distinct:
+        sketch = copy.deepcopy(self.sketch)
+        sketch._merge(other.sketch)
+        if self.values is None or other.values is None:
+            return _Distinct(None, sketch)
+        keys = group(concat([self.values, other.values]))[0]
+        return _Distinct(keys if len(keys) <= EXACT_DISTINCT else None, sketch)
+
+    def size(self, most: int) -> int:
+        return (
+            Estimate(min(most, self.sketch.estimate())) if self.values is None else len(self.values)
+        )
+
+
 @dataclass
 class _Column:
     types: set[str] = field(default_factory=set)
     count: int = 0
-    keys: set[Any] | None = field(default_factory=set)
-    """The distinct values that the sketch has yet to take; `None` if some cannot be keys."""
-    sketch: Any = None
+    distinct: _Distinct | None = None
+    """`None` if some values cannot be keys."""
     measures: dict[str, Any] = field(default_factory=dict)
     """The state of each of `_MEASURES` that all the values allow."""
 
@@ -62,7 +97,9 @@ class _Column:
         kinds = set(
             map(type, (values if isinstance(values, Values) else values.slice(0, 1)).rows())
         )
-        column = _Column({kind.__name__ for kind in kinds}, len(values), _keys(values, kinds))
+        column = _Column(
+            {kind.__name__ for kind in kinds}, len(values), _Distinct.of(values, kinds)
+        )
         whole = Groups(np.zeros(len(values), np.intp), 1)
         for name, fold in _MEASURES.items():
             allowed = (int, float, Decimal, np.number) if name == "mean" else (*SCALARS, np.number)
@@ -71,22 +108,14 @@ class _Column:
                     column.measures[name] = fold.fold_groups(values, whole).row(0)
                 except TypeError:
                     continue  # the values have no common order, or no sum
-        return column.bounded()
-
-    def bounded(self) -> _Column:
-        if self.keys and (self.sketch or len(self.keys) > EXACT_DISTINCT):
-            self.sketch = _SKETCH.merge(self.sketch or _SKETCH.zero(), _SKETCH.fold([*self.keys]))
-            self.keys = set()
-        return self
+        return column
 
     def merged(self, other: _Column) -> _Column:
         if not self.count or not other.count:
             return self if self.count else other
         both = _Column(self.types | other.types, self.count + other.count, None)
-        if self.keys is not None and other.keys is not None:
-            both.keys = self.keys | other.keys
-            for sketch in filter(None, (self.sketch, other.sketch)):
-                both.sketch = _SKETCH.merge(both.sketch or _SKETCH.zero(), sketch)
+        if self.distinct and other.distinct:
+            both.distinct = self.distinct.merged(other.distinct)
         for name in self.measures.keys() & other.measures.keys():
             try:
                 both.measures[name] = _MEASURES[name].merge(
@@ -94,29 +123,14 @@ class _Column:
                 )
             except TypeError:
                 continue
-        return both.bounded()
+        return both
 
     def described(self, name: Any, records: int) -> dict[str, Any]:
-        distinct = None if self.keys is None else len(self.keys)
-        if self.sketch:
-            distinct = Estimate(min(self.count, _SKETCH.present(self.sketch)))
+        distinct = self.distinct.size(self.count) if self.distinct else None if self.count else 0
         kind = " | ".join(sorted(self.types)) or None
         found = {name: _MEASURES[name].present(state) for name, state in self.measures.items()}
         values = name, kind, self.count, records - self.count, distinct, *map(found.get, _MEASURES)
         return dict(zip(FIELDS, values, strict=True))
-
-
-def _keys(values: Batch, kinds: set[type]) -> set[Any] | None:
-    try:
-        if kinds <= SCALARS:
-            distinct = (values if isinstance(values, Values) else group(values)[0]).rows()
-            return set(distinct if kinds <= SIMPLE else map(canonical, distinct))
-        keys = {canonical(frozen(value)) for value in values.rows()}
-        for key in keys:
-            key_hash(key)
-        return keys
-    except (TypeError, UsageError):
-        return None
 
 
 @dataclass

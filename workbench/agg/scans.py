@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from workbench.agg.base import magnitude, spread
 from workbench.agg.sliding import slide
 from workbench.batch import Batch, Groups, Indices, Numbers, Tuples, Values, concat
+from workbench.batch.gaps import Gapped
 from workbench.batch.runs import changes
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
@@ -137,6 +138,22 @@ class Lag(_Trailing):
 
     def summary(self, values: Batch) -> Batch:
         return _last(values, self.distance)
+
+
+class Latest(_Trailing):
+    """The last value so far that is not missing. Whole records stay in their columns."""
+
+    def __init__(self, input: Function) -> None:
+        self.input = input
+
+    def _results(self, stretch: Stretch, skip: int) -> Batch:
+        values = Gapped.of(stretch.values)
+        counts = values.mask.cumsum()
+        found = (counts > (counts - values.mask)[stretch.firsts])[skip:]
+        return Gapped(values.present.take(counts[skip:][found] - 1), found)
+
+    def summary(self, values: Batch) -> Batch:
+        return Gapped.full(_last(Gapped.of(values).present, 1))
 
 
 class Rolling(_Trailing):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from workbench.agg.base import Builtin, spread
 from workbench.batch import Batch, Columns, Groups, Repeated, Tuples, Values
 from workbench.batch.compaction import compact
 from workbench.batch.gaps import Gapped
+from workbench.batch.layouts import Mask
 from workbench.batch.table import has_fields
 from workbench.core.errors import KindError
 from workbench.core.records import as_dict, field_names
@@ -30,22 +31,25 @@ class Tagged(Columnar):
 
     side: int
     computed: dict[str, Function]
+    blanked: Collection[str] = ()
+    """Fields that `computed` holds already, and that need not cross the shuffle twice."""
 
     def __call__(self, record: Any) -> Any:
-        sides = {one.name: None for one in SIDES} | {SIDES[self.side].name: as_dict(record)}
+        own = {k: None if k in self.blanked else v for k, v in as_dict(record).items()}
+        sides = {one.name: None for one in SIDES} | {SIDES[self.side].name: own}
         return {name: function(record) for name, function in self.computed.items()} | sides
 
     def children(self) -> Sequence[Function]:
         return tuple(self.computed.values())
 
     def on_columns(self, batch: Batch, evaluate: Evaluate) -> Batch | None:
-        if not isinstance(batch, Columns) and not Values.of(batch).all_of_type(dict):
+        if not isinstance(batch := compact(batch), Columns):
             return None
+        blanks = {k: Repeated(None, len(batch)) for k in self.blanked if k in batch.columns}
+        own = Columns(batch.columns | blanks, len(batch))
         columns = {name: evaluate(function, batch) for name, function in self.computed.items()}
         for side, one in enumerate(SIDES):
-            columns[one.name] = (
-                Gapped.full(batch) if side == self.side else Gapped.empty(len(batch))
-            )
+            columns[one.name] = Gapped.full(own) if side == self.side else Gapped.empty(len(batch))
         return Columns(columns, len(batch))
 
     def passes_on(self, wanted: frozenset[str] | None) -> frozenset[str] | None:
@@ -133,13 +137,9 @@ def layout_of(key_names: Sequence[str], state: tuple[_Seen, _Seen]) -> Layout:
     return Layout(*(tuple(one.names) for one in state))
 
 
-def _filled(records: Batch) -> tuple[Batch, Any]:
-    """The records that are not missing, and where they are."""
-    if isinstance(records, Gapped):
-        return records.present, records.mask
-    missing = records.missing()
-    mask = np.ones(len(records), np.bool_) if missing is None else ~missing
-    return compact(records if missing is None else records.keep(mask)), mask
+def _filled(records: Batch) -> tuple[Batch, Mask]:
+    gapped = Gapped.of(records)
+    return gapped.present, gapped.mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +153,8 @@ class Merged(Columnar):
     layout: Function
     matched: Function
     pairs: bool = False
+    restored: dict[str, Function] = field(default_factory=dict)
+    """What gives each left field that `Tagged` blanked."""
 
     def __call__(self, record: Any) -> Any:
         left, right, layout = LEFT(record), RIGHT(record), self.layout(record)
@@ -160,10 +162,12 @@ class Merged(Columnar):
             return left, right
         theirs = as_dict(right) if self.pairs or (right and self.matched(record)) else {}
         names = self.merge.right_names(*layout)
-        return as_dict(left) | {new: theirs.get(old) for old, new in names.items()}
+        own = as_dict(left)
+        own = own | {name: get(record) for name, get in self.restored.items() if name in own}
+        return own | {new: theirs.get(old) for old, new in names.items()}
 
     def children(self) -> Sequence[Function]:
-        return LEFT, RIGHT, self.layout, self.matched
+        return LEFT, RIGHT, self.layout, self.matched, *self.restored.values()
 
     def on_columns(self, batch: Batch, evaluate: Evaluate) -> Batch | None:
         if not len(batch) or not all(layout := self.layout(batch.row(0))):
@@ -178,7 +182,10 @@ class Merged(Columnar):
         )
         rights, found = rights if usable.all() else rights.keep(usable[found]), found & usable
         assert isinstance(rights, Columns)
-        columns = dict(lefts.columns)
+        columns = {
+            name: evaluate(self.restored[name], batch) if name in self.restored else column
+            for name, column in lefts.columns.items()
+        }
         for old, new in self.merge.right_names(*layout).items():
             if old in rights.columns:
                 columns[new] = spread(rights.columns[old], found)

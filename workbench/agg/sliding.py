@@ -16,8 +16,7 @@ from workbench.agg.floats import FloatSum, FloatSums
 from workbench.agg.picks import Extreme, Last
 from workbench.agg.sums import Count, CountRecords, Mean, Sum
 from workbench.batch import Batch, Groups, Indices, Numbers, Tuples, Values, concat
-from workbench.batch.compaction import WORTHWHILE, compact
-from workbench.batch.gaps import Gapped
+from workbench.batch.compaction import compact
 from workbench.batch.layouts import Mask
 from workbench.expr.operations import is_immutable
 from workbench.plan.aggregator import Fold
@@ -100,7 +99,7 @@ def _on_arrays(
     present = np.ones(len(values), np.bool_) if missing is None else ~missing
     if type(fold) in (Last, Extreme):
         if before:
-            values = concat([_like(values, before[0]), values])
+            values = concat([Values([before[0]]), values])
             return _on_arrays(fold, values, lows + (lows > 0), highs + 1, None)
         return _picked(fold, values, present, lows, highs)
     if type(fold) not in (Count, CountRecords, Sum, Mean):
@@ -115,15 +114,6 @@ def _on_arrays(
         return None
     states = Tuples(sums, Numbers(counts + carried * count)) if type(fold) is Mean else sums
     return fold.present_groups(states)
-
-
-def _like(values: Batch, value: Any) -> Batch:
-    """One value, in a layout that `concat` can join to `values`."""
-    if isinstance(values, Gapped):
-        return (
-            Gapped.empty(1) if value is None else Gapped.full(compact(Values([value]), WORTHWHILE))
-        )
-    return Values([value])
 
 
 def _totals(array: NDArray[Any], lows: Indices, highs: Indices) -> NDArray[Any]:
@@ -192,8 +182,6 @@ def _picked(
     if not isinstance(fold, Extreme):
         places = np.maximum.accumulate(np.where(present, np.arange(count), -1))[highs]
         found = places >= lows
-        if isinstance(values, Gapped):
-            return Gapped(values.present.take(present.cumsum()[places[found]] - 1), found)
         return spread(values.take(places[found]), found)
     if (ranks := values.ranks()) is None:
         return None

@@ -21,6 +21,15 @@ class Gapped(Batch):
         self.present, self.mask = present, mask
 
     @staticmethod
+    def of(records: Batch) -> Gapped:
+        """The same records, but with `None` for any that is missing."""
+        if isinstance(records, Gapped):
+            return records
+        if (missing := records.missing()) is None:
+            return Gapped.full(records)
+        return Gapped(compact(records.keep(~missing)), ~missing)
+
+    @staticmethod
     def full(records: Batch) -> Gapped:
         return Gapped(compact(records), np.ones(len(records), np.bool_))
 

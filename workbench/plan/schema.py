@@ -162,7 +162,7 @@ def _result(fold: Fold, values: Types, path: Path) -> FieldType:
     if (parts := parts_of(fold, values)) is not None:
         return _result(*parts[path[0]], path[1:]) if path and path[0] in parts else UNKNOWN
     name = fold.call.name if fold.call else type(fold).__name__
-    if name in (*_PICKING, "FirstRecord", "Last"):
+    if name in (*_PICKING, "FirstRecord"):
         return values(path)
     if name in ("min_by", "max_by"):
         return values((0, *path))

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench import agg
-from workbench.agg.scans import Cumulative
+from workbench.agg.scans import Latest
 from workbench.agg.sides import LEFT, RIGHT, IsLeft, Layout, Merged, Survey, Tagged, layout_of
 from workbench.agg.structural import FirstRecord, Together
 from workbench.api.composing import Grouping, field_name, functions, listed, one_key
@@ -26,6 +26,7 @@ from workbench.expr.functions import (
     Field,
     Function,
     Half,
+    Part,
     Present,
     Then,
     TupleOf,
@@ -83,12 +84,20 @@ class CombiningSteps(Steps[T]):
         _check_keys(sides, keys)
         for side, own in zip(sides, keys, strict=True):
             check_step(n.Sort(side, own[-1:], (False,)))  # so that an error names the user's field
+        parts = [Then(_BY, Part(i, len(equal))) if equal[1:] else _BY for i in range(len(equal))]
+        restored: dict[str, Function] = {
+            key.name: part
+            for key, part in zip(keys[0], (*parts, _ON), strict=True)
+            if isinstance(key, Field) and not key.path and key.name in shared
+        }
         # The right side goes first, so that the stable sort puts it first among equal times.
-        both = n.Union(*(n.Map(sides[side], _tagged(side, keys[side])) for side in (1, 0)))
+        both = n.Union(
+            *(n.Map(sides[side], _tagged(side, keys[side], tuple(restored))) for side in (1, 0))
+        )
         key = Orderable(_BY) if equal else Constant(None)
         order = (key, _ON) if equal else (_ON,)
         ordered = n.Sort(both, order, (False,) * len(order), partition_count(partitions))
-        latest = n.Window(ordered, key, {RIGHT.name: Cumulative(agg.last())}, (RIGHT,))
+        latest = n.Window(ordered, key, {RIGHT.name: Latest(RIGHT)}, (RIGHT,))
         lefts: n.Node = n.Filter(latest, IsLeft())
         left, right = (side.fields for side in sides)
         if left is not None and right is not None and _have_types(sides, keys):
@@ -97,7 +106,7 @@ class CombiningSteps(Steps[T]):
             key_names = [text_of(one) for one in keys[0][:-1]]
             lefts = _with_layout(lefts, both, TupleOf((LEFT, RIGHT, _BY)), key_names)
             layout = _LAYOUT if left is None or right is None else Constant(Layout(left, right))
-        return self._pipe(n.Map(lefts, Merged(merge, layout, _KEYED)))
+        return self._pipe(n.Map(lefts, Merged(merge, layout, _KEYED, restored=restored)))
 
     @step("Pipe")
     def cross(self, other: Pipe[Any], *, suffix: str = "_right") -> Pipe[Any]:
@@ -150,9 +159,9 @@ def _merge(shared: tuple[str, ...], suffix: Any) -> n.Merge:
     return n.Merge(shared, suffix)
 
 
-def _tagged(side: int, keys: tuple[Function, ...]) -> Function:
+def _tagged(side: int, keys: tuple[Function, ...], blanked: tuple[str, ...]) -> Function:
     by = one_key(keys[:-1]) if keys[:-1] else Constant(None)
-    return Tagged(side, {_BY.name: by, _ON.name: keys[-1], _KEYED.name: Present(keys)})
+    return Tagged(side, {_BY.name: by, _ON.name: keys[-1], _KEYED.name: Present(keys)}, blanked)
 
 
 def _check_keys(sides: tuple[n.Node, n.Node], keys: Sequence[tuple[Function, ...]]) -> None:

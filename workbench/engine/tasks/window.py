@@ -94,7 +94,7 @@ class ItemMaker(Operator):
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate = Evaluator(self.step, task)
         item = TupleOf((DictOf({}, base=RECORD), self.key, *self.values))
-        for chunk in coalesced(chunks, _CHUNK, task.spec.budget // 4):
+        for chunk in coalesced(chunks, _CHUNK, task.spec.budget // 16):
             yield Chunk(compact(evaluate(item, chunk)))
 
 
