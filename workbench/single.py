@@ -11,7 +11,7 @@ import threading
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cmp_to_key, reduce
@@ -36,7 +36,7 @@ from workbench.expr.reshaping import converted, items_of, kind_of
 from workbench.plan import nodes, sampling
 from workbench.plan.aggregator import Fold
 from workbench.plan.cardinality import check_unique
-from workbench.plan.checks import check_node, check_run, kinds_met
+from workbench.plan.checks import Tallies, check_node, check_run, kinds_met
 from workbench.plan.nodes import Node, upstream
 from workbench.plan.scan import Scan
 from workbench.plan.schema import Schemas
@@ -106,11 +106,18 @@ def evaluate(node: Node) -> list[Any]:
         records = machine.evaluate(node)
     machine.tallies[node] += counts
     whole = not any(isinstance(one, nodes.Limit) for one in upstream(node))
-    check_run([node], machine.tallies, whole)
+    check_run([node], machine.tallies, whole, _tallies_of)
     if machine.trapped:
         count = f"{machine.trapped:,} record{'s were' if machine.trapped > 1 else ' was'}"
         warnings.warn(f'{count} set aside by on_error="trap".', errors.TrappedWarning, stacklevel=3)
     return records
+
+
+def _tallies_of(node: Node) -> Tallies:
+    machine = Machine(checks=True)
+    with suppress(RecordError):  # past where the chain itself read
+        machine.evaluate(node)
+    return machine.tallies
 
 
 class Machine:
