@@ -164,7 +164,7 @@ def _float_totals(
         before += -terms[-1]
     array = np.concatenate((terms, array))
     lows, highs = lows + len(terms) * (lows > 0), highs + len(terms)
-    layers = []
+    layers: list[NDArray[Any]] = []
     while largest := magnitude(array):  # the leading bits, as in `FloatSums.of`
         if not largest < 1e280 or len(layers) == _MOST_LAYERS:
             return None

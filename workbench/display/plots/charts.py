@@ -52,7 +52,10 @@ def bar(names: Series, heights: Series, keep_order: bool) -> Figure:
     style.boxes(axes, 0, values, places - 0.38, places + 0.38, facecolors=style.BLUE)
     low, high = min(values.min(), 0), max(values.max(), 0)
     room = (high - low) or 1
-    axes.set(xlim=(low, high + room * 0.16), ylim=(len(shown) - 0.4, -0.6), yticks=[], xticks=[])
+    for_figures = max(0.16, 0.021 * len(f"{high:,.0f}"[:19]))
+    axes.set(
+        xlim=(low, high + room * for_figures), ylim=(len(shown) - 0.4, -0.6), yticks=[], xticks=[]
+    )
     axes.spines["bottom"].set_visible(False)
     axes.spines["left"].set_position("zero")
     for place, (name, (_, value)) in enumerate(zip(labels, shown, strict=True)):
