@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import compress
@@ -32,7 +32,7 @@ class Unit(NamedTuple):
 INTEGER = Unit("integer")
 
 
-class Batch(ABC):
+class Batch:  # not an ABC, whose isinstance is several times slower
     """A run of records. Neither a batch nor the list from `rows()` may be changed."""
 
     __slots__ = ()

@@ -10,7 +10,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from operator import ne
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +17,9 @@ import numpy as np
 from workbench.batch import Batch, Indices, Tuples, concat
 from workbench.batch.compaction import compact
 from workbench.batch.order import argsort, scores
+from workbench.batch.runs import changes
 from workbench.batch.sizes import even_bounds, slices, weight
 from workbench.core.errors import UsageError
-from workbench.core.keys import canonical_all
 from workbench.core.ordering import sort_key
 from workbench.engine.tasks.chunks import parsed_fields
 from workbench.engine.tasks.evaluator import Evaluator
@@ -182,24 +181,8 @@ class RangeReader(Head):
         )
 
 
-def _changes(keys: Batch) -> Any:
-    if isinstance(keys, Tuples):
-        return np.logical_or.reduce([_changes(part) for part in keys.parts])
-    array = keys.ordinals()
-    if array is None and (encoded := keys.encoded()):
-        array = encoded[1]
-    if array is None:
-        rows = canonical_all(keys.rows())
-        changes = np.fromiter(map(ne, rows[1:], rows), np.bool_, len(rows) - 1)
-    else:
-        changes = array[1:] != array[:-1]
-    if (missing := keys.missing()) is None:
-        return changes
-    return np.where(missing[1:] | missing[:-1], missing[1:] != missing[:-1], changes)
-
-
 def tally_sorted_keys(tally: KeyTally, keys: Batch) -> None:
-    starts = np.concatenate(([0], np.flatnonzero(_changes(keys)) + 1))
+    starts = np.concatenate(([0], np.flatnonzero(changes(keys)) + 1))
     sizes = np.diff(starts, append=len(keys))
     tally.load.keys += len(starts)
     tally.load.records_if_combined += len(keys)
