@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from random import Random
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -155,16 +156,20 @@ class Exercise:
 
     def _hint_for(self, answer: Answer, inputs: list[Input]) -> str:
         """The hint of the typical mistake that gives what `answer` gives on every input."""
+        # `given` comes first, since it tells the mistakes apart in one run each.
+        inputs = sorted(inputs, key=lambda one: one is not self.given)
+        outcome = cache(lambda index: _outcome(answer, inputs[index]))
 
-        def alike(mistake: list[Any] | Answer, given: Input) -> bool:
-            mine = _outcome(answer, given)
-            theirs = _outcome(mistake, given) if callable(mistake) else mistake
+        def alike(mistake: list[Any] | Answer, index: int) -> bool:
+            mine = outcome(index)
+            theirs = _outcome(mistake, inputs[index]) if callable(mistake) else mistake
             if isinstance(mine, list) and isinstance(theirs, list):
                 return self._same(mine, theirs)
             return type(mine) is type(theirs)
 
         for hint, mistake in self.mistakes.items():
-            if all(alike(mistake, one) for one in (inputs if callable(mistake) else [self.given])):
+            tried = len(inputs) if callable(mistake) else 1
+            if all(alike(mistake, index) for index in range(tried)):
                 return hint
         return self.hint
 
