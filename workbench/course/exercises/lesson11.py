@@ -32,7 +32,7 @@ _SO_FAR = agg.cumulative(agg.sum("amount"))
         )
     },
     generate=_payments,
-    hint="Each account has a balance of its own. Have its payments `sorted_by` day. "
+    hint="`group_by` gives each account a balance of its own. `sorted_by` puts its days in order. "
     "agg.`cumulative` turns a sum into the sum so far.",
     mistakes={
         "That is the balance at the very end. Each day needs the sum so far.": lambda payments: (
@@ -83,7 +83,7 @@ def _summed_up(clicks: Any, keys: str = "visitor session") -> Any:
         )
     },
     generate=_clicks,
-    hint="Have each visitor's clicks `sorted_by` minute. agg.`lag` gives the minute before. "
+    hint="`sorted_by` puts each visitor's clicks in order. agg.`lag` gives the minute before. "
     "A `cumulative` count of the long pauses numbers the sessions. "
     "A session's key is its visitor and its number.",
     mistakes={
@@ -151,7 +151,7 @@ def _late_shares(
     },
     generate=_flights,
     hint="Start with `drop_missing`. A group is one plane on one day of one month. "
-    "Have it `sorted_by` the scheduled time. agg.`lag` gives the delay before. "
+    "`sorted_by` puts its flights in order. agg.`lag` gives the delay before. "
     "The `mean` of a test is the share of records that pass it.",
     mistakes={
         "A day's first flight has none before it. A missing delay is not over 15, so those "
