@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from workbench.batch.layouts import Mask
 
+_DTYPES: dict[int, np.dtype[Any]] = {}
+"""By type id, since hashing an Arrow type formats its name."""
+
 
 def to_arrow(array: NDArray[Any]) -> Any:
     """An Arrow array of a numpy array's numbers or booleans."""
@@ -45,10 +48,11 @@ def decimal_words(array: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
 
 
 def _storage(kind: Any) -> np.dtype[Any]:
-    letter = (
-        "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
-    )
-    return np.dtype(f"{letter}{kind.byte_width}")
+    if (dtype := _DTYPES.get(kind.id)) is None:
+        is_unsigned = pa.types.is_unsigned_integer(kind)
+        letter = "f" if pa.types.is_floating(kind) else "u" if is_unsigned else "i"
+        dtype = _DTYPES[kind.id] = np.dtype(f"{letter}{kind.byte_width}")
+    return dtype
 
 
 def unpack(flags: Any) -> Mask:

@@ -15,7 +15,7 @@ from workbench.batch.arrow.buffers import decimal_words, list_parts, nulls, unpa
 DIGITS_64, DIGITS_128 = 18, 38
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
-_USUAL = {pa.int64(), pa.float64(), pa.string(), pa.bool_(), pa.date32(), pa.null()}
+_USUAL = {make().id for make in (pa.int64, pa.float64, pa.string, pa.bool_, pa.date32, pa.null)}
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (types.is_large_binary, types.is_binary_view, types.is_fixed_size_binary)
 
@@ -28,7 +28,7 @@ def normalised(array: Any) -> Any:
     durations in microseconds, and lists and structs of all these.
     """
     kind = array.type
-    if kind in _USUAL:
+    if kind.id in _USUAL:
         return array
     if types.is_dictionary(kind):
         return _dictionary(array)
