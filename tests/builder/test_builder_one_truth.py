@@ -288,6 +288,10 @@ def test_a_draft_names_variables_and_the_cells_records_and_holds_neither(noteboo
     user.press("Switch off")
     text = saving.draft(user.state.steps, first)
     assert "hunter2" not in text and "secret" not in text
+    assert saving.legible(text).splitlines()[1:] == [
+        'Pipe.filter("k != @token")',
+        "Pipe.limit(10)  # off",
+    ]
     state = State({"token": "b"})
     state.open(saving.restored(text, state.variables, first))
     assert [step.enabled for step in state.steps] == [True, True, False]

@@ -9,7 +9,7 @@ from pathlib import Path
 import anywidget
 import traitlets
 
-from workbench.builder.model.saving import draft, restored
+from workbench.builder.model.saving import draft, legible, restored
 from workbench.builder.model.steps import Steps
 from workbench.builder.panel import button, div, element, span
 from workbench.builder.session import Session
@@ -72,7 +72,10 @@ class Keeper:
             button(("restore",), "Restore", css="wb-button wb-primary"),
             button(("discard",), "Discard"),
         )
-        code = element("summary", "The code that Restore runs"), html.code_block(self._earlier)
+        code = (
+            element("summary", "The code that Restore runs"),
+            html.code_block(legible(self._earlier)),
+        )
         self.offer.show(div("wb-notice", line, element("details", *code)))
 
     def _keep(self, steps: Steps, cancel: threading.Event) -> None:

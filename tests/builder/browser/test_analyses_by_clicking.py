@@ -58,7 +58,7 @@ def test_word_count_of_moby_dick(lab):
         expected[reducer] += counts[word]
     assert loads == [expected[reducer] for reducer in range(5)]
     bars.nth(wb.partitioners.Hash()("the", 5)).click()
-    largest = builder.page.locator(".wb-keys tbody tr").first.locator("td")
+    largest = builder.page.locator(".wb-keys tr").nth(1).locator("td")
     expect(largest).to_contain_text(["the", f"{counts['the']:,}"])
 
     builder.tab("Compare")

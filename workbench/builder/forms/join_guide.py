@@ -27,8 +27,11 @@ ROWS = 4
 class JoinGuide:
     def __init__(self, session: Session) -> None:
         self._session = session
-        use, keep, whole = map(session.on_step, (self._use, self._keep, self._check_whole))
-        self._view = Slow(session, session.panel(use=use, keep=keep, whole=whole))
+        on_step = session.on_step
+        panel = session.panel(
+            use=on_step(self._use), keep=on_step(self._keep), whole=on_step(self._check_whole)
+        )
+        self._view = Slow(session, panel)
         self.widget = self._view.widget
         self._other: tuple[object, Pipe[object] | None] = None, None
         self._sampled: tuple[object, Sample, list[Field]] | None = None

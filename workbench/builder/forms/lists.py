@@ -90,7 +90,8 @@ class _Filling(Control):
     """A field, and a value of its type."""
 
     def __init__(self, entry: Entry, pair: Any, index: int, context: Context) -> None:
-        name, self._given = pair or (None, None)
+        name, given = pair or (None, None)
+        self._given: Any = given
         self._fields = context.fields
         number = f" {index + 1}" if index else ""
         self._shown = "" if self._given is None else str(self._given)

@@ -57,6 +57,12 @@ def draft(steps: Steps, first: Steps) -> str:
     return saved((source, *steps[1:]), Built({}), {}).text
 
 
+def legible(text: str) -> str:
+    """A `draft` without the comments that hold its steps."""
+    text = text.replace(f"{_MARK}{VERSION}\n", "").replace(f"{_HEADING}\n", "")
+    return _LEFT_OUT.sub(lambda step: step[3] + "  # off" * (step[2] == "off"), text).strip()
+
+
 def restored(text: str, variables: Mapping[str, Any], first: Steps) -> Steps:
     """The steps of a `draft`, with the cell's records and passwords, which it lacks."""
     source, *others = opened(text, variables)
