@@ -262,6 +262,19 @@ def test_every_format_has_a_column_for_each_key(open_builder, tmp_path, finish, 
     assert (tmp_path / "result.txt").read_text().startswith("a\t1\t1\n")
 
 
+@pytest.mark.parametrize(
+    "pipe",
+    [
+        wb.from_records([("a", 1), ("b", 2)]).group_by("value % 2").limit(1),
+        wb.from_records([((1, 2), 0)] * 2000 + [((1, 2, 3), 0)] + [((1, 2), 0)] * 3001),
+    ],
+)
+def test_pairs_that_are_no_groups_keep_their_key_whole(open_builder, pipe):
+    user = open_builder(pipe)
+    user.press("Run")
+    assert [column.name for column in user.session.runner.outcome.sheet.columns] == ["key", "value"]
+
+
 def test_a_saved_csv_holds_no_formula(open_builder, tmp_path):
     cells = ["=1+1", "@SUM(A1)", "+A1", "-1+2", " =2", "-5", -5, "a=b"]
     user = open_builder(wb.from_records({"=name": cell} for cell in cells))

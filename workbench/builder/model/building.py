@@ -87,7 +87,8 @@ class Link:
         while link and link.step.name in _KEEP_SHAPE:
             link = link.before
         value = "count" if link and link.step.name == "Grouped.count" else "value"
-        if not link or not link.step.takes_groups:
+        gives_records = link and link.step.method in ("limit", "assign")
+        if not link or not link.step.takes_groups or gives_records:
             return Headings()
         while link.before and link.step.takes_groups:
             link = link.before

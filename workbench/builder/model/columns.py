@@ -108,7 +108,7 @@ def columns_of(records: Sequence[Any], headings: Headings | None = None) -> list
         keys = [f"key[{index}]" for index in range(width)] or ["key"]
     if width > 1:
         return [*(Column(name, "key part", i, first) for i, name in enumerate(keys)), *others]
-    return [first._replace(name=keys[0]) if not width else first, *others]
+    return [first if width or first.kind == "field" else first._replace(name=keys[0]), *others]
 
 
 def _shape(record: Any) -> object:
@@ -173,12 +173,10 @@ class Sheet:
         self.batch = concat(partitions)
         spread = np.linspace(0, len(self) - 1, min(len(self), 500)).astype(np.intp)
         self._spread = self.batch.take(spread).rows()
-        alike = _uniform(self.batch)
-        self.columns = columns_of(self._spread if alike else self.batch.rows(), headings)
-        if alike and (key := self.columns and self.columns[0].within):
-            widths = {len(one) if type(one) is tuple else 0 for one in key.values(self.batch)}
-            if len(widths) > 1:
-                self.columns = columns_of(self.batch.rows(), headings)
+        self.columns = columns_of(self._spread, headings)
+        # Only a grouping promises that every key has as many parts as these.
+        if not _uniform(self.batch) or any(column.name == "key[0]" for column in self.columns):
+            self.columns = columns_of(self.batch.rows(), headings)
         self.sorted_by: tuple[Column, bool] | None = None
         self._order: Indices | None = None
 
