@@ -171,7 +171,7 @@ class Planner:
             case n.Union():
                 return inputs[0] + inputs[1]
             case n.Join() if boundary:
-                self.pruned |= self.needs.get(node) is not None
+                self.pruned = True  # it may drop fields, and where its table's records were read
                 return JoinPlanner(runner, node, self.needs, self.plan.estimates).plan(
                     inputs, boundary
                 )

@@ -73,6 +73,8 @@ class SmallSide:
             for keys, chunk in zip(pieces, chunks, strict=True):
                 check_keys(self.step, keys, chunk)
             raise
+        if task.spec.careful and not table.pads:
+            table.origin = next(coalesced(iter(chunks), 1 << 62, 1 << 62), Chunk(records)).origin
         shape.note_kinds(table.keys, shape.build_left, self.step, task)
         return table
 

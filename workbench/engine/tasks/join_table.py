@@ -27,7 +27,7 @@ from workbench.expr.operations import SCALARS, is_immutable
 from workbench.plan.cardinality import Cardinality, RepeatedKeyError, must_be_unique
 from workbench.plan.nodes import How, Merge
 from workbench.plan.pruning import Needs
-from workbench.plan.source import Chunk
+from workbench.plan.source import Chunk, Origin
 
 _MOST_RECORDS = 4 * SLICE
 """In one chunk of output, where the join multiplies records."""
@@ -186,6 +186,8 @@ class Table:
     ) -> None:
         """Each of `keys` stands for its count of consecutive records, or else for one."""
         self.shape, self.records = shape, records
+        self.origin: Origin | None = None
+        """Where the records were read, which only a run that looks for an error notes."""
         self.index = Index(keys, shape.lookup)
         if self.index.proves_distinct():
             self.key_codes = np.arange(len(keys))
@@ -305,5 +307,5 @@ class Probe:
         for owners, theirs in table.pairs(places, found) if table.pads or found.any() else ():
             sides = streamed if owners is None else streamed.take(owners), partners.take(theirs)
             batch = shape.combined(*sides) if left else shape.combined(*sides[::-1])
-            origin = chunk.origin
-            yield Chunk(batch, origin if owners is None else origin and Picked(origin, owners))
+            origin, picks = (chunk.origin, owners) if chunk.origin else (table.origin, theirs)
+            yield Chunk(batch, origin if picks is None else origin and Picked(origin, picks))
