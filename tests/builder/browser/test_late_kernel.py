@@ -1,5 +1,7 @@
 """Nothing that a person does is lost, overtaken or overwritten when the kernel answers late."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -103,7 +105,11 @@ def test_a_click_means_the_step_that_was_under_it(lab, builder):
         builder.press("Add step")
     expect(builder.box("Find a step")).to_be_focused()
     with lab.unanswered():
-        click(lab, builder.root.locator(".wb-tile:visible").filter(has_text="Limit"), times=2)
+        click(
+            lab,
+            builder.root.locator(".wb-tile:visible").filter(has_text=re.compile("^Limit")),
+            times=2,
+        )
         builder.press("Run")
     builder.expect_column("Result", 0, [3, 4])
     expect(builder.steps).to_have_text(["From records", "Filter", "Limit"])
