@@ -204,10 +204,11 @@ def test_two_json_records_on_a_line_and_none_on_another_keep_their_lines(tmp_pat
         (rows.filter if filtered else rows.map)("1 / x").collect()
 
 
+@pytest.mark.parametrize("kind", [int, str])
 @pytest.mark.parametrize("down", [False, True])
-def test_the_top_of_a_large_batch_keeps_ties_in_order(down):
+def test_the_top_of_a_large_batch_keeps_ties_in_order(down, kind):
     draw = random.Random(0).randrange
-    records = [{"n": draw(300), "i": i} for i in range(9000)]
+    records = [{"n": kind(draw(300)), "i": i} for i in range(9000)]
     top = wb.from_records(records, partitions=2).sort_by("n", descending=down).limit(50)
     assert top.collect() == sorted(records, key=lambda r: r["n"], reverse=down)[:50]
 

@@ -158,10 +158,12 @@ def test_unknown_types_are_judged_by_the_run(run, tmp_path, test):
         run(pipe.filter(test))
 
 
-def test_a_limit_hides_no_slip_in_a_step_that_read_everything(run, tmp_path):
+def test_a_limit_hides_no_slip(run, tmp_path):
     pipe = as_json(tmp_path / "a.jsonl", [{"month": n % 12} for n in range(600)])
     with pytest.raises(KindError):
         run(pipe.filter("month != '2'").group_by("month").count().limit(1))
+    with pytest.raises(KindError):
+        run(pipe.filter("month != '2'").limit(1))
 
 
 def test_a_long_list_of_another_kind():
@@ -178,6 +180,8 @@ def test_a_function_gives_pythons_answer_with_a_warning(run):
 def test_a_field_that_mixes_kinds_is_fine(run, tmp_path):
     pipe = as_json(tmp_path / "a.jsonl", [{"id": 1}] * 900 + [{"id": "x"}])
     assert run(pipe.filter("id == 'y'")) == []
+    assert run(pipe.filter("id != 'x'").cache().filter("id == 'y'")) == []
+    assert len(run(pipe.filter("id != 'y'").limit(2))) == 2
     assert len(run(pipe.join(wb.from_records([{"id": "y"}]), "id", how="anti"))) == 901
 
 

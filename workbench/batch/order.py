@@ -42,6 +42,17 @@ def scores(key: Batch, down: bool) -> NDArray[Any] | None:
     return filled
 
 
+def among_first(key: Batch, count: int, down: bool) -> NDArray[np.bool_] | None:
+    """Which keys are no later in the order than the first `count`, if that is quick to find."""
+    if hasattr(key, "among_first") and (found := key.among_first(count, down)) is not None:
+        return found  # type: ignore[no-any-return]
+    if (array := scores(key, down)) is None:
+        return None
+    place = -count if down else count - 1
+    last = np.partition(array, place)[place]
+    return np.asarray(array >= last if down else array <= last)
+
+
 def _digits(key: Batch, down: bool) -> list[Digits]:
     """The numbers to sort by, the most significant first."""
     if len(key) < 2:

@@ -194,6 +194,16 @@ class ArrowValues(Batch):
         high, low = decimal_words(self.array)
         return self.array.type.scale, high, low.view(np.uint64)
 
+    def among_first(self, count: int, down: bool) -> Mask | None:
+        """For texts, whose `ranks` would take a whole sort."""
+        array = self.array
+        if array.type != pa.string() or array.null_count:
+            return None
+        firsts = array.take((pc.top_k_unstable if down else pc.bottom_k_unstable)(array, count))
+        if down:
+            return unpack(pc.greater_equal(array, pc.min(firsts)))
+        return unpack(pc.less_equal(array, pc.max(firsts)))
+
     def ranks(self) -> NDArray[Any] | None:
         if not _is_text_or_wide(self.array.type):
             return self.ordinals()

@@ -16,7 +16,7 @@ import numpy as np
 
 from workbench.batch import Batch, Indices, Tuples, concat
 from workbench.batch.compaction import compact
-from workbench.batch.order import argsort, scores
+from workbench.batch.order import among_first, argsort
 from workbench.batch.runs import changes
 from workbench.batch.sizes import even_bounds, slices, weight
 from workbench.core.errors import UsageError
@@ -28,6 +28,9 @@ from workbench.engine.tasks.segments import KeyTally
 from workbench.engine.tasks.task import Head, Sink, Step, Task
 from workbench.expr.functions import Function
 from workbench.plan.source import Chunk
+
+
+_FRAME_BYTES = 4 << 20
 
 
 def sorted_order(keys: Sequence[Batch], descending: Sequence[bool]) -> Indices:
@@ -98,11 +101,8 @@ class RunSorter(Sink):
             return items
         while isinstance(first, Tuples) and first.parts[0].missing() is None:
             first = first.parts[0]
-        if (array := scores(first, self.descending[0])) is None:
-            return items
-        place = -self.top if self.descending[0] else self.top - 1
-        last = np.partition(array, place)[place]
-        return items.take(np.flatnonzero(array >= last if self.descending[0] else array <= last))
+        ahead = among_first(first, self.top, self.descending[0])
+        return items if ahead is None else items.take(np.flatnonzero(ahead))
 
     def _run(self, held: list[Batch]) -> Batch:
         items = concat(held)
@@ -113,7 +113,8 @@ class RunSorter(Sink):
     def _write(self, run: Batch, task: Task) -> list[tuple[Any, ...]]:
         if not len(run):
             return []
-        count = min(len(run), max(min(16 * self.reducers, 256), len(run) // 4096))
+        for_even_cuts = min(16 * self.reducers, 256) if self.reducers > 1 else 1
+        count = min(len(run), max(for_even_cuts, len(run) // 4096, weight(run) // _FRAME_BYTES))
         bounds, each = even_bounds(len(run), count), weight(run) // len(run)
         for start, stop in pairwise(bounds):
             task.writer.add(run.slice(start, stop), stop - start, each * (stop - start))
