@@ -6,6 +6,7 @@ import pytest
 
 import workbench as wb
 from workbench import agg
+from workbench.engine.driver.job import evaluate
 
 
 def doubled(state):
@@ -49,7 +50,7 @@ def test_every_round_costs_the_same():
             lambda state: state.union(state).reduce_by_key("a + b", partitions=2),
             times=times,
         )
-        (result,), measured = wb.engine.evaluate(loop.node)
+        (result,), measured = evaluate(loop.node)
         assert sorted(result.rows()) == [(1, 2**times), (2, 2**times)]
         return len(measured.tasks)
 

@@ -84,6 +84,10 @@ class Batch:  # not an ABC, whose isinstance is several times slower
         """As `ordinals`, but they may take a sort to find, and compare only within this batch."""
         return self.ordinals()
 
+    def among_first(self, count: int, down: bool) -> Mask | None:
+        """For `order.among_first`, where `ranks` would take a whole sort."""
+        return None
+
     def wide_decimals(self) -> tuple[int, NDArray[np.int64], NDArray[np.uint64]] | None:
         """For decimals too long to have `ordinals`: their scale, and their high and low words."""
         return None

@@ -44,8 +44,8 @@ def scores(key: Batch, down: bool) -> NDArray[Any] | None:
 
 def among_first(key: Batch, count: int, down: bool) -> NDArray[np.bool_] | None:
     """Which keys are no later in the order than the first `count`, if that is quick to find."""
-    if hasattr(key, "among_first") and (found := key.among_first(count, down)) is not None:
-        return found  # type: ignore[no-any-return]
+    if (found := key.among_first(count, down)) is not None:
+        return found
     if (array := scores(key, down)) is None:
         return None
     place = -count if down else count - 1

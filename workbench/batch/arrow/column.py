@@ -195,7 +195,6 @@ class ArrowValues(Batch):
         return self.array.type.scale, high, low.view(np.uint64)
 
     def among_first(self, count: int, down: bool) -> Mask | None:
-        """For texts, whose `ranks` would take a whole sort."""
         array = self.array
         if array.type != pa.string() or array.null_count:
             return None
