@@ -77,7 +77,7 @@ def test_totals_can_be_saved_and_taken_up_again(tmp_path):
     totals = pickle.loads(saved)
     assert totals.pipe.collect() == [("Ely", 1.5)]
     assert totals.update(wb.from_records([{"shop": "b", "price": 2}])).pipe.item() == ("Ely", 1.75)
-    with pytest.raises(wb.WorkbenchError, match=r"filter\('price > 0'\) failed"):
+    with pytest.raises(wb.WorkbenchError, match=r"filter\('price > 0'\).*price is text"):
         totals.update(wb.from_records([{"shop": "b", "price": "two"}]))
 
 

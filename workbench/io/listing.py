@@ -81,6 +81,8 @@ class Place(NamedTuple):
 
     def _nothing_found(self) -> str:
         given = redacted(self.given)
+        if os.path.isdir(os.path.join(self.path, "_delta_log")):
+            return f"The Delta table {given} has no rows in its current version."
         if os.path.isdir(self.path):
             return f"The folder {given} has no files, apart from any that start with . or _."
         if glob.has_magic(given):

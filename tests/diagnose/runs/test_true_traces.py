@@ -215,5 +215,22 @@ def test_an_as_of_join_is_drawn_with_the_records_of_both_sides(copies, by):
     left = wb.from_records(READINGS * copies)
     trace = left.join_asof(left.assign(price="t * 2"), "t", by=by).trace()
     assert trace.collect()
-    assert "<left>" not in repr(trace) + trace.html()
-    assert "&lt;left" not in trace.html()
+    assert len(trace.jobs) == 1
+    assert "<left>" not in repr(trace)
+    values = [value for machine in machines(trace, "shuffle") for _, value in machine]
+    assert {"k": "a", "t": 5} in values
+    assert {"k": "a", "t": 5, "price": 10} in values
+
+
+@pytest.mark.parametrize("copies", [1, 200])
+def test_steps_on_unknown_fields_are_drawn_without_their_bookkeeping(copies):
+    rows = wb.from_records(READINGS * copies).map(lambda record: record)
+    pairs = rows.map("(k, {'t': t})").group_by_key().sorted_by("t").assign(n=agg.row_number())
+    pivot = rows.group_by("k").pivot("t", agg.count())
+    for chain, jobs in [(rows.join_asof(rows, "t", by="k"), 1), (pairs, 1), (pivot, 2)]:
+        for trace in (chain.trace(), chain.trace(key="a")):
+            assert len(trace.jobs) <= jobs
+            assert "'<" not in repr(trace)
+            assert trace.inputs_of(trace.collect()[0])
+    few = rows.limit(2)
+    assert few.cross(few).trace().collect() == few.cross(few).collect()

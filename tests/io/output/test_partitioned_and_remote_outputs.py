@@ -314,3 +314,8 @@ def test_a_url_in_a_path_is_refused():
     with pytest.raises(UsageError, match="starts with memory://"):
         wb.from_records([1]).write_text(Path("memory://bucket/a.txt"))
     assert not os.listdir()
+
+
+def test_a_span_of_pandas_is_written_as_one_of_python_is():
+    spans = wb.from_records([pd.Timedelta(seconds=-5), timedelta(seconds=-5)])
+    assert spans.write_json("spans.jsonl").read_text().split() == ['"-PT5S"'] * 2

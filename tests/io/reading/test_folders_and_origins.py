@@ -176,6 +176,12 @@ def test_a_part_of_a_delta_table_and_one_in_an_object_store(delta, bucket, scan)
     assert sorted(record["n"] for record in scan(pipe).records) == [1, 3, 4]
 
 
+def test_a_delta_table_without_rows_says_so(delta):
+    deltalake.DeltaTable("lake/t").delete()
+    with pytest.raises(ReadError, match="has no rows"):
+        wb.read_parquet("lake/t")
+
+
 def test_a_delta_table_needs_its_extra(delta, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", None)
     with pytest.raises(ReadError, match=r"Delta table.*\[delta\]"):

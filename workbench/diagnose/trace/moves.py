@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain, product
 from typing import Any
 
-from workbench.agg.sides import LEFT, RIGHT
+from workbench.agg.sides import LEFT, RIGHT, Merged
 from workbench.agg.structural import Head, InOrder
 from workbench.core.keys import canonical, frozen, has_missing_part
 from workbench.core.ordering import sort_key
@@ -184,13 +184,21 @@ def _values(record: Any) -> tuple[str, ...]:
     return tuple(sorted(text for text in texts if text != "None"))
 
 
-def without_tags(job: Job) -> None:
-    """Show an as-of join's records as they were read, and not as it wraps them for its sort."""
+def without_tags(job: Job, plan: list[Node]) -> None:
+    """Show the user's records where a window or an as-of join wraps them for its sort."""
+    assert job.node
+    made = (getattr(node, "function", None) for node in plan if node.call is job.node.call)
+    restored = next((one.restored for one in made if isinstance(one, Merged)), {})
 
-    def bare(tagged: Any) -> Any:
-        return tagged[RIGHT.name] if tagged[LEFT.name] is None else tagged[LEFT.name]
+    def bare(record: Any) -> Any:
+        if type(record) is not dict:
+            return record
+        if LEFT.name not in record:
+            return {name: value for name, value in record.items() if name != "<key>"}
+        own = record[RIGHT.name] if record[LEFT.name] is None else record[LEFT.name]
+        return own | {name: get(record) for name, get in restored.items()}
 
-    for phase in job.phases[1:-1]:
+    for phase in job.phases:
         for item in chain.from_iterable(phase.items):
             if not item.keyed:
                 item.record = bare(item.record)

@@ -43,7 +43,7 @@ class Tracer:
     def __init__(self, narrowed: Narrowed) -> None:
         self.end, self._sort_sizes = narrowed.end, narrowed.sort_sizes
         plan = upstream(*narrowed.excerpts.values(), self.end)
-        shuffles: list[Node] = [node for node in plan if isinstance(node, Keyed)]
+        shuffles = list(filter(_is_job, plan))
         self._pairs = {
             (n, side): _pairs(n, side) for n in shuffles for side in range(len(n.inputs))
         }
@@ -150,8 +150,8 @@ class Tracer:
         last = _last_of_job(node, plan, is_last)
         written = self._drawn(node if last in self._unasked[node] else last)
         phases.append(Phase("write", phases[-1].where, written))
-        if isinstance(node, nodes.Sort) and node.call.name == "join_asof":
-            moves.without_tags(job)
+        if isinstance(node, nodes.Sort) and node.call.name in ("assign", "join_asof"):
+            moves.without_tags(job, plan)
         return job
 
     def _shuffle(self, job: Job, left_mappers: int, log: ShuffleLog | None) -> list[Phase]:
@@ -229,6 +229,15 @@ class Tracer:
         return [Phase(name, "worker", items) for name, items in phases.items()]
 
 
+def _is_job(node: Node) -> bool:
+    """A shuffle or broadcast, other than one by which a step learns its own fields or size."""
+    if node.call.name not in ("join_asof", "pivot", "cross"):
+        return isinstance(node, Keyed)
+    if isinstance(node, nodes.Join):
+        return not node.lookup and node.how != "semi"
+    return isinstance(node, Keyed) and getattr(node, "key", True) is not None
+
+
 def _has_hadoop_combiner(node: Node) -> bool:
     return isinstance(node, nodes.Aggregate) and hasattr(node.aggregator, "combiner")
 
@@ -281,7 +290,7 @@ def _last_of_job(node: Node, plan: list[Node], is_last: bool) -> Node:
     """The node that a job writes: the end of its own step, or in the last job of the chain."""
     while True:
         readers = [other for other in plan if node in other.inputs]
-        if len(readers) != 1 or isinstance(readers[0], Keyed | nodes.Union):
+        if len(readers) != 1 or _is_job(readers[0]) or isinstance(readers[0], nodes.Union):
             return node
         if not is_last and readers[0].call is not node.call:
             return node

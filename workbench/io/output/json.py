@@ -34,6 +34,8 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, datetime):
         return value.isoformat()
+    if isinstance(value, timedelta) and not getattr(value, "nanoseconds", 0):  # pandas' kind
+        return timedelta(value.days, value.seconds, value.microseconds)
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, deque | range):
