@@ -46,6 +46,11 @@ def test_pivot_names_missing_and_mixed_values_and_takes_sorted_values():
     assert both(wide) == [{"k": 1, "2": 3, "b": 4, "None": 0}]
 
 
+def test_pivot_makes_one_field_of_all_nans():
+    source = wb.from_records([{"k": k, "c": float("nan")} for k in range(9)], partitions=3)
+    assert both(source.group_by("k").pivot("c", agg.count()).map("_['nan']")) == [1] * 9
+
+
 @pytest.mark.parametrize(
     ("values", "words"),
     [(range(20_000), "over 10,000 different"), ([1, "1"], "both be the field"), ("k", "the key")],

@@ -25,11 +25,14 @@ MAX_FIELDS = 10_000
 class FewDistinct(Builtin):
     """The distinct values in order. It stops one past `MAX_FIELDS`."""
 
+    def _key(self, value: Any) -> Any:
+        return canonical(orderable(value))  # unlike a NaN, it is still itself after a pickle
+
     def zero(self) -> dict[Any, Any]:
         return {}
 
     def add(self, state: dict[Any, Any], value: Any) -> dict[Any, Any]:
-        return self.merge(state, {canonical(value): value})
+        return self.merge(state, {self._key(value): value})
 
     def merge(self, left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, Any]:
         for key, value in right.items():

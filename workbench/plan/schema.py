@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from datetime import date
 from functools import partial
 from typing import Any
 
 from workbench.core.records import HALVES
 from workbench.expr import reshaping
-from workbench.expr.functions import VALUE, Function, TupleOf
+from workbench.expr.functions import VALUE
 from workbench.expr.inference import NOTHING, Path, Types, common, member, type_at
-from workbench.expr.key_order import Orderable
 from workbench.expr.types import UNKNOWN, FieldType, Schema
 from workbench.plan import nodes as n
 from workbench.plan.aggregator import Fold
@@ -112,20 +110,6 @@ def _merged(node: n.Join, merge: n.Merge, inputs: list[Any], path: Path) -> Fiel
         if new == path[0]:
             return inputs[1]((old, *path[1:]))  # type: ignore[no-any-return]
     return inputs[0](path)  # type: ignore[no-any-return]
-
-
-def shown_keys(sort: n.Sort) -> tuple[Function, ...]:
-    """A sort's keys as the user wrote them, wherever their types give them the same order."""
-    types = Schemas().types(sort.input)
-
-    def shown(key: Function) -> Function:
-        if not isinstance(key, Orderable):
-            return key
-        parts = key.key.parts if isinstance(key.key, TupleOf) else (key.key,)
-        kinds = {type_at(part, types).kind for part in parts}
-        return key.key if kinds <= {str, int, bool, date} else key
-
-    return tuple(map(shown, sort.keys))
 
 
 def scans_of(node: n.Window, records: Types) -> dict[str, tuple[Scan, Types]]:

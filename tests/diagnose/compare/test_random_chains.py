@@ -31,7 +31,7 @@ from workbench.engine.options import Options
 from workbench.expr import columns
 
 CHAINS = int(os.environ.get("WORKBENCH_CHAINS", "150"))
-REFUSED = re.compile("is taken too|to group or sort by")
+REFUSED = re.compile("is taken too|two fields would be named|to group or sort by")
 nan = float("nan")
 
 
