@@ -1,9 +1,11 @@
 """`workbench grade` on a folder such as a class hands in."""
 
 import csv
+from contextlib import contextmanager
 
 import nbformat
 import openpyxl
+import pytest
 
 from workbench.cli import main
 from workbench.course import grading
@@ -27,7 +29,21 @@ def notebook(path, *sources):
     return path
 
 
-def test_broken_notebooks_do_not_stop_the_others(tmp_path):
+@pytest.fixture
+def slow_start(monkeypatch):
+    """A kernel that starts slowly is asked several times if it is ready, and answers each."""
+    start = grading._kernel
+
+    @contextmanager
+    def asked_again(home):
+        with start(home) as (manager, client):
+            client.kernel_info()
+            yield manager, client
+
+    monkeypatch.setattr(grading, "_kernel", asked_again)
+
+
+def test_broken_notebooks_do_not_stop_the_others(tmp_path, slow_start):
     folder, scores = tmp_path / "handed in", tmp_path / "scores.xlsx"
     notebook(folder / "=1+1.ipynb", IMPORTS, RIGHT, WRONG, "print('3.2 correct')", DIES)
     (folder / "cut.ipynb").write_text('{"cells": [')

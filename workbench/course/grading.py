@@ -112,10 +112,13 @@ def _run(cells: list[str], home: Path, log: Path, seed: int, seconds: float) -> 
     with _kernel(home) as (manager, client):
 
         def error_of(source: str, deadline: float) -> str | None:
-            client.execute(source, allow_stdin=False, stop_on_error=False)
+            request = client.execute(source, allow_stdin=False, stop_on_error=False)
             while time.monotonic() < deadline:
                 try:
-                    return client.get_shell_msg(timeout=0.2)["content"].get("ename")  # type: ignore[no-any-return]
+                    reply = client.get_shell_msg(timeout=0.2)
+                    # A kernel that was slow to start still owes replies to `wait_for_ready`.
+                    if reply["parent_header"].get("msg_id") == request:
+                        return reply["content"].get("ename")  # type: ignore[no-any-return]
                 except Empty:
                     if not manager.is_alive():
                         raise _Stopped("the kernel died") from None
