@@ -12,13 +12,13 @@ from itertools import chain
 from random import Random
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from workbench import engine
 from workbench.api.pipe import Pipe
 from workbench.api.sources import from_chunks
 from workbench.core.errors import RecordError, TrappedWarning, WorkbenchError, brief
 from workbench.course import hints
 from workbench.course.feedback import Feedback
 from workbench.diagnose.compare.shrinking import cut, shrink
+from workbench.engine.driver.job import evaluate
 from workbench.engine.options import Options
 
 if TYPE_CHECKING:
@@ -215,7 +215,7 @@ def _chain(answer: Answer, given: Input) -> Pipe[Any]:
 def _outcome(answer: Answer, given: Input) -> list[Any] | Exception:
     """The records or the error. Inline, since cutting an input down takes many tiny runs."""
     try:
-        (result,), _ = engine.evaluate(_chain(answer, given).node, options=Options(inline=True))
+        (result,), _ = evaluate(_chain(answer, given).node, options=Options(inline=True))
         return result.rows()
     except Exception as error:
         return error
