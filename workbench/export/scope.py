@@ -75,7 +75,9 @@ class Scope(ABC):
 
     def home(self, value: Any) -> tuple[ModuleType, str] | None:
         """The most public module from which `value` can be imported, and its name there."""
-        name = getattr(value, "__name__", None) if callable(value) else None
+        name = (
+            getattr(value, "__name__", None) if callable(value) or isinstance(value, str) else None
+        )
         owner = getattr(value, "__module__", None)
         if owner is None and hasattr(value, "__self__"):  # such as random.random
             owner = type(value.__self__).__module__

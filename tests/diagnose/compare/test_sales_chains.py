@@ -259,3 +259,21 @@ def test_luck_is_found_where_one_record_in_thousands_breaks_the_law():
 def test_subtracting_zeros_is_not_called_associative():
     found = wb.from_records([5, 0, 0, 0], partitions=2).reduce("a - b").compare()
     assert (found.ok, found.lucky, found.cause) == (True, True, cause.NOT_ASSOCIATIVE)
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_an_unlawful_merge_in_a_window_is_named(partitions):
+    class KeepsTheLater(agg.Aggregator):
+        def zero(self):
+            return 0
+
+        def add(self, state, value):
+            return state + value
+
+        def merge(self, left, right):
+            return right or left
+
+    days = wb.from_records([{"v": v} for v in range(1, 31)]).sort_by("v", partitions=partitions)
+    comparison = days.assign(total=agg.cumulative(KeepsTheLater("v"))).compare()
+    assert not comparison.ok
+    assert comparison.cause == cause.NOT_ASSOCIATIVE

@@ -17,7 +17,14 @@ from workbench.core.wording import show
 from workbench.diagnose.compare import findings, laws, purity, steps
 from workbench.diagnose.compare.agreement import applied, grouped
 from workbench.diagnose.compare.findings import Finding, Raised, contrast, outcome
-from workbench.diagnose.compare.folds import gap, is_users, minds_order, strands, whole
+from workbench.diagnose.compare.folds import (
+    as_aggregate,
+    gap,
+    is_users,
+    minds_order,
+    strands,
+    whole,
+)
 from workbench.diagnose.compare.isolation import fresh
 from workbench.diagnose.compare.laws import Item, values_of
 from workbench.diagnose.compare.purity import Subject
@@ -52,6 +59,8 @@ def _groups(
     node: Node, inputs: Inputs, output: list[Any] | None, which: Callable[[Fold], bool]
 ) -> Iterator[tuple[Fold, list[Item]]]:
     """A few keys' values for each aggregator that `which` picks. Wrong keys come first."""
+    if isinstance(node, nodes.Window):
+        node, output = as_aggregate(node), None
     if not isinstance(node, nodes.Aggregate):
         return
     folds = [(fold, pick) for fold, pick in strands(node.aggregator) if which(fold)]
@@ -109,10 +118,12 @@ def _has_own_merge(fold: Fold) -> bool:
 
 
 def combines(node: Node) -> bool:
+    node = as_aggregate(node)
     return isinstance(node, nodes.Aggregate) and node.combine and node.aggregator.combines
 
 
 def merges_its_own_way(node: Node) -> bool:
+    node = as_aggregate(node)
     folds = strands(node.aggregator) if isinstance(node, nodes.Aggregate) else ()
     return combines(node) and any(_has_own_merge(fold) for fold, _ in folds)
 
@@ -128,6 +139,7 @@ def algebra_of_every_key(node: Node, records: list[Any]) -> Finding | None:
 
     The keys share `_VALUES_TRIED` values, the smallest key first.
     """
+    node = as_aggregate(node)
     if not isinstance(node, nodes.Aggregate) or not merges_its_own_way(node):
         return None
     if _only_adds_or_picks(node, records):

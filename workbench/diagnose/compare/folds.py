@@ -12,8 +12,9 @@ from workbench.diagnose.compare import rounding
 from workbench.diagnose.compare.findings import Raised, outcome
 from workbench.diagnose.compare.isolation import copies
 from workbench.diagnose.compare.sameness import Grade, grade
-from workbench.expr.functions import RECORD
+from workbench.expr.functions import RECORD, TupleOf
 from workbench.plan.aggregator import Fold
+from workbench.plan.nodes import Aggregate, Node, Window
 
 
 def state_of(fold: Fold, values: list[Any]) -> Any:
@@ -39,6 +40,20 @@ def strands(fold: Fold) -> Iterator[tuple[Fold, Callable[[Any], Any]]]:
     for position, part in enumerate(fold.parts.values()):
         for strand, pick in strands(part):
             yield strand, partial(_picked, pick, position)
+
+
+def as_aggregate(node: Node) -> Node:
+    """For a window with aggregators, the step that folds each key's values with them."""
+    if not isinstance(node, Window):
+        return node
+    folds, values = {}, []
+    for (name, scan), value in zip(node.scans.items(), node.values, strict=True):
+        if scan.aggregator:
+            folds[name] = scan.aggregator
+            values.append(value if scan.sort_keys == 0 else value.children()[0])
+    if not folds:
+        return node
+    return Aggregate(node.input, node.key, TupleOf(tuple(values)), Together(folds), call=node.call)
 
 
 def _picked(pick: Callable[[Any], Any], position: int, value: Any) -> Any:
