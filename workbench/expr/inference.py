@@ -95,7 +95,7 @@ def type_at(function: f.Function, types: Types, path: Path = ()) -> FieldType:
         case f.Then(first=first, second=second):
             return type_at(second, partial(type_at, first, types), path)
         case f.TupleOf(parts=parts) if path:
-            at = HALVES.get(path[0], path[0]) if len(parts) == 2 else path[0]
+            at: Any = HALVES.get(path[0], path[0]) if len(parts) == 2 else path[0]
             known = type(at) is int and 0 <= at < len(parts)
             return type_at(parts[at], types, path[1:]) if known else UNKNOWN
         case f.DictOf(computed=computed, base=base) if path:
