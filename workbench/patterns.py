@@ -5,29 +5,52 @@
 [(9, '/cart', 200)]
 """
 
+from typing import Self
+
 __all__ = ["ACCESS_LOG", "LOG4J", "SYSLOG"]
+
+
+class _Named(str):
+    """A pattern that labels and generated code show by its name."""
+
+    __name__: str
+
+    def __new__(cls, name: str, regex: str) -> Self:
+        pattern = super().__new__(cls, regex)
+        pattern.__name__ = name
+        return pattern
+
+    def __repr__(self) -> str:
+        return f"wb.patterns.{self.__name__}"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
 
 _QUOTED = r'[^"\\]*(?:\\.[^"\\]*)*'
 
-ACCESS_LOG = (
+ACCESS_LOG: str = _Named(
+    "ACCESS_LOG",
     r"^(?P<ip>\S+) \S+ (?:-|(?P<user>[^\[]+?)) \[(?P<time>[^\]]+)\] "
     rf'"(?:(?P<method>[A-Z]+) (?P<path>(?:[^"\\]|\\.)*?)(?: HTTP/[\d.]+)?|{_QUOTED})" '
     r"(?P<status>\d{3}) (?:-|(?P<size>\d+))"
-    rf'(?: "(?:-|(?P<referrer>{_QUOTED}))" "(?:-|(?P<agent>{_QUOTED}))")?(?!\S)'
+    rf'(?: "(?:-|(?P<referrer>{_QUOTED}))" "(?:-|(?P<agent>{_QUOTED}))")?(?!\S)',
 )
 """Apache's and nginx's common and combined formats. A field that is logged as `-` is missing."""
 
-SYSLOG = (
+SYSLOG: str = _Named(
+    "SYSLOG",
     r"^(?:<\d+>)?(?P<time>[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d|\d{4}-\d\d-\d\dT\S+) (?P<host>\S+) "
-    r"(?:(?P<program>[^\s:\[]+)(?:\[(?P<pid>\d+)\])?: ?)?(?P<message>.*)"
+    r"(?:(?P<program>[^\s:\[]+)(?:\[(?P<pid>\d+)\])?: ?)?(?P<message>.*)",
 )
 """Lines of /var/log/syslog. `time` stays text, since the traditional form has no year."""
 
-LOG4J = (
+LOG4J: str = _Named(
+    "LOG4J",
     r"^(?P<time>\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?) +"
     r"(?=(?:[A-Z]+ +)?\[(?P<thread>.*?)\] |)(?:\[.*?\] +)?"
     r"(?P<level>TRACE|DEBUG|INFO|WARN|ERROR|FATAL) +(?:\[.*?\] +)?"
-    r"(?:(?P<logger>\S+?)(?::| +-)(?: |$))?(?P<message>.*)"
+    r"(?:(?P<logger>\S+?)(?::| +-)(?: |$))?(?P<message>.*)",
 )
 """The usual layouts, Hadoop's among them, with the thread before the level, after it or absent."""
 

@@ -210,6 +210,8 @@ def test_log_patterns(name):
     pipe = wb.from_records(list(LINES[name])).parse(getattr(wb.patterns, name))
     assert [tuple(record.values()) for record in both(pipe)] == list(LINES[name].values())
     assert object not in pipe.schema.values()
+    assert f"parse(wb.patterns.{name})" in repr(pipe)
+    assert f"parse(wb.patterns.{name})" in pipe.to_code()
 
 
 def test_to_arrow():

@@ -242,6 +242,12 @@ def test_a_failure_names_its_record(run, scan, words):
     assert raised.value.record == {"k": "a", "t": 1, "s": "x"}
 
 
+def test_compare_finds_an_unlawful_aggregator_in_a_window():
+    source = wb.from_records([{"x": x} for x in (1, 4, 7, 50)], partitions=2).sort_by("x")
+    found = source.assign(w=agg.cumulative(agg.monoid(int, "a - b", of="x"))).compare()
+    assert found.cause == "not associative"
+
+
 def test_the_tools_follow_a_window():
     assert NUMBERED.compare().ok
     assert NUMBERED.check().ok
