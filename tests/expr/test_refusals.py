@@ -158,6 +158,12 @@ def test_unknown_types_are_judged_by_the_run(run, tmp_path, test):
         run(pipe.filter(test))
 
 
+def test_a_filter_that_the_optimiser_moves_is_judged_too(run):
+    mixed = wb.from_records([{"k": 1, "v": 1}, {"k": 1, "v": b"x"}])
+    with pytest.raises(KindError, match="are never equal"):
+        run(mixed.join(wb.from_records([{"k": 1, "w": 2}]), "k").filter("v == 'a' and w > 0"))
+
+
 def test_a_limit_hides_no_slip(run, tmp_path):
     pipe = as_json(tmp_path / "a.jsonl", [{"month": n % 12} for n in range(600)])
     with pytest.raises(KindError):

@@ -208,4 +208,4 @@ class _View:
             if left:
                 picks = np.flatnonzero(undecided)
                 undecided[picks] = _View({}, left, (self, picks)).truth(operand) != decisive
-        return ~undecided if decisive else undecided
+        return np.asarray(undecided != decisive)

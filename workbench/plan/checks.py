@@ -13,7 +13,7 @@ from workbench.batch import Values
 from workbench.core.calls import Call, user_frame
 from workbench.core.counters import Reading
 from workbench.core.errors import Fix, KindError, UsageError, WorkbenchError, corrected
-from workbench.expr import checks, kinds
+from workbench.expr import checks, kinds, tree
 from workbench.expr.expression import Expression, tree_of
 from workbench.expr.functions import Constant, Function, Python, Then, TupleOf, walk
 from workbench.expr.inference import Types, type_at
@@ -29,6 +29,10 @@ _NEEDING = {
     **dict.fromkeys(("min", "max", "median", "quantile", "approx_quantile"), "ordered"),
     **dict.fromkeys(("histogram", "min_by", "max_by", "top_k"), "ordered"),
 }
+
+
+_WRITTEN = (Expression, Python, tree.Call, tree.And, tree.Or)
+"""What the user wrote, whole or as the part of a condition that the optimiser moved."""
 
 
 def check_step(end: n.Node) -> None:
@@ -139,7 +143,7 @@ def _functions(node: n.Node, schemas: Schemas) -> Iterator[tuple[Function, Types
     """Each function that the user wrote for a node, with the types that it is given."""
 
     def within(function: Function, types: Types) -> Iterator[tuple[Function, Types]]:
-        if isinstance(function, Expression | Python) or not function.children():
+        if isinstance(function, _WRITTEN) or not function.children():
             yield function, types
             return
         for child in function.children():

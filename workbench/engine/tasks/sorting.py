@@ -29,7 +29,6 @@ from workbench.engine.tasks.task import Head, Sink, Step, Task
 from workbench.expr.functions import Function
 from workbench.plan.source import Chunk
 
-
 _FRAME_BYTES = 4 << 20
 
 
