@@ -82,6 +82,13 @@ def test_join_asof_by_several_keys():
     assert both(joined) == [trades[0] | {"eur": 4}, trades[1] | {"eur": None}]
 
 
+def test_an_unusable_key_is_shown_in_the_users_record():
+    source = wb.from_records([{"k": [1], "t": 1}])
+    with pytest.raises(wb.WorkbenchError, match="a list cannot be a key") as raised:
+        source.join_asof(source, "t", by="k").collect()
+    assert raised.value.record == {"k": [1], "t": 1}
+
+
 def test_keys_that_are_never_equal_are_refused(tmp_path):
     numbers, texts = [{"k": 1, "t": 1}], [{"k": "1", "t": 1}]
     left, right = wb.from_records(numbers), wb.from_records(texts)

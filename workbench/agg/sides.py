@@ -34,17 +34,24 @@ class Tagged(Columnar):
     blanked: Collection[str] = ()
     """Fields that `computed` holds already, and that need not cross the shuffle twice."""
 
+    checked: tuple[Function, ...] = ()
+    """Later steps' functions that may fail, tried here so that an error shows the user's record."""
+
     def __call__(self, record: Any) -> Any:
+        for function in self.checked:
+            function(record)
         own = {k: None if k in self.blanked else v for k, v in as_dict(record).items()}
         sides = {one.name: None for one in SIDES} | {SIDES[self.side].name: own}
         return {name: function(record) for name, function in self.computed.items()} | sides
 
     def children(self) -> Sequence[Function]:
-        return tuple(self.computed.values())
+        return *self.computed.values(), *self.checked
 
     def on_columns(self, batch: Batch, evaluate: Evaluate) -> Batch | None:
         if not isinstance(batch := compact(batch), Columns):
             return None
+        for function in self.checked:
+            evaluate(function, batch)
         blanks = {k: Repeated(None, len(batch)) for k in self.blanked if k in batch.columns}
         own = Columns(batch.columns | blanks, len(batch))
         columns = {name: evaluate(function, batch) for name, function in self.computed.items()}

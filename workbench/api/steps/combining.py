@@ -161,7 +161,8 @@ def _merge(shared: tuple[str, ...], suffix: Any) -> n.Merge:
 
 def _tagged(side: int, keys: tuple[Function, ...], blanked: tuple[str, ...]) -> Function:
     by = one_key(keys[:-1]) if keys[:-1] else Constant(None)
-    return Tagged(side, {_BY.name: by, _ON.name: keys[-1], _KEYED.name: Present(keys)}, blanked)
+    computed = {_BY.name: by, _ON.name: keys[-1], _KEYED.name: Present(keys)}
+    return Tagged(side, computed, blanked, (Orderable(by),))
 
 
 def _check_keys(sides: tuple[n.Node, n.Node], keys: Sequence[tuple[Function, ...]]) -> None:
