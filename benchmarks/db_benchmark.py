@@ -133,51 +133,14 @@ def workbench(files, format, lambdas):
     return lambda job: jobs[job]().to_arrow()
 
 
-def duckdb(files, format):
-    import duckdb
-
-    connection = duckdb.connect()
-    for name, file in files.items():
-        getattr(connection, f"read_{format}")(file).create_view(name)
-    return lambda job: connection.sql(SQL[job]).to_arrow_table()
-
-
-def polars(files, format):
-    import polars as pl
-
-    def run(job):
-        scans = {name: getattr(pl, f"scan_{format}")(file) for name, file in files.items()}
-        try:
-            return pl.SQLContext(scans).execute(SQL[job]).collect().to_arrow()
-        except pl.exceptions.PolarsError as error:
-            raise harness.Unsupported(str(error).splitlines()[0]) from error
-
-    return run
-
-
-def spark(files, format):
-    session = harness.spark_session()
-    for name, file in files.items():
-        table = session.read.load(file, format, header=True, inferSchema=True)
-        table.createOrReplaceTempView(name)
-    return lambda job: session.sql(SQL[job]).toArrow()
-
-
-ENGINES = {
-    "Expressions": partial(workbench, lambdas=False),
-    "Lambdas": partial(workbench, lambdas=True),
-    "DuckDB": duckdb,
-    "Polars": polars,
-    "Spark SQL": spark,
-}
-
 if __name__ == "__main__":
-    parser = harness.parser(__doc__, list(SQL), list(ENGINES))
+    parser = harness.parser(__doc__, list(SQL), harness.ENGINES)
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet")
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()))
     options = parser.parse_args()
     folder = written(options.folder, options.rows)
     files = {file.stem: str(file) for file in folder.glob(f"*.{options.format}")}
-    makers = {name: partial(start, files, options.format) for name, start in ENGINES.items()}
+    ours = partial(workbench, files, options.format)
+    makers = harness.makers(ours, SQL, files, options.format)
     harness.report(options, makers)

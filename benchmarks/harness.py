@@ -16,6 +16,7 @@ from statistics import geometric_mean, median
 import psutil
 import pyarrow as pa
 
+ENGINES = ["Expressions", "Lambdas", "DuckDB", "Polars", "Spark SQL"]
 RATIOS = [
     ("Expressions", "DuckDB"),
     ("Lambdas", "Expressions"),
@@ -56,6 +57,40 @@ def spark_session():
     session = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
     session.sparkContext.setLogLevel("ERROR")
     return session
+
+
+def makers(ours, sql, files, format="parquet"):
+    """What starts each of `ENGINES`. `ours(lambdas)` starts the workbench; the others run `sql`."""
+
+    def duckdb():
+        import duckdb
+
+        connection = duckdb.connect()
+        for name, file in files.items():
+            getattr(connection, f"read_{format}")(file).create_view(name)
+        return lambda job: connection.sql(sql[job]).to_arrow_table()
+
+    def polars():
+        import polars as pl
+
+        def run(job):
+            scans = {name: getattr(pl, f"scan_{format}")(file) for name, file in files.items()}
+            try:
+                return pl.SQLContext(scans).execute(sql[job]).collect().to_arrow()
+            except pl.exceptions.PolarsError as error:
+                raise Unsupported(str(error).splitlines()[0]) from error
+
+        return run
+
+    def spark():
+        session = spark_session()
+        for name, file in files.items():
+            table = session.read.load(file, format, header=True, inferSchema=True)
+            table.createOrReplaceTempView(name)
+        return lambda job: session.sql(sql[job]).toArrow()
+
+    starts = (lambda: ours(False), lambda: ours(True), duckdb, polars, spark)
+    return dict(zip(ENGINES, starts, strict=True))
 
 
 def cpu_seconds():

@@ -24,50 +24,13 @@ def workbench(files, lambdas):
     return lambda query: getattr(Chains(files, lambdas), query)().collect()
 
 
-def duckdb(files):
-    import duckdb
-
-    connection = duckdb.connect()
-    for name, file in files.items():
-        connection.read_parquet(file).create_view(name)
-    return lambda query: connection.execute(SQL[query]).fetchall()
-
-
-def polars(files):
-    import polars as pl
-
-    def run(query):
-        tables = {name: pl.scan_parquet(file) for name, file in files.items()}
-        try:
-            return pl.SQLContext(tables).execute(SQL[query]).collect().rows()
-        except pl.exceptions.PolarsError as error:
-            raise harness.Unsupported(str(error).splitlines()[0]) from error
-
-    return run
-
-
-def spark(files):
-    session = harness.spark_session()
-    for name, file in files.items():
-        session.read.parquet(file).createOrReplaceTempView(name)
-    return lambda query: session.sql(SQL[query]).collect()
-
-
-ENGINES = {
-    "Expressions": partial(workbench, lambdas=False),
-    "Lambdas": partial(workbench, lambdas=True),
-    "DuckDB": duckdb,
-    "Polars": polars,
-    "Spark SQL": spark,
-}
-
 if __name__ == "__main__":
-    parser = harness.parser(__doc__, list(SQL), list(ENGINES))
+    parser = harness.parser(__doc__, list(SQL), harness.ENGINES)
     parser.add_argument("folder", type=Path, help="where tpchgen-cli wrote the tables")
     parser.add_argument("--memory-limit", help="the workbench's, such as 2GB")
     options = parser.parse_args()
     if options.memory_limit:
         wb.configure(memory_limit=options.memory_limit)
     files = {name: str(options.folder / f"{name}.parquet") for name in TABLES}
-    makers = {name: partial(start, files) for name, start in ENGINES.items()}
+    makers = harness.makers(partial(workbench, files), SQL, files)
     harness.report(options, makers, ordered=True)
