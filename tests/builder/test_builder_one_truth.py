@@ -299,7 +299,7 @@ def test_a_draft_names_variables_and_the_cells_records_and_holds_neither(noteboo
     user.add("Filter", {"Condition": "k != @token"})
     user.add("Limit")
     user.press("Switch off")
-    text = saving.draft(user.state.steps, first)
+    text = saving.draft(user.state.steps, first, user.variables)
     assert "hunter2" not in text and "secret" not in text
     assert saving.legible(text).splitlines()[1:] == [
         'Pipe.filter("k != @token")',
@@ -314,6 +314,22 @@ def test_a_draft_names_variables_and_the_cells_records_and_holds_neither(noteboo
 def test_a_draft_takes_its_password_from_the_cell():
     path, options = "nowhere://ann:hunter2@127.0.0.1/a.csv", {"key": "hunter2"}
     first = (make("wb.read_csv", path, storage_options=options),)
-    text = saving.draft((*first, make("Pipe.limit", 1)), first)
+    text = saving.draft((*first, make("Pipe.limit", 1)), first, {})
     assert "hunter2" not in text
     assert saving.restored(text, {}, first)[0].arguments == first[0].arguments
+
+
+def test_a_restored_chain_follows_the_notebook_as_it_did():
+    variables = run_code(
+        "cut, other = 0, wb.from_records([{'k': 'a', 'y': 2}])\n"
+        "def above(least): return lambda r: r['x'] > least\n"
+        "pipe = wb.from_records(rows).filter(above(0)).filter(lambda r: r['x'] > cut)"
+        ".join(other, 'k').join(wb.from_records([{'k': 'a', 'z': 3}]).filter('z > @cut'), 'k')",
+        {"wb": wb, "rows": ROWS},
+    )
+    first, state = State(variables, variables["pipe"]).steps, State(variables)
+    state.open(saving.restored(saving.draft(first, first, variables), variables, first))
+    for cut, left in ((0, [1, 4]), (2, [4]), (3, [])):
+        variables["cut"] = cut
+        state.refresh()
+        assert sorted(state.built.longest.result.map("x + y + z - 5").collect()) == left

@@ -82,4 +82,5 @@ class Keeper:
         if cancel.wait(PAUSE_SECONDS):
             return
         edited = steps and steps != self._opened
-        self.cell.draft = draft(steps, self._opened) if edited else self._earlier
+        variables = self._session.state.variables
+        self.cell.draft = draft(steps, self._opened, variables) if edited else self._earlier

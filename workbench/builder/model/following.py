@@ -39,6 +39,8 @@ def _following(step: Step, variables: Mapping[str, Any], versions: Versions) -> 
         )
 
     def tied(value: Any) -> Any:
+        if isinstance(value, Code) and isinstance(step.captured.get(value.text), Pipe):
+            value = step.captured[value.text]  # a chain that saved code defined
         if isinstance(value, Step):
             inner.append(_following(value, variables, versions))
             names.update(inner[-1].made_from)

@@ -47,14 +47,17 @@ class Saved(NamedTuple):
     """The inputs that the text cannot hold."""
 
 
-def draft(steps: Steps, first: Steps) -> str:
+def draft(steps: Steps, first: Steps, variables: Mapping[str, Any]) -> str:
     """For the notebook to keep: it names its variables and the cell's records, and holds neither.
 
     `first` are the steps that the cell opens.
     """
     records = _cells_records(first)
     source = with_leaves(steps[0], lambda value: _CELLS_RECORDS if value is records else value)
-    return saved((source, *steps[1:]), Built({}), {}).text
+    script = Script()
+    script.values |= {name: value for name, value in list(variables.items()) if name[0] != "_"}
+    comments = _comments((source, *steps[1:]), -1, script, variables)
+    return whole_text(script, comments, f"{_MARK}{VERSION}\n")
 
 
 def legible(text: str) -> str:
@@ -76,7 +79,9 @@ def restored(text: str, variables: Mapping[str, Any], first: Steps) -> Steps:
 
 
 def _cells_records(first: Steps) -> Any:
-    return next(leaves(first[0])) if first and first[0].name in IN_MEMORY else None
+    return (
+        next(leaves(first[0])) if first and first[0].name in (*IN_MEMORY, "wb.from_bag") else None
+    )
 
 
 def saved(steps: Steps, built: Built, variables: Mapping[str, Any]) -> Saved:
@@ -84,15 +89,20 @@ def saved(steps: Steps, built: Built, variables: Mapping[str, Any]) -> Saved:
     link = built.longest
     reached = max((i for i, other in built.links.items() if other is link), default=-1)
     script, assignment = written(link.result.call) if link else (Script(), "")
+    left_out = _comments(steps, reached, script, variables)
+    ending = "\n\n".join(filter(None, (assignment, left_out)))
+    return Saved(whole_text(script, ending, f"{_MARK}{VERSION}\n"), [*script.unwritable])
+
+
+def _comments(steps: Steps, reached: int, script: Script, variables: Mapping[str, Any]) -> str:
+    """The steps that are off, or come after the one `reached`."""
     comments = [
         f"# step {index}, {'not reached' if step.enabled else 'off'}: "
         + _step_code(step, script, variables)
         for index, step in enumerate(steps)
         if index > reached or not step.enabled
     ]
-    left_out = "\n".join([_HEADING, *comments]) if comments else ""
-    ending = "\n\n".join(filter(None, (assignment, left_out)))
-    return Saved(whole_text(script, ending, f"{_MARK}{VERSION}\n"), [*script.unwritable])
+    return "\n".join([_HEADING, *comments]) if comments else ""
 
 
 def _step_code(step: Step, script: Script, variables: Mapping[str, Any]) -> str:
