@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NOTEBOOKS = $(wildcard notebooks/*.ipynb notebooks/*/*.ipynb)
+BROWSER = tests/builder/browser
 PLATFORMS = linux aarch64-unknown-linux-gnu macos x86_64-apple-darwin windows
 
 .PHONY: lab test lint wheels notebooks
@@ -10,7 +11,9 @@ lab: $(VENV)/.installed
 	$(BIN)/workbench lab notebooks $(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest --nbval --nbval-current-env tests workbench notebooks $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --nbval --nbval-current-env tests workbench notebooks \
+		--ignore $(BROWSER) $(ARGS)
+	$(BIN)/pytest $(BROWSER) $(ARGS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
