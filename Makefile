@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NOTEBOOKS = $(wildcard notebooks/*.ipynb notebooks/*/*.ipynb)
 BROWSER = tests/builder/browser
+# pytest exits with 5 where -k chooses no test.
+MAY_MATCH_NONE = $(if $(findstring -k,$(ARGS)),|| test $$? = 5)
 PLATFORMS = linux aarch64-unknown-linux-gnu macos x86_64-apple-darwin windows
 
 .PHONY: lab test lint wheels notebooks
@@ -12,8 +14,8 @@ lab: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -n 2 --dist loadfile --nbval --nbval-current-env tests workbench notebooks \
-		--ignore $(BROWSER) $(ARGS)
-	$(BIN)/pytest $(BROWSER) $(ARGS)
+		--ignore $(BROWSER) $(ARGS) $(MAY_MATCH_NONE)
+	$(BIN)/pytest $(BROWSER) $(ARGS) $(MAY_MATCH_NONE)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
