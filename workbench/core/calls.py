@@ -107,6 +107,8 @@ def _short(value: Any, paths: bool = False, depth: int = 4) -> str:
         return repr(
             PurePath(value).name.partition("?")[0] if ":/" in str(value) else PurePath(value).name
         )
+    if isinstance(value, str) and re.match(r"[\w:+-]+://", value):
+        return brief(redacted(value))
     if callable(value):
         return str(getattr(value, "__name__", type(value).__name__))
     if isinstance(value, re.Pattern):

@@ -103,6 +103,14 @@ def test_nothing_that_a_chain_shows_has_a_secret(web):
     assert "hunter" not in "".join(f"{one} {one!r}" for one in texts)
 
 
+@pytest.mark.parametrize("step", ["join", "union", "join_by_key", "intersect"])
+def test_a_url_given_in_place_of_a_chain_loses_its_secrets(step):
+    url = "https://ann:hunter2@127.0.0.1/a.csv?sig=hunter3"
+    with pytest.raises(UsageError, match=r"127.0.0.1/a.csv.*wb.read") as caught:
+        getattr(wb.from_records([{"k": 1}]), step)(url, *["k"] * (step == "join"))
+    assert "hunter" not in str(caught.value)
+
+
 def test_a_length_of_0_from_head_hides_no_record(web, scan):
     bodies = {"/a.parquet": parquet(n=[1]), "/a.jsonl.gz": gzip.compress(b'{"n": 1}\n')}
     url = web(lambda r: (200, {}, bodies[r.path] if r.command == "GET" else b""))

@@ -9,6 +9,7 @@ from workbench.api.composing import required
 from workbench.api.today import today
 from workbench.core.arguments import OnError, traps
 from workbench.core.errors import UsageError, brief
+from workbench.core.redaction import redacted
 from workbench.expr.expression import as_function
 from workbench.expr.functions import Function
 from workbench.partitioners import Partitioner
@@ -58,5 +59,6 @@ class Steps(Generic[T]):
 
 def node_of(pipe: object) -> Node:
     if not isinstance(pipe, Steps):
-        raise UsageError(f"Expected a Pipe, not {brief(pipe)}. Make one with wb.from_records.")
+        given = brief(redacted(pipe) if isinstance(pipe, str) else pipe)
+        raise UsageError(f"Expected a Pipe, not {given}. Make one with wb.read or wb.from_records.")
     return pipe.node
