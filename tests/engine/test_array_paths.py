@@ -5,8 +5,10 @@ import pickle
 import random
 import sys
 from collections import Counter, namedtuple
+from decimal import Decimal
 from functools import reduce
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,6 +21,8 @@ from workbench.batch.arrow import ArrowValues, strings
 from workbench.batch.keying import group, hashes
 from workbench.core.keys import canonical, key_hash
 from workbench.core.ordering import sort_key
+from workbench.engine.driver import job
+from workbench.engine.options import Options
 from workbench.engine.tasks.sorting import sorted_order
 from workbench.expr import columns
 from workbench.expr.expression import Reducer
@@ -206,3 +210,12 @@ def test_one_column_in_two_places_is_reduced_twice():
 def test_very_wide_records():
     records = [{f"c{column}": column + row for column in range(300)} for row in range(3)]
     assert packed(records).rows() == records
+
+
+@pytest.mark.parametrize("comparison", ["<", "<=", "==", "!=", ">", ">="])
+def test_short_decimals_compare_exactly_with_long_ones(comparison):
+    long = ["1.499999999999999999999999999", "1.500000000000000000000000000", "-0." + "1" * 27]
+    rows = [{"a": Decimal(a), "b": Decimal(b)} for a in ("1.50", "-0.11") for b in long]
+    pipe = wb.from_records(pa.Table.from_pylist(rows), partitions=1).map(f"a {comparison} b")
+    (result,), _ = job.evaluate(pipe.node, options=Options(inline=True))
+    assert result.rows() == [eval(f"a {comparison} b", {}, row) for row in rows]

@@ -8,7 +8,7 @@ import workbench as wb
 from workbench import agg
 from workbench.engine.driver import job
 from workbench.engine.options import Options
-from workbench.engine.tasks import segments
+from workbench.engine.tasks import segments, sorting
 
 draw = random.Random(0)
 KEYS = [0, 0, None, "a", 1.0, 1, *range(300)]
@@ -78,3 +78,17 @@ def test_a_wide_sort_is_stable_and_even_and_its_picture_true(rows, budget, monke
             sent = [row for row in chunk if mapper_of[row["v"]] == mapper]
             assert [row for _, row in log.traffic[mapper][reducer]] == sent
             assert log.sent[mapper, reducer] == len(sent)
+
+
+@pytest.mark.parametrize("budget", [30_000, 1 << 29])
+@pytest.mark.parametrize("frame_bytes", [1, 20_000, 1 << 29])
+@pytest.mark.parametrize("descending", [False, True])
+def test_a_sort_is_stable_and_even_however_its_runs_are_framed(
+    budget, frame_bytes, descending, monkeypatch
+):
+    monkeypatch.setattr(job, "_LARGEST_BUDGET", budget)
+    monkeypatch.setattr(sorting, "_SMALL_FRAME_BYTES", frame_bytes)
+    pipe = LEFT.sort_by("v % 3", descending=descending, partitions=7)
+    (result,), _ = job.evaluate(pipe.node, options=Options(inline=True))
+    assert result.rows() == sorted(ROWS, key=lambda row: row["v"] % 3, reverse=descending)
+    assert max(map(len, result.chunks())) < 1.2 * len(ROWS) / 7

@@ -91,6 +91,8 @@ def as_array(values: Batch) -> NDArray[Any] | None:
 
 def magnitude(array: NDArray[Any]) -> Any:
     """The largest absolute value, as a Python number."""
+    if array.dtype == np.int64 and not (top := int(array.view(np.uint64).max(initial=0))) >> 63:
+        return top  # one pass, where none is negative
     return max(array.max().item(), -array.min().item()) if len(array) else 0
 
 

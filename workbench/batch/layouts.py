@@ -300,10 +300,11 @@ class Columns(Batch):
         return Columns(columns, len(indices))
 
     def keep(self, mask: Mask) -> Batch:
-        if not any(isinstance(column, Values) for column in self.columns.values()):
+        count = int(np.count_nonzero(mask))
+        in_long_runs = 16 * count > 15 * self.length  # which are copied whole
+        if not in_long_runs and not any(isinstance(one, Values) for one in self.columns.values()):
             return super().keep(mask)
-        columns = {name: column.keep(mask) for name, column in self.columns.items()}
-        return Columns(columns, int(np.count_nonzero(mask)))
+        return Columns({name: column.keep(mask) for name, column in self.columns.items()}, count)
 
     def slice(self, start: int, stop: int) -> Batch:
         columns = {name: column.slice(start, stop) for name, column in self.columns.items()}

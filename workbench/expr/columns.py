@@ -126,6 +126,9 @@ class _View:
                 return found
         return truth(self.value(tree))
 
+    def _has_truth(self, tree: Function, wanted: bool) -> Mask:
+        return self.truth(tree) if wanted else ~self.truth(tree)  # `==` is 15 times slower
+
     def has_at_hand(self, tree: Function) -> bool:
         if id(tree) in self.known:
             return True
@@ -151,11 +154,11 @@ class _View:
             case Constant(value=value) if ops.is_immutable(value):
                 return Repeated(value, self.count)
             case Call(operands=(test,)) if tree.operation in (bool, operator.not_):
-                return Numbers(self.truth(test) == (tree.operation is bool))
+                return Numbers(self._has_truth(test, tree.operation is bool))
             case Call(operands=(Call() as search, Constant(value=None))) if (
                 tree.operation in ops.IDENTITIES and search_of(search.operation)
             ):
-                return Numbers(self.truth(search) == (tree.operation is operator.is_not))
+                return Numbers(self._has_truth(search, tree.operation is operator.is_not))
             case Call(operands=operands):
                 return applied(tree, [self._operand(one) for one in operands])
             case And() | Or() if is_condition(tree):
@@ -198,14 +201,14 @@ class _View:
         return result
 
     def _joined_truth(self, operands: Sequence[Function], decisive: bool) -> Mask:
-        undecided = self.truth(operands[0]) != decisive
+        undecided = self._has_truth(operands[0], not decisive).copy()
         for operand in operands[1:]:
             left = int(np.count_nonzero(undecided))
             if _FEW * left >= self.count:  # cheaper than picking the records out
                 with suppress(Exception):  # perhaps on a record that an earlier operand guards
-                    undecided &= self.truth(operand) != decisive
+                    undecided &= self._has_truth(operand, not decisive)
                     continue
             if left:
                 picks = np.flatnonzero(undecided)
-                undecided[picks] = _View({}, left, (self, picks)).truth(operand) != decisive
-        return np.asarray(undecided != decisive)
+                undecided[picks] = _View({}, left, (self, picks))._has_truth(operand, not decisive)
+        return ~undecided if decisive else undecided

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -81,6 +82,10 @@ class Source(ABC):
         """This source, free to skip the parts in which no record can pass every condition."""
         return self
 
+    def in_bulk(self, size: int) -> Source:
+        """This source, free to give batches of `size` bytes, since they will stay in arrays."""
+        return self
+
     @abstractmethod
     def size(self) -> int:
         """About how many bytes the records would take as uncompressed text."""
@@ -105,6 +110,10 @@ class Source(ABC):
         """Depends on the input alone: 4 up to 64 MB, 16 at 256 MB, then one for each 32 MB."""
         size = self.size()
         return max(4, min(16, -(-size // (16 << 20))), -(-size // (32 << 20)))
+
+    def most_splits(self) -> float:
+        """How many splits it can give, if that is known to be few."""
+        return math.inf
 
     def stamp(self) -> Hashable:
         """A value that changes when the input does."""

@@ -11,6 +11,9 @@ import pytest
 
 import workbench as wb
 from workbench.core.errors import ReadError
+from workbench.engine.driver import job
+from workbench.engine.options import Options
+from workbench.io.parquet import reader
 from workbench.plan.source import Condition
 
 
@@ -196,3 +199,39 @@ def test_folders_that_cannot_match_are_skipped(save):
     pq.write_to_dataset(table, "t", ["day"])
     assert [row["n"] for row in narrowed("t", ("day", ">", date(2024, 1, 1)))] == [2]
     assert narrowed("t", ("day", ">", date(2024, 1, 1)), ("n", "in", (1, 3))) == []
+
+
+@pytest.mark.parametrize("as_integers", [False, True])
+@pytest.mark.parametrize("also", ["int64", "INT96", "list"])
+def test_decimals_of_each_width_and_storage_keep_their_values(save, as_integers, also):
+    columns = {
+        f"d{digits}": pa.array(
+            [Decimal(f"-{'9' * (digits - 2)}.99"), None, Decimal("0.10")], pa.decimal128(digits, 2)
+        )
+        for digits in (3, 9, 10, 18, 19, 38)
+    }
+    columns["text"] = pa.array(["a", None, "longer than a view holds"], pa.string_view())
+    value = {"int64": 1, "INT96": datetime(9999, 12, 31), "list": [Decimal("1.5")]}[also]
+    table = pa.table(columns | {"also": [value] * 3})
+    pq.write_table(
+        table,
+        "t.parquet",
+        store_decimal_as_integer=as_integers,
+        use_deprecated_int96_timestamps=also == "INT96",
+    )
+    assert repr(wb.read("t.parquet").collect()) == repr(table.to_pylist())
+
+
+def test_batches_are_large_only_for_steps_on_columns_that_read_everything(save, monkeypatch):
+    pq.write_table(pa.table({"n": range(300_000), "other": range(300_000)}), "t.parquet")
+    pipe, sizes, batch_of = wb.read_parquet("t.parquet", partitions=1), [], reader.batch_of
+    monkeypatch.setattr(reader, "batch_of", lambda *a: sizes.append(len(a[0])) or batch_of(*a))
+
+    def largest(chain):
+        sizes.clear()
+        job.evaluate(chain.node, options=Options(inline=True))
+        return max(sizes)
+
+    assert largest(pipe.aggregate(wb.agg.sum("n + 1"))) == 300_000
+    assert largest(pipe.aggregate(wb.agg.sum(lambda r: r["n"] + random.random()))) < 150_000
+    assert largest(pipe.select("n").limit(5)) < 150_000

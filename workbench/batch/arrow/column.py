@@ -47,6 +47,8 @@ from workbench.batch.layouts import (
 from workbench.core.keys import key_hash
 
 _SAMPLE = 4096
+_AS_PY = {one.id for one in (pa.string(), CODED_TEXT, pa.date32(), pa.decimal64(1))}
+"""The types whose scalars give what `to_objects` does, in a tenth of the time."""
 
 
 def from_arrow(array: Any) -> Batch:
@@ -119,6 +121,9 @@ class ArrowValues(Batch):
 
     def rows(self) -> list[Any]:
         return to_objects(self.array)
+
+    def row(self, index: int) -> Any:
+        return self.array[index].as_py() if self.array.type.id in _AS_PY else super().row(index)
 
     def take(self, indices: Indices) -> Batch:
         if not self.array.null_count and self.unit() not in (None, INTEGER):

@@ -36,6 +36,8 @@ class Local(Backend):
     """Dask's local scheduler on the warm pool, with tasks redone if a worker dies."""
 
     def __init__(self, options: Options, settings: Settings, folder: str) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
         from workbench.engine.backends.pool import POOL
         from workbench.engine.backends.worker import Environment
 
@@ -50,6 +52,7 @@ class Local(Backend):
             directory, sys.path[:], sys.argv[:], dict(os.environ), settings.memory_limit
         )
         POOL.resize(settings.workers)
+        self.threads = ThreadPoolExecutor(self.workers, "workbench-task")
 
     def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
         _LocalStage(self, label, done).run(launches)
@@ -77,7 +80,7 @@ class _LocalStage:
         self.first_failed = self.failed_at = self.ended_at = math.inf
 
     def run(self, launches: Sequence[Launch]) -> None:
-        from concurrent.futures import ThreadPoolExecutor
+        from concurrent.futures import wait
 
         from dask.callbacks import Callback
         from dask.local import get_async
@@ -87,20 +90,27 @@ class _LocalStage:
         keys = [task_key(call[0].spec.stage, call[0]) for call in calls]
         graph = self._graph(calls, keys)
         listeners = [(None, None, None, self._finished, None), *Callback.active]
-        with ThreadPoolExecutor(workers, "workbench-task") as threads:
-            try:
-                get_async(
-                    threads.submit,
-                    workers,
-                    graph,
-                    keys,
-                    cache={},
-                    chunksize=1,
-                    callbacks=listeners,
-                    rerun_exceptions_locally=False,
-                )
-            finally:
-                self.ended_at = min(self.ended_at, time.monotonic())
+        running = set[Any]()
+
+        def submit(*call: Any) -> Any:
+            running.add(future := self.backend.threads.submit(*call))
+            future.add_done_callback(running.discard)
+            return future
+
+        try:
+            get_async(
+                submit,
+                workers,
+                graph,
+                keys,
+                cache={},
+                chunksize=1,
+                callbacks=listeners,
+                rerun_exceptions_locally=False,
+            )
+        finally:
+            self.ended_at = min(self.ended_at, time.monotonic())
+            wait(running.copy())
 
     def _graph(self, calls: Sequence[list[Launch]], keys: Sequence[Any]) -> dict[Any, Any]:
         from dask.task_spec import DataNode, List, Task, TaskRef

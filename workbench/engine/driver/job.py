@@ -78,7 +78,8 @@ def _backend(options: Options, chosen: settings.Settings) -> Iterator[Backend]:
                 "another with wb.configure(temp_dir=...)."
             ) from error
         try:
-            yield Local(options, chosen, folder.path)
+            with (local := Local(options, chosen, folder.path)).threads:
+                yield local
         finally:
             folder.remove()
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _INLINE_PER_STAGE = 8 << 20
 """The most of a stage's output that the kernel holds. The rest stays in files."""
-_LIGHT_BYTES = 32 << 10
+_LIGHT_BYTES = 512 << 10
 
 
 def launches_for(
@@ -45,7 +45,7 @@ def launches_for(
         inline = 0
     readers = Counter(id(blocks) for part in partitions for blocks in part.blocks.values())
     work: dict[tuple[int, ...], Frame] = {}
-    is_plain: dict[tuple[int, ...], bool] = {}
+    are_plain: dict[tuple[int, ...], bool] = {}
     handles: dict[int, list[Any]] = {}
     launches = []
     for index, part in enumerate(partitions, first):
@@ -62,10 +62,10 @@ def launches_for(
         inputs = {step: handles[id(blocks)] for step, blocks in part.blocks.items()}
         common = frozenset(s for s, blocks in part.blocks.items() if readers[id(blocks)] > 1)
         size = _stored_size(part) if type(sink) is not Consume else math.inf
-        if 0 < size <= _LIGHT_BYTES and identity not in is_plain:
+        if 0 < size <= _LIGHT_BYTES and identity not in are_plain:
             members = part.head, *part.operators, sink
-            is_plain[identity] = all(_is_plain(runner.nodes[one.step.id]) for one in members)
-        is_light = not size or (size <= _LIGHT_BYTES and is_plain[identity])
+            are_plain[identity] = all(is_plain(runner.nodes[one.step.id]) for one in members)
+        is_light = not size or (size <= _LIGHT_BYTES and are_plain[identity])
         launches.append(Launch(spec, inputs, common - {part.head.step.id}, is_light))
     return launches
 
@@ -90,7 +90,7 @@ def _stored_size(part: Partition) -> float:
     return size
 
 
-def _is_plain(node: Node) -> bool:
+def is_plain(node: Node) -> bool:
     """Whether a step calls none of the user's code, which might take long over a single record."""
     functions = (part for _, own in functions_of(node) for one in own for part in walk(one))
     folds = [node.aggregator] if isinstance(node, Aggregate) else []

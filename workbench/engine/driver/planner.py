@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import TypeVar
 
 from workbench.batch import concat
@@ -13,6 +14,7 @@ from workbench.core.settings import Settings
 from workbench.engine.backends.bags import bag_partitions
 from workbench.engine.driver import caching, selection, shuffles, sorts, windows
 from workbench.engine.driver.join_planner import JoinPlanner
+from workbench.engine.driver.launches import is_plain
 from workbench.engine.driver.partitions import Partition, Partitions, recut, stored_partition
 from workbench.engine.driver.result import Result, collector_paused
 from workbench.engine.driver.stage_runner import StageRunner
@@ -191,6 +193,14 @@ class Planner:
                 return reads(TupleOf(keys))
         return None
 
+    def _stays_in_arrays(self, node: n.Read) -> bool:
+        """Whether all of a source is read, and no step needs its records as objects."""
+        return not self.stages.needs_only_head(node) and self._is_plain
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return all(map(is_plain, n.upstream(*self.plan.ends.values())))
+
     def _read(self, node: n.Read, count: int) -> Partitions:
         source, step, fields = node.source, self.runner.step(node), self.needs.get(node)
         if isinstance(source, Stored):
@@ -201,6 +211,8 @@ class Planner:
             ]
         else:
             first = self._chosen_by(node) if fields is None else None
+            if fields is not None and self._stays_in_arrays(node):
+                source = source.in_bulk(self.runner.budget // 16)
             if first is not None and (splits := source.deferring(count, first)):
                 fields = first
             else:

@@ -41,9 +41,10 @@ def sort(
 ) -> Partitions:
     step, reducers = runner.step(node), boundary.partitions
     is_wide = len(partitions) * reducers >= _WIDE and min(len(partitions), reducers) >= 16
-    # A run is cut into 16 frames a reader. A merge task for the root of the reducers needs 2.
+    # A run has 16 boundaries a reader. A merge task for the root of the reducers needs 2 frames.
     readers = -(-math.isqrt(reducers) // 8) if is_wide else reducers
-    sink = RunSorter(step, node.keys, node.descending, readers, boundary.top)
+    least_frames = 16 * readers if is_wide else 1
+    sink = RunSorter(step, node.keys, node.descending, readers, boundary.top, least_frames)
     outputs = runner.run(partitions, sink)
     records_in = [output.report.value.records_in for output in outputs]
     log = log_shuffle(runner, node, "sort", outputs, reducers, records_in)
@@ -133,23 +134,24 @@ class _Ranges:
         self.outputs = outputs
         boundaries: list[Boundary] = []
         spans = []
-        for mapper, output in enumerate(outputs):
-            base = len(boundaries)
+        for output in outputs:
             for run in output.report.value.boundaries:
                 spans.append((len(boundaries), len(boundaries) + len(run)))
-                boundaries += [
-                    Boundary(keys, (mapper, i))
-                    for i, keys in enumerate(run, len(boundaries) - base)
-                ]
+                boundaries += run
         keys = Tuples.parts_of(Values([boundary.keys for boundary in boundaries]), len(descending))
         order = sorted_order(keys, descending) if boundaries else np.empty(0, np.intp)
         ranks = np.argsort(order).tolist()
         self.boundaries = [boundaries[index] for index in order]
         self.runs = [ranks[start:stop] for start, stop in spans]
-        infos = [outputs[mapper].report.infos[frame] for _, (mapper, frame) in self.boundaries]
-        self.records = [0, *accumulate(info.records for info in infos)]
-        self.weights = [0, *accumulate(info.weight for info in infos)]
-        self.record_size = sum(info.size for info in infos) / max(1, self.records[-1])
+        self.records = [0, *accumulate(one.records for one in self.boundaries)]
+        self.weights = [0, *accumulate(map(self._weight, self.boundaries))]
+        size = sum(output.whole().total("size") for output in outputs)
+        self.record_size = size / max(1, self.records[-1])
+
+    def _weight(self, boundary: Boundary) -> int:
+        mapper, frame = boundary.place
+        info = self.outputs[mapper].report.infos[frame]
+        return info.weight * boundary.records // info.records
 
     def cuts(self, reducers: int) -> list[int]:
         return [bisect_left(self.records, cut) for cut in even_bounds(self.records[-1], reducers)]
@@ -166,13 +168,15 @@ class _Ranges:
         for first, last in pairwise(sorted({start, *inner, stop})):
             frames = []
             for run in self.runs:
-                # The frame that starts before the range may end within it.
+                # The stretch that starts before the range may end within it.
                 ranks = run[max(0, bisect_left(run, first) - 1) : bisect_left(run, last)]
-                for rank in ranks:
-                    mapper, frame = place = self.boundaries[rank].place
+                places = list(dict.fromkeys(self.boundaries[rank].place for rank in ranks))
+                for place in places:
+                    mapper, frame = place
                     block = wanted.setdefault(mapper, {})
                     index = block.setdefault(frame, len(block))
-                    frames.append((place, mapper, index, rank < first, rank == ranks[-1]))
+                    cut_low = place == places[0] and ranks[0] < first
+                    frames.append((place, mapper, index, cut_low, place == places[-1]))
             high_boundary = self.boundaries[last] if last < len(self.boundaries) else None
             pieces.append(Piece(self.boundaries[first], high_boundary, frames))
         return pieces, [

@@ -28,6 +28,11 @@ class Picked:
     origin: Origin
     picks: NDArray[Any] | range
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self.picks, range) or self.picks.dtype != np.bool_:
+            return Picked, (self.origin, self.picks)
+        return _Marked, (self.origin, np.packbits(self.picks))
+
     @cached_property
     def _indices(self) -> Any:
         is_mask = getattr(self.picks, "dtype", None) == np.bool_
@@ -35,6 +40,21 @@ class Picked:
 
     def locate(self, index: int) -> Location | None:
         return self.origin.locate(int(self._indices[index]))
+
+
+@dataclass
+class _Marked:
+    """`Picked` by a mask, as it is stored: a bit for each record."""
+
+    origin: Origin
+    bits: NDArray[np.uint8]
+
+    @cached_property
+    def _picked(self) -> Picked:
+        return Picked(self.origin, np.unpackbits(self.bits).view(np.bool_))
+
+    def locate(self, index: int) -> Location | None:
+        return self._picked.locate(index)
 
 
 @dataclass

@@ -93,12 +93,13 @@ class Filterer(PerRecord):
         for chunk in chunks:
             fields = parsed_fields(chunk)
             mask = self._truth(evaluate(self.function, fields, as_test=True), evaluate, chunk)
-            survivors = self._survivors(evaluate, chunk, task) if evaluate.failures else True
-            if task.spec.measure and (
-                count := self._for_missing(fields, ~mask & survivors, evaluate)
-            ):
+            dropped = ~mask
+            if evaluate.failures:
+                survivors = self._survivors(evaluate, chunk, task)
+                mask, dropped = mask & survivors, dropped & survivors
+            if task.spec.measure and (count := self._for_missing(fields, dropped, evaluate)):
                 task.report.tallies[self.step.id, MISSING] += count
-            yield kept(self._narrowed(chunk), mask & survivors)
+            yield kept(self._narrowed(chunk), mask)
 
     def _narrowed(self, chunk: Chunk) -> Chunk:
         batch = chunk.batch

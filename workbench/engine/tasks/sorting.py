@@ -1,6 +1,6 @@
 """The range shuffle.
 
-Each mapper writes sorted runs in small frames, and reports each frame's first key: its boundary.
+Each mapper writes sorted runs in small frames, and reports evenly spaced keys: its boundaries.
 The kernel sorts the boundaries and cuts them evenly. A reducer reads the frames in its range.
 """
 
@@ -30,6 +30,8 @@ from workbench.expr.functions import Function
 from workbench.plan.source import Chunk
 
 _FRAME_BYTES = 4 << 20
+_SMALL_FRAME_BYTES = 512 << 10
+"""A smaller frame would cost more to write and load than its readers would save."""
 
 
 def sorted_order(keys: Sequence[Batch], descending: Sequence[bool]) -> Indices:
@@ -55,10 +57,19 @@ def _taken(parts: Sequence[Batch], order: Indices) -> Tuples:
     return Tuples(*(part.take(order) for part in parts))
 
 
+class Boundary(NamedTuple):
+    """The start of a stretch of a run."""
+
+    keys: tuple[Any, ...]
+    place: tuple[int, int]
+    """The mapper and the frame. Among equal keys it gives the input's order."""
+    offset: int
+    records: int
+
+
 class Runs(NamedTuple):
     records_in: int
-    boundaries: list[list[tuple[Any, ...]]]
-    """For each run, the keys of each frame's first record."""
+    boundaries: list[list[Boundary]]
 
 
 @dataclass
@@ -69,6 +80,7 @@ class RunSorter(Sink):
     reducers: int
     top: int | None
     """Where a limit follows, how many records can matter."""
+    least_frames: int
 
     def drain(self, chunks: Iterator[Chunk], task: Task) -> Runs:
         evaluate, boundaries = Evaluator(self.step, task), []
@@ -109,22 +121,25 @@ class RunSorter(Sink):
         parts = Tuples.parts_of(items, len(self.keys) + 1)
         return _taken(parts, sorted_order(parts[:-1], self.descending)[: self.top])
 
-    def _write(self, run: Batch, task: Task) -> list[tuple[Any, ...]]:
+    def _write(self, run: Batch, task: Task) -> list[Boundary]:
         if not len(run):
             return []
         for_even_cuts = min(16 * self.reducers, 256) if self.reducers > 1 else 1
-        count = min(len(run), max(for_even_cuts, len(run) // 4096, weight(run) // _FRAME_BYTES))
-        bounds, each = even_bounds(len(run), count), weight(run) // len(run)
-        for start, stop in pairwise(bounds):
-            task.writer.add(run.slice(start, stop), stop - start, each * (stop - start))
+        total = weight(run)
+        count = min(len(run), max(for_even_cuts, len(run) // 4096, total // _FRAME_BYTES))
+        bounds, each = even_bounds(len(run), count), total // len(run)
         keys = Tuples(*Tuples.parts_of(run, len(self.keys) + 1)[:-1])
-        return keys.take(np.array(bounds[:-1])).rows()
-
-
-class Boundary(NamedTuple):
-    keys: tuple[Any, ...]
-    place: tuple[int, int]
-    """The mapper and the frame. Among equal keys it gives the input's order."""
+        firsts, boundaries = keys.take(np.array(bounds[:-1])).rows(), []
+        frames = min(count, max(self.least_frames, total // _SMALL_FRAME_BYTES))
+        for first, last in pairwise(even_bounds(count, frames)):
+            start, stop = bounds[first], bounds[last]
+            frame = task.writer.add(run.slice(start, stop), stop - start, each * (stop - start))
+            place = task.spec.partition, frame
+            boundaries += [
+                Boundary(firsts[i], place, bounds[i] - start, bounds[i + 1] - bounds[i])
+                for i in range(first, last)
+            ]
+        return boundaries
 
 
 class Piece(NamedTuple):
@@ -172,8 +187,10 @@ class RangeReader(Head):
             yield place[0], items.slice(start, stop)
 
     def _cut(self, items: Batch, place: tuple[int, int], boundary: Boundary) -> int:
+        if place == boundary.place:
+            return boundary.offset
         keys = Tuples(*Tuples.parts_of(items, len(self.descending) + 1)[:-1])
-        bisect = bisect_left if place >= boundary.place else bisect_right
+        bisect = bisect_left if place > boundary.place else bisect_right
         return bisect(
             range(len(keys)),
             sort_key(boundary.keys, self.descending),

@@ -17,6 +17,7 @@ from workbench.batch import Batch, Numbers, Repeated
 from workbench.batch.arrow import ArrowValues, from_arrow, view, wrap
 from workbench.expr import operations as ops
 from workbench.expr.kernels.numbers import among, magnitude
+from workbench.expr.kernels.texts import ARROW_COMPARISONS
 from workbench.expr.tree import Call
 
 _DIGITS = 18
@@ -59,7 +60,19 @@ def _decimals(units: Any, scale: int) -> Batch:
     return from_arrow(wrap(units, pa.decimal64(_DIGITS, scale)))
 
 
+def _compared_wide(operation: ops.Operation, operands: Sequence[Batch]) -> Batch | None:
+    """Two columns of decimals, of which one is too long for 64 bits, as a quotient is."""
+    arrays = [one.array for one in operands if isinstance(one, ArrowValues)]
+    kinds = [array.type for array in arrays if pa.types.is_decimal(array.type)]
+    if len(kinds) != 2 or not all(0 <= kind.scale <= kind.precision <= 38 for kind in kinds):
+        return None
+    both = pa.decimal256(76, max(kind.scale for kind in kinds))
+    return from_arrow(ARROW_COMPARISONS[operation](*(array.cast(both) for array in arrays)))
+
+
 def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
+    if call.operation in ARROW_COMPARISONS and any(one.wide_decimals() for one in operands):
+        return _compared_wide(call.operation, operands)
     if not any(map(_is_decimals, operands)) or decimal.getcontext().prec < _DIGITS:
         return None
     try:

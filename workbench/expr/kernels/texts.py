@@ -18,7 +18,7 @@ from workbench.expr.kernels.operands import constants, name_of
 from workbench.expr.kernels.searching import containing
 from workbench.expr.tree import Call
 
-_COMPARISONS = {
+ARROW_COMPARISONS = {
     operator.eq: pc.equal,
     operator.ne: pc.not_equal,
     operator.lt: pc.less,
@@ -54,8 +54,8 @@ def _is_ascii(array: Any) -> bool:
 def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
     operation, arrays = call.operation, list(map(_texts, operands))
     if len(arrays) == 2 and arrays[0] is not None and arrays[1] is not None:
-        if operation in _COMPARISONS:
-            return from_arrow(_COMPARISONS[operation](*arrays))
+        if operation in ARROW_COMPARISONS:
+            return from_arrow(ARROW_COMPARISONS[operation](*arrays))
         if operation is operator.add:
             return from_arrow(pc.binary_join_element_wise(*arrays, scalar("")))
         if operation in ops.MEMBERSHIPS and isinstance(operands[0], Repeated):

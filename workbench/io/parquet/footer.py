@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from workbench.batch.arrow.types import DIGITS_64
 from workbench.core.errors import ReadError
 from workbench.io.files import File
 from workbench.io.parquet.values import python_type
@@ -81,6 +82,31 @@ def parsed(file: File) -> tuple[Any, Any]:
     with seekable(file) as stream:
         parquet = parquet_file(stream)
         return parquet.schema_arrow, parquet.metadata
+
+
+@lru_cache(maxsize=8)
+def for_decoding(file: File) -> Any:
+    """Its metadata, made to ask for the types that batches hold, which saves converting each value.
+
+    pyarrow takes a column's type from the Arrow schema in the metadata, and from nowhere else.
+    """
+    schema, metadata = parsed(file)
+    fields = [field.with_type(_held_type(field.type)) for field in schema]
+    stored = (column for column in metadata.schema if column.converted_type == "DECIMAL")
+    as_integers = any(column.physical_type.startswith("INT") for column in stored)
+    if fields != list(schema):
+        with suppress(RuntimeError, pa.ArrowException):  # pyarrow would store them in another way
+            empty = io.BytesIO()
+            pq.write_metadata(pa.schema(fields), empty, store_decimal_as_integer=as_integers)
+            (asking := pq.read_metadata(empty)).append_row_groups(metadata)
+            return asking
+    return metadata
+
+
+def _held_type(kind: Any) -> Any:
+    if pa.types.is_decimal128(kind) and kind.precision <= DIGITS_64:
+        return pa.decimal64(kind.precision, kind.scale)
+    return pa.string() if kind == pa.string_view() else kind
 
 
 @lru_cache(maxsize=1 << 14)

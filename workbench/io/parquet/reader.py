@@ -16,6 +16,7 @@ from workbench.io.files import File
 from workbench.io.parquet.footer import (
     BYTES_A_VALUE,
     footer,
+    for_decoding,
     leaves,
     parquet_file,
     parsed,
@@ -27,8 +28,10 @@ from workbench.plan.nested_fields import WantedParts, parts_of
 from workbench.plan.source import Chunk, Reject
 
 _BATCH_BYTES = 8 << 20
-_UNBUFFERED_GROUP = 32 << 20
 _BATCH_ROWS = 1 << 17
+_LEAST_ROW = 32
+"""The bytes that steps hold for a record, however few are read."""
+_UNBUFFERED_GROUP = 32 << 20
 _REPEATED_TEXT_BYTES = 5
 """A plain text takes 4 bytes and its length, so texts that take fewer are mostly repeats."""
 
@@ -60,6 +63,8 @@ class Groups(NamedTuple):
 @dataclass(frozen=True)
 class ParquetReader:
     names: tuple[str, ...]
+    bulk: int = 0
+    """As in `Source.in_bulk`."""
 
     def __call__(self, part: Groups, fields: Fields, reject: Reject) -> Iterator[Chunk]:
         columns, groups = footer(part.file)
@@ -69,7 +74,7 @@ class ParquetReader:
         texts = {column.stored for column in columns.values() if column.kind is str}
         first = sum(rows for rows, _ in groups[: part.indices.start])
         with seekable(part.file) as stream:
-            for count, found in _batches(stream, part, stored, texts, parts_of(fields)):
+            for count, found in _batches(stream, part, stored, texts, parts_of(fields), self.bulk):
                 batches: dict[str, Batch] = {}
                 for name in wanted:
                     place = places.get(name)
@@ -91,7 +96,7 @@ class ParquetReader:
 
 
 def _batches(
-    stream: Any, part: Groups, names: Sequence[str], texts: set[Any], parts: WantedParts
+    stream: Any, part: Groups, names: Sequence[str], texts: set[Any], parts: WantedParts, bulk: int
 ) -> Iterator[tuple[int, dict[str, Batch]]]:
     """The number of rows and the named columns of each batch."""
     schema, metadata = parsed(part.file)
@@ -99,7 +104,8 @@ def _batches(
     chunks = {name: list(map(group.column, places[name])) for name in names}
     sizes = {name: sum(c.total_uncompressed_size for c in chunks[name]) for name in names}
     weight = sum(max(size, BYTES_A_VALUE * group.num_rows) for size in sizes.values())
-    rows = min(max(1, _BATCH_BYTES * group.num_rows // max(weight, 1)), _BATCH_ROWS)
+    per_row = max(weight / max(1, group.num_rows), BYTES_A_VALUE)
+    rows = int(max(1, min(_BATCH_BYTES / per_row, _BATCH_ROWS), bulk / max(per_row, _LEAST_ROW)))
     repeated = [
         places[name][0]
         for name in texts.intersection(names)
@@ -113,8 +119,9 @@ def _batches(
 
     def read(names: Sequence[str], **options: Any) -> Any:
         # By place, since pyarrow takes the name "a.b" for the part b of a field a too.
-        reader = parquet_file(stream, metadata=metadata, buffer_size=buffer, **options).reader
+        options |= {"metadata": for_decoding(part.file), "buffer_size": buffer}
         indices = [index for name in names for index in places[name]]
+        reader = parquet_file(stream, **options).reader
         return reader.iter_batches(rows, part.indices, indices, use_threads=False)
 
     tables = read(names, read_dictionary=repeated)

@@ -26,6 +26,7 @@ _PARTITION_BYTES = 96 << 20
 class ParquetFiles(FileSource):
     gives_folder_fields = True
     conditions: tuple[Condition, ...] = ()
+    bulk = 0
 
     def fields(self) -> tuple[str, ...] | None:
         return tuple(self.schema() or ()) or None
@@ -38,15 +39,23 @@ class ParquetFiles(FileSource):
         narrowed.conditions = (*self.conditions, *conditions)
         return narrowed if conditions and None in narrowed._units(self.files()) else self
 
+    def in_bulk(self, size: int) -> Source:
+        larger = copy.copy(self)
+        larger.bulk = size
+        return larger
+
     def size(self) -> int:
         return sum(weight for file in self.files() for _, weight in footer(file).groups)
 
     def default_partitions(self) -> int:
         """Fewer than for text, since a job reads only some columns, and parses none."""
         count = 2 * -(-self.size() // (2 * _PARTITION_BYTES))
-        groups = sum(len(footer(file).groups) for file in self.files())
+        groups = self.most_splits()
         # More partitions than row groups would take a stage to deal the records out.
         return max(4, groups if count // 2 <= groups < count else count)
+
+    def most_splits(self) -> int:
+        return sum(len(footer(file).groups) for file in self.files())
 
     def _units(self, files: Sequence[File]) -> list[Groups | None]:
         """Each row group, or `None` where it can be skipped."""
@@ -65,7 +74,7 @@ class ParquetFiles(FileSource):
         # Skipped groups keep their weight, so that no record moves to another partition.
         weights = [weight for file in files for _, weight in footer(file).groups]
         runs = pack(weights, count, lambda item, offset: False)
-        reader = ParquetReader(tuple(_schema(files)))
+        reader = ParquetReader(tuple(_schema(files)), self.bulk)
         return [Parts(reader, _merged([units[item] for item, _, _ in run])) for run in runs]
 
 

@@ -75,7 +75,7 @@ def _thin_joins(plan: Optimised, safety: Safety) -> None:
 
 
 def _read_small_tables_whole(plan: Optimised, safety: Safety) -> None:
-    """A small source that only becomes the table for a large one is not worth several tasks."""
+    """A source that only becomes the table for a large one is not worth dealing out to tasks."""
     ends, guesses = list(plan.ends.values()), plan.estimates
     joins = [node for node in n.upstream(*ends) if isinstance(node, n.Join)]
     if not any(guesses[join].whole >= thinning.WORTHWHILE for join in joins):
@@ -91,9 +91,13 @@ def _read_small_tables_whole(plan: Optimised, safety: Safety) -> None:
                 quick = isinstance(node, KeyFilter) or known.is_safe(node)
                 goes = is_table[node] and quick
             is_table[source] = is_table.get(source, True) and goes and node not in known.frozen
-    small = (one for one in is_table if is_table[one] and guesses[one].size < _SMALL_TABLE)
-    sources = (one for one in small if isinstance(one, n.Read) and one.partitions is None)
-    _swap(plan, {read: replace(read, partitions=1) for read in sources if read.source.paths()})
+    swaps: dict[n.Node, n.Node] = {}
+    for read in filter(is_table.get, is_table):
+        if isinstance(read, n.Read) and read.partitions is None and read.source.paths():
+            count = 1 if guesses[read].size < _SMALL_TABLE else read.source.most_splits()
+            if count < read.source.default_partitions():
+                swaps[read] = replace(read, partitions=int(count))
+    _swap(plan, swaps)
 
 
 def _swap(plan: Optimised, swaps: dict[n.Node, n.Node]) -> None:
