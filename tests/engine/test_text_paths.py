@@ -47,6 +47,13 @@ def test_lines_are_sliced_as_a_list_is(lines, start, stop):
     assert as_read(lines).slice(start, stop).rows() == lines[start:stop]
 
 
+@given(LINES, st.sets(st.integers(0, 20)))
+def test_lines_are_kept_as_those_of_a_list_are(lines, chosen):
+    lines *= 9
+    kept = as_read(lines).keep(np.isin(np.arange(len(lines)), list(chosen)))
+    assert kept.rows() == [line for index, line in enumerate(lines) if index in chosen]
+
+
 @given(LINES, st.sampled_from(["a", "aB", "é", "a\n", " 1 ", ""]))
 def test_searching_all_the_lines_at_once(lines, part):
     for batch in as_read(lines), from_arrow(strings(["a", *lines])[1:]):

@@ -161,3 +161,18 @@ def test_a_long_column_has_the_values_of_a_short_one(values, dtype, packed):
     )
     assert repr(long.rows()) == repr(short.rows() * 2000)
     assert isinstance(long, Values) != packed
+
+
+@pytest.mark.parametrize("last", [(1, "a", 0.5), (True, None, 2), (2**70, "\ud800", [1]), (1,), 7])
+def test_many_tuples_keep_their_values_and_types(last):
+    records = [(i, f"w {i % 7}", i / 4) for i in range(60_000)] + [last]
+    pipe, expected = wb.from_records(records), repr(records)
+    if last == (2**70, "\ud800", [1]):
+        records[-1][2].append("edited afterwards")
+    assert repr(pipe.collect()) == expected
+
+
+def test_texts_in_many_tuples_split_as_python_does():
+    records = [(i, f" Call\u2003me {i % 3}\n") for i in range(60_000)]
+    counts = wb.from_records(records).flat_map("value.split()").group_by().count()
+    assert dict(counts.collect()) == {"Call": 60_000, "me": 60_000} | dict.fromkeys("012", 20_000)

@@ -21,7 +21,7 @@ from workbench.batch import Batch, Groups, Indices, Tuples, Values
 from workbench.batch.lists import Lists
 from workbench.core.missing import is_missing
 from workbench.core.ordering import are_comparable, with_instants
-from workbench.expr.functions import Function, TupleOf
+from workbench.expr.functions import Constant, Function, TupleOf
 
 
 def _rank(value: Any, largest: bool) -> Any:
@@ -103,6 +103,9 @@ class ExtremeBy(_Pick):
     def __init__(self, value: Function, score: Function, largest: bool) -> None:
         self.input, self.largest = TupleOf((value, score)), largest
 
+    def chooses_by(self) -> Function:
+        return Constant(None)
+
     def zero(self) -> Any:
         return None, None
 
@@ -155,6 +158,9 @@ class TopK(Builtin):
 
     def __init__(self, value: Function, score: Function, k: int) -> None:
         self.input, self.k = TupleOf((value, score)), k
+
+    def chooses_by(self) -> Function:
+        return Constant(None)
 
     def zero(self) -> list[Any]:
         return []

@@ -8,13 +8,14 @@ from typing import Any, Final
 
 from workbench.agg.arithmetic import reduced
 from workbench.agg.base import Builtin, close, leading, order_if_any, pick
+from workbench.agg.choosing import Choice
 from workbench.agg.gather import Gather
 from workbench.agg.ownership import all_owned, owned
-from workbench.batch import Batch, Columns, Groups, Tuples, Values
+from workbench.batch import Batch, Columns, Groups, Indices, Tuples, Values
 from workbench.batch.lists import Lists
 from workbench.core.ordering import sort_key
 from workbench.expr.expression import Reducer
-from workbench.expr.functions import RECORD, Function, TupleOf
+from workbench.expr.functions import RECORD, Constant, Field, Function, TupleOf
 from workbench.plan.aggregator import Fold
 
 
@@ -97,6 +98,21 @@ class Reduce(Fold):
     def __init__(self, reducer: Reducer, zero: Callable[[], Any] | None) -> None:
         self.reducer, self.factory = reducer, zero
 
+    def chooses_by(self) -> Function | None:
+        choice = Choice.of(self.reducer.tree)
+        return Field(choice.part) if choice and isinstance(choice.part, str) else None
+
+    def contenders(self, values: Batch, groups: Groups) -> Indices | None:
+        """The only values that can matter, one in each group, if the reducer just chooses."""
+        choice = Choice.of(self.reducer.tree)
+        return choice.places(values, groups) if choice else None
+
+    def _on_arrays(self, values: Batch, groups: Groups) -> Batch | None:
+        places = self.contenders(values, groups)
+        if places is not None and len(places) == groups.count:
+            return values.take(places)
+        return reduced(self.reducer, values, groups)
+
     def zero(self) -> Any:
         return NOTHING if self.factory is None else self.factory()
 
@@ -114,12 +130,12 @@ class Reduce(Fold):
         return self.reducer.fold(values) if values else NOTHING
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
-        if self.factory is None and (totals := reduced(self.reducer, values, groups)):
+        if self.factory is None and (totals := self._on_arrays(values, groups)):
             return totals
         return super().fold_groups(values, groups)
 
     def merge_groups(self, states: Batch, groups: Groups) -> Batch:
-        if totals := reduced(self.reducer, states, groups):
+        if totals := self._on_arrays(states, groups):
             return totals
         if isinstance(states, Values) and _Nothing in set(map(type, states.values)):
             return super().merge_groups(states, groups)
@@ -181,6 +197,9 @@ class Head(Sorting):
         super().__init__(RECORD, keys, descending)
         self.count, self.combines = count, count is not None
 
+    def chooses_by(self) -> Function:
+        return Constant(None)
+
     def add(self, state: list[Any], value: Any) -> list[Any]:
         return self.merge(state, [value])
 
@@ -234,6 +253,9 @@ class FirstRecord(Builtin):
 
     picks_records = True
     commutative = False
+
+    def chooses_by(self) -> Function:
+        return Constant(None)
 
     def zero(self) -> Any:
         return NOTHING

@@ -80,9 +80,10 @@ def _snapshot(records: Any) -> tuple[list[Any] | Batch, Any]:
     if isinstance(records, os.PathLike) or not isinstance(records, Iterable):
         raise UsageError(f"Expected records, not {brief(records)}. For a file, use wb.read.")
     given = list(records)
-    rows = snapshots.copied(given)
+    batch = snapshots.packed(given)
+    rows = given if batch else snapshots.copied(given)
     is_fixed = rows is given and isinstance(records, range | str | bytes | tuple | frozenset)
-    return rows, records if is_fixed else rows
+    return batch or rows, records if is_fixed else rows
 
 
 def _remember(argument: Any) -> None:

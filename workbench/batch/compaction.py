@@ -8,7 +8,10 @@ from decimal import Decimal
 from itertools import chain
 from operator import itemgetter
 
+import numpy as np
+
 from workbench.batch.layouts import Batch, Columns, Numbers, Repeated, Tuples, Values
+from workbench.batch.lazy import Deferred
 
 WORTHWHILE = 2048
 """Fewer records than this are left as they are, which spares small jobs the import of Arrow."""
@@ -23,6 +26,8 @@ def is_worthwhile(records: int) -> bool:
 def compact(batch: Batch, others: int = 0) -> Batch:
     """The same records in arrays, as far as their types are uniform. It may join `others` more."""
     if not len(batch) or not is_worthwhile(len(batch) + others):
+        return batch
+    if isinstance(batch, Deferred):
         return batch
     if isinstance(batch, Values):
         batch = _transposed(batch)
@@ -77,15 +82,17 @@ def concat(batches: Sequence[Batch]) -> Batch:
 
 def _alike(batches: list[Batch]) -> list[Batch]:
     """The batches in one layout, as far as their values allow."""
-    batches = [
-        compact(Values(b.rows()) if isinstance(b, Repeated) else b, WORTHWHILE) for b in batches
-    ]
+    batches = [_spread(b) if isinstance(b, Repeated) else compact(b, WORTHWHILE) for b in batches]
     if len(set(map(type, batches))) == 1 or not any(hasattr(b, "array") for b in batches):
         return batches
     from workbench.batch.arrow import ArrowValues, as_arrow
 
     arrays = list(map(as_arrow, batches))
     return batches if any(array is None for array in arrays) else list(map(ArrowValues, arrays))
+
+
+def _spread(batch: Repeated) -> Batch:
+    return compact(Values([batch.value]), WORTHWHILE).take(np.zeros(len(batch), np.intp))
 
 
 def _joined(first: Batch, batches: Sequence[Batch]) -> Batch | None:

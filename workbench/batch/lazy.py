@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batch.layouts import Batch, Indices, Values
+from workbench.batch.layouts import Batch, Indices, Mask, Values
 
 
 class _Lazy(Values):
@@ -40,6 +40,14 @@ class TextLines(_Lazy):
         lines.pop()
         return lines
 
+    def keep(self, mask: Mask) -> Batch:
+        picks = np.flatnonzero(mask)
+        if not 0 < 4 * len(picks) < len(self):
+            return super().keep(mask)
+        starts, ends = np.append(0, self.ends[:-1])[picks], self.ends[picks]
+        lines = map(self.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
+        return TextLines(b"".join(lines), (ends - starts).cumsum())
+
     def slice(self, start: int, stop: int) -> Batch:
         ends = self.ends[start:stop]
         if not len(ends):
@@ -68,6 +76,9 @@ class Deferred(_Lazy):
         return Values(self.parse(indices), dict)
 
     keep = Batch.keep  # by way of `take`; that of `Values` would parse them all
+
+    def weight(self) -> int:
+        return 256 * len(self)  # a guess will do, since none is held for longer than its chunk
 
 
 class Words(_Lazy):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import builtins
 import operator
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from types import FunctionType
@@ -47,6 +48,8 @@ def lowered(
 ) -> Function:
     """`function(*arguments)`. With `changes_first`, it may assign to its first one's fields."""
     given = tuple(arguments)
+    if ops.is_pure(function) and type(owner := getattr(function, "__self__", None)) is re.Pattern:
+        return Call((Constant(owner), *given), ops.Method(function.__name__), lenient=False)
     if ops.is_pure(function) or (
         len(given) == 2 and function in (*ops.ARITHMETIC, operator.or_, operator.and_)
     ):

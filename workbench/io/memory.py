@@ -66,7 +66,9 @@ class Records(Source):
         whole = self._whole()
         if isinstance(whole, Columns):
             return tuple(whole.columns)
-        if not len(whole) or not Values.of(whole).all_of_type(dict):
+        if not len(whole) or type(whole.row(0)) is not dict:
+            return None
+        if not Values.of(whole).all_of_type(dict):
             return None
         return tuple(dict.fromkeys(chain.from_iterable(whole.rows())))
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.batch import Batch, Columns, Numbers, Values
-from workbench.batch.compaction import is_worthwhile
+from workbench.batch import Batch, Columns, Numbers, Tuples, Values
+from workbench.batch.compaction import compact, is_worthwhile
 from workbench.core.errors import UsageError
 from workbench.core.records import ATOMS
 
@@ -23,6 +23,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _IMMUTABLE = ATOMS | {bytes, complex, range, date, datetime, time, timedelta, Decimal}
+_WORTH_PACKING = 50_000
+
+
+def packed(records: list[Any]) -> Batch | None:
+    """Many plain values or flat tuples as arrays, which are private and quick to send."""
+    if len(records) < _WORTH_PACKING or type(records[0]) not in (int, float, tuple):
+        return None
+    batch = compact(Values(records))
+    parts = batch.parts if isinstance(batch, Tuples) else [batch]
+    return batch if all(hasattr(part, "array") for part in parts) else None
 
 
 def copied(records: list[Any]) -> list[Any]:

@@ -43,6 +43,10 @@ class Fold(ABC):
     def present(self, state: Any) -> Any:
         return state
 
+    def chooses_by(self) -> Function | None:
+        """If it only keeps a few of the records that `input` starts with: what it reads of them."""
+        return None
+
     def fold(self, values: list[Any]) -> Any:
         """The state for `values`, a list that it may keep or change."""
         state, add = self.zero(), self.add

@@ -21,7 +21,7 @@ from workbench.engine.driver.stage_runner import StageRunner
 from workbench.engine.driver.stored import Stored, fetch
 from workbench.engine.tasks import operators
 from workbench.engine.tasks.endpoints import BagReader, Consume, Count, Reader, Store
-from workbench.expr.functions import TupleOf
+from workbench.expr.functions import RECORD, TupleOf
 from workbench.expr.reshaping import Kind
 from workbench.io.bags import BagSource
 from workbench.plan import nodes as n
@@ -182,7 +182,7 @@ class Planner:
         raise AssertionError(node)
 
     def _chosen_by(self, node: n.Read) -> Needs:
-        """The fields by which the source's one user, a filter or a top-k, drops its records."""
+        """The fields by which the source's one user, such as a filter, drops its records."""
         users = self.stages.consumers.get(node, [])
         if self.runner.careful or len(users) != 1 or self.stages.needs_only_head(node):
             return None
@@ -191,6 +191,10 @@ class Planner:
                 return reads(function)
             case n.Sort(keys=keys) as sort if self.stages.top(sort) is not None:
                 return reads(TupleOf(keys))
+            case n.Aggregate(combine=True, aggregator=fold, key=key, value=value) if fold.combines:
+                record, *order = value.parts if isinstance(value, TupleOf) else (value,)
+                if record == RECORD and (own := fold.chooses_by()):
+                    return reads(TupleOf((key or own, own, *order)))
         return None
 
     def _stays_in_arrays(self, node: n.Read) -> bool:

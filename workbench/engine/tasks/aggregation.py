@@ -17,9 +17,11 @@ from workbench.agg.structural import MapGroups, Sorting
 from workbench.batch import Batch, Groups, Tuples, Values, concat
 from workbench.batch.compaction import compact
 from workbench.batch.keying import group
+from workbench.batch.lazy import Deferred
 from workbench.batch.sizes import slices, weight
 from workbench.engine.measurements import MAX_CULPRITS
 from workbench.engine.tasks import folding
+from workbench.engine.tasks.chunks import parsed_fields
 from workbench.engine.tasks.evaluator import Evaluator
 from workbench.engine.tasks.segments import (
     Gathered,
@@ -95,7 +97,10 @@ class Combiner(Sink):
             if isinstance(self.key, Frozen):  # packed once, as both the key and the value
                 chunk = Chunk(compact(chunk.batch, sent.records_in), chunk.origin)
             sent.records_in += len(chunk.batch)
-            return chunk, evaluate(self.value, chunk)
+            if not isinstance(chunk.batch, Deferred) or self.value == RECORD:
+                return chunk, evaluate(self.value, chunk)
+            order = (evaluate(part, parsed_fields(chunk)) for part in self.value.children()[1:])
+            return chunk, Tuples(chunk.batch, *order)
 
         arriving = map(valued, chunks)
         if first := next(arriving, None):
@@ -109,7 +114,7 @@ class Combiner(Sink):
     def _fold(self, arriving: Iterator[tuple[Chunk, Batch]], task: Task, sent: Sent) -> None:
         states, evaluate = self._states(), Evaluator(self.key_step, task)
         for chunk, values in arriving:
-            keys = evaluate(self.key or Constant(None), chunk)
+            keys = evaluate(self.key or Constant(None), parsed_fields(chunk))
             if task.spec.careful:
                 check_keys(self.key_step, keys, chunk)
             states.add(keys, values, chunk)
@@ -123,11 +128,13 @@ class Combiner(Sink):
         partial: list[Segment] = []
         replayed = self._states()
         for chunk, values in arriving:
+            if is_deferred := isinstance(chunk.batch, Deferred):  # the chosen alone are parsed
+                partial = self._flush(gathered, partial, task, sent, last=False)
             keys = gathered.add(chunk, values)
             if task.spec.careful:
                 replayed = replayed if self.aggregator.combines else self._states()
                 replayed.add(keys, values, chunk)
-            if gathered.is_full():
+            if is_deferred or gathered.is_full():
                 partial = self._flush(gathered, partial, task, sent, last=False)
         self._flush(gathered, partial, task, sent, last=True)
 
@@ -144,13 +151,15 @@ class Combiner(Sink):
                 self.step, self.aggregator, self.aggregator.fold_groups, keys, values, groups
             )
             partial = [*partial, Segment(keys, groups.sizes, states, True)]
-        if len(partial) > 1:
-            partial = [_merge(self.step, self.aggregator, partial)[0]]
-        for segment in partial:
-            if last or weight(segment.keys) + weight(segment.payload) > task.spec.budget // 4:
-                self._send(segment, None, task, sent)
-                return []
-        return partial
+        # Merging only what has doubled keeps many small flushes linear.
+        sizes = [len(segment.keys) for segment in partial]
+        if not partial or (not last and len(sizes) > 1 and 2 * sizes[0] > sum(sizes)):
+            return partial
+        whole = _merge(self.step, self.aggregator, partial)[0] if len(partial) > 1 else partial[0]
+        if last or weight(whole.keys) + weight(whole.payload) > task.spec.budget // 4:
+            self._send(whole, None, task, sent)
+            return []
+        return [whole]
 
     def _send(self, segment: Segment, groups: Groups | None, task: Task, sent: Sent) -> None:
         targets = self.router.targets(segment.keys)

@@ -9,7 +9,8 @@ import numpy as np
 
 from workbench.agg.arithmetic import operations
 from workbench.agg.structural import Reduce
-from workbench.batch import Batch, Tuples, Values
+from workbench.batch import Batch, Groups, Tuples, Values
+from workbench.batch.lazy import Deferred
 from workbench.batch.sizes import weight
 from workbench.core.keys import KeyIndex
 from workbench.core.records import ATOMS
@@ -23,6 +24,8 @@ from workbench.plan.source import Chunk
 
 def suits(aggregator: Fold, values: Batch) -> bool:
     """Whether the values are objects that packing would only have to make again for `add`."""
+    if isinstance(values, Deferred):  # a reducer must see them in order, not block by block
+        return isinstance(aggregator, Reduce)
     if not isinstance(values, Values) or type(values.row(0)) in ATOMS:
         return False
     if isinstance(aggregator, Reduce):
@@ -52,6 +55,10 @@ class States:
             check_keys(self.key_step, keys, chunk)
             raise
         self._counts.update(codes)
+        if isinstance(values, Deferred) and isinstance(self.aggregator, Reduce):
+            groups = Groups(np.array(codes), len(self._index))
+            if (places := self.aggregator.contenders(values, groups)) is not None:
+                codes, values = groups.codes[places].tolist(), values.take(places)
         states, zero, add, place = self._states, self.aggregator.zero, self.aggregator.add, 0
         try:
             states += [zero() for _ in range(len(self._index) - len(states))]

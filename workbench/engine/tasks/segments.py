@@ -18,6 +18,7 @@ from workbench.batch.sizes import weight
 from workbench.core.errors import RecordError, UsageError, WorkbenchError
 from workbench.core.keys import key_hash
 from workbench.engine.measurements import ReducerLoad
+from workbench.engine.tasks.chunks import parsed_fields
 from workbench.engine.tasks.evaluator import Evaluator, record_error
 from workbench.engine.tasks.frames import Frame, FrameWriter, load
 from workbench.engine.tasks.task import Step, Task
@@ -74,7 +75,7 @@ class Gathered:
 
     def add(self, chunk: Chunk, payload: Batch) -> Batch:
         """Returns the chunk's keys."""
-        keys = self.evaluate(self.key, chunk)
+        keys = self.evaluate(self.key, parsed_fields(chunk))
         if self.task.spec.careful:
             check_keys(self.step, keys, chunk)
         try:

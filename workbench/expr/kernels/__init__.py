@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -92,7 +92,7 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch:
     if call.operation is reach and (found := members(operands[0], operands[1].row(0))):
         return found
     if not any(map(is_arrow, operands)):
-        return _of_objects(call, operands) or _mapped(call, operands)
+        return _of_objects(call, operands) or _words(call, operands) or _mapped(call, operands)
     from workbench.batch import arrow
 
     varying = [one for one in operands if not isinstance(one, Repeated)]
@@ -107,7 +107,7 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch:
         if result := _by_distinct(call, operands, entries, arrow.view(array.indices)):
             return result
     operands = [arrow.from_arrow(arrow.decoded(o.array)) if is_arrow(o) else o for o in operands]
-    return _of_arrays(call, operands) or _mapped(call, operands)
+    return _of_arrays(call, operands) or _words(call, operands) or _mapped(call, operands)
 
 
 def _part(call: Call, operands: Sequence[Batch]) -> Batch | None:
@@ -160,13 +160,25 @@ def _expanded(distinct: Batch, codes: Any) -> Batch:
     return distinct.take(codes)
 
 
+def _words(call: Call, operands: Sequence[Batch]) -> Batch | None:
+    """`split()`, `words` or the `findall` of a pattern for runs."""
+    first, name = operands[0], name_of(call.operation)
+    runs: Callable[[str], str] | None = None
+    if len(operands) == 1:
+        runs = str if name == "split" else spaced if call.operation is words else None
+    elif len(operands) == 2 and isinstance(first, Repeated):
+        is_method = name == "findall" and type(first.value) is re.Pattern
+        runs = spacing(first.value) if is_method or call.operation is re.findall else None
+    return (
+        Words(texts, runs) if runs and (texts := Values.of(operands[-1])).all_of_type(str) else None
+    )
+
+
 def _of_objects(call: Call, operands: Sequence[Batch]) -> Batch | None:
     first, name = operands[0], name_of(call.operation)
-    if len(operands) == 1 and isinstance(first, Values) and first.all_of_type(str):
-        if name == "split" or call.operation is words:
-            return Words(first, str if name == "split" else spaced)
-        if name in ("lower", "upper") and isinstance(first, TextLines) and first.data.isascii():
-            return TextLines(getattr(first.data, name)(), first.ends)
+    changes_case = len(operands) == 1 and name in ("lower", "upper")
+    if changes_case and isinstance(first, TextLines) and first.data.isascii():
+        return TextLines(getattr(first.data, str(name))(), first.ends)
     if call.operation in ops.MEMBERSHIPS and isinstance(lines := operands[1], TextLines):
         part = getattr(first, "value", None)
         found = (
@@ -175,12 +187,11 @@ def _of_objects(call: Call, operands: Sequence[Batch]) -> Batch | None:
             else None
         )
         return None if found is None else Numbers(found == (call.operation is ops.is_in))
-    if len(operands) == 2 and isinstance(first, Repeated) and isinstance(operands[1], Values):
-        finds = call.operation is re.findall or (
-            name == "findall" and type(first.value) is re.Pattern
-        )
-        if finds and operands[1].all_of_type(str) and (runs := spacing(first.value)):
-            return Words(operands[1], runs)
+    if call.operation in ops.MEMBERSHIPS and isinstance(first, Values) and first.kind is str:
+        listed: Any = getattr(operands[1], "value", None)
+        if type(listed) in (tuple, list) and set(map(type, listed)) == {str}:
+            found = np.frombuffer(bytes(map(set(listed).__contains__, first.values)), np.bool_)
+            return Numbers(found if call.operation is ops.is_in else ~found)
     if call.operation is to_time and len(operands) == 1:
         with suppress(TypeError, ValueError):
             return Values(list(map(datetime.fromisoformat, first.rows())), datetime)
