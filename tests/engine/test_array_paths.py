@@ -8,6 +8,7 @@ from collections import Counter, namedtuple
 from decimal import Decimal
 from functools import reduce
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from workbench import agg
 from workbench.agg import arithmetic
-from workbench.batch import Tuples, Values, compaction, concat, factorizing
+from workbench.batch import Groups, Tuples, Values, compaction, concat, factorizing
 from workbench.batch.arrow import ArrowValues, strings
 from workbench.batch.keying import group, hashes
 from workbench.core.keys import canonical, key_hash
@@ -219,3 +220,22 @@ def test_short_decimals_compare_exactly_with_long_ones(comparison):
     pipe = wb.from_records(pa.Table.from_pylist(rows), partitions=1).map(f"a {comparison} b")
     (result,), _ = job.evaluate(pipe.node, options=Options(inline=True))
     assert result.rows() == [eval(f"a {comparison} b", {}, row) for row in rows]
+
+
+DECIMALS = st.sampled_from([Decimal("0.00"), Decimal("1.25"), Decimal("-7.10")])
+MIXTURES = st.sampled_from([INTS, st.just(0)]).flatmap(
+    lambda ints: st.sampled_from([ints | FLOATS, ints | DECIMALS])
+)
+
+
+@given(MIXTURES.flatmap(lambda kind: st.lists(lists_of(st.just(kind)), min_size=1)), st.randoms())
+def test_ints_among_floats_or_decimals_stay_ints_and_add_up_alike(chunks, draw):
+    batch = pickle.loads(pickle.dumps(concat(list(map(packed, chunks)))))
+    rows = [row for chunk in chunks for row in chunk]
+    places, cut = [draw.randrange(len(rows)) for _ in rows], sorted(draw.choices(range(20), k=2))
+    assert repr(batch.take(np.array(places)).rows()) == repr([rows[i] for i in places])
+    assert repr(batch.slice(*cut).rows()) == repr(rows[slice(*cut)])
+    groups = Groups(np.array(places) % 3, 3)
+    for fold in (agg.sum(), agg.mean()):
+        expected = [fold.present(fold.fold(own)) for own in groups.lists(Values(rows))]
+        assert repr(fold.finish_groups(batch, groups).rows()) == repr(expected)

@@ -62,6 +62,7 @@ FORMS = {
         *(f"({{float}} {sign} {{float}})" for sign in ("+", "-", "*", "/", "//", "%")),
         *("({float} * {int})", "round({float}, 2)", "math.sqrt({float})", "min({float}, {float})"),
         *("float({decimal})", "{span}.total_seconds()", "({float} if {flag} else {int})"),
+        *("max({float}, {int})", "min({int}, {float})"),
     ],
     "text": [
         *("$text", "$text2", "$wide", "'a'", "''", "({text} + {text})", "{text}.lower()"),
@@ -76,7 +77,7 @@ FORMS = {
         *("$decimal", "$decimal2", "Decimal('0.5')", "-{decimal}", "abs({decimal})"),
         *(f"({{decimal}} {sign} {{decimal}})" for sign in "+-*/"),
         *("(1 - {decimal})", "({decimal} * {int})", "({decimal} * 0.5)"),
-        "({decimal} if {flag} else 0)",
+        *("({decimal} if {flag} else 0)", "max({decimal}, 0)"),
     ],
     "date": ["$date", "$date2", "date(2024, 1, 5)", "({date} + {span})", "{zoned}.date()"],
     "time": [

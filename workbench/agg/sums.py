@@ -23,6 +23,7 @@ from workbench.agg.base import (
 )
 from workbench.agg.floats import FloatSum, FloatSums
 from workbench.batch import Batch, Groups, Numbers, Tuples, Values
+from workbench.batch.lazy import Mixed
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
 from workbench.expr.functions import Constant
@@ -81,6 +82,8 @@ class Sum(Builtin):
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         values, groups = without_missing(values, groups)
+        if isinstance(values, Mixed):
+            return self._of_mixed(values, groups)
         array = as_array(values)
         totals: Batch | None = None
         if array is not None and array.dtype.kind == "f":
@@ -92,6 +95,13 @@ class Sum(Builtin):
         else:
             totals = _totals_of_units(values, groups)
         return super().fold_groups(values, groups) if totals is None else totals
+
+    def _of_mixed(self, values: Mixed, groups: Groups) -> Batch:
+        totals = self.fold_groups(values.others, groups.keep(~values.whole))
+        if (ints := values.ints.numbers()) is not None and not ints.any():
+            return totals
+        more = self.fold_groups(values.ints, groups.keep(values.whole))
+        return Values(list(map(_plus, totals.rows(), more.rows())))
 
     def merge_groups(self, states: Batch, groups: Groups) -> Batch:
         totals: Batch | None = None
@@ -258,6 +268,8 @@ class Mean(Builtin):
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         values, groups = without_missing(values, groups)
+        if isinstance(values, Mixed) and not isinstance(values.others, Values):
+            return Tuples(_SUM.fold_groups(values, groups), Numbers(groups.sizes))
         array = as_array(values)
         if array is not None:
             values = Numbers(array)

@@ -73,7 +73,7 @@ class Actions(Generic[T]):
         from workbench.io.output.schema import arrow_table
 
         result = _result(today(self).node)
-        return arrow_table(result.partitions, result.fields)
+        return arrow_table(result.batches, result.fields)
 
     def plot(
         self,

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import chain
-from operator import itemgetter
+from itertools import chain, repeat
+from operator import is_, itemgetter
 
 import numpy as np
 
 from workbench.batch.layouts import Batch, Columns, Numbers, Repeated, Tuples, Values
-from workbench.batch.lazy import Deferred
+from workbench.batch.lazy import Deferred, Mixed
 
 WORTHWHILE = 2048
 """Fewer records than this are left as they are, which spares small jobs the import of Arrow."""
 
 _SCALARS = {str, int, float, bool, Decimal, date, datetime, time, timedelta}
+_MIXTURES = ({int, float}, {int, Decimal})
 
 
 def is_worthwhile(records: int) -> bool:
@@ -27,7 +28,7 @@ def compact(batch: Batch, others: int = 0) -> Batch:
     """The same records in arrays, as far as their types are uniform. It may join `others` more."""
     if not len(batch) or not is_worthwhile(len(batch) + others):
         return batch
-    if isinstance(batch, Deferred):
+    if isinstance(batch, Deferred | Mixed):
         return batch
     if isinstance(batch, Values):
         batch = _transposed(batch)
@@ -41,12 +42,30 @@ def compact(batch: Batch, others: int = 0) -> Batch:
 def _packed(batch: Values) -> Batch:
     if (array := batch.numbers()) is not None:
         return Numbers(array)
+    kinds = set(map(type, batch.values[:: 1 + len(batch) // 64]))
+    if kinds in _MIXTURES and set(map(type, batch.values)) == kinds:
+        return _mixed(batch)
     kind = next((type(value) for value in batch.values if value is not None), None)
     if kind not in _SCALARS:
         return batch
     from workbench.batch.arrow import from_scalars
 
     return from_scalars(batch, kind) or batch
+
+
+def _mixed(batch: Batch) -> Mixed:
+    if isinstance(batch, Mixed):
+        return batch
+    if isinstance(batch, Values):
+        whole = np.frombuffer(bytes(map(is_, map(type, batch.values), repeat(int))), np.bool_)
+    else:
+        whole = np.full(len(batch), holds_ints(batch))
+    return Mixed(whole, *(compact(batch.keep(side), WORTHWHILE) for side in (whole, ~whole)))
+
+
+def holds_ints(batch: Batch) -> bool:
+    """Whether its layout shows that every record is an `int`."""
+    return isinstance(batch, Numbers | Repeated) and len(batch) > 0 and type(batch.row(0)) is int
 
 
 def _transposed(batch: Values) -> Batch:
@@ -71,6 +90,10 @@ def concat(batches: Sequence[Batch]) -> Batch:
     filled = [batch for batch in batches if len(batch)]
     if len(filled) < 2:
         return filled[0] if filled else Values([])
+    if Mixed in map(type, filled):
+        parts = list(map(_mixed, filled))
+        sides = concat([one.ints for one in parts]), concat([one.others for one in parts])
+        return Mixed(np.concatenate([one.whole for one in parts]), *sides)
     if len(set(map(type, filled))) > 1 and is_worthwhile(sum(map(len, filled))):
         filled = _alike(filled)
     first, *others = filled

@@ -51,7 +51,7 @@ class Groups:
 
     def keep(self, mask: Mask) -> Groups:
         """The same groups over the records that `Batch.keep(mask)` leaves."""
-        return Groups(self.codes[mask], self.count)
+        return self.take(np.flatnonzero(mask))
 
     def take(self, indices: Indices) -> Groups:
         """The same groups over the records that `Batch.take(indices)` gives."""

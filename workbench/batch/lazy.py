@@ -1,4 +1,4 @@
-"""Lines, words and parsed records, made from a text only if they are wanted one by one."""
+"""Lines, words, parsed records and mixed numbers, made only if they are wanted one by one."""
 
 from __future__ import annotations
 
@@ -79,6 +79,49 @@ class Deferred(_Lazy):
 
     def weight(self) -> int:
         return 256 * len(self)  # a guess will do, since none is held for longer than its chunk
+
+
+class Mixed(_Lazy):
+    """Ints where `whole` marks them and floats or decimals between, as `x if y else 0` gives."""
+
+    __slots__ = ("ints", "others", "whole")
+
+    def __init__(self, whole: Mask, ints: Batch, others: Batch) -> None:
+        self.whole, self.ints, self.others, self.kind = whole, ints, others, None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mixed, (self.whole, self.ints, self.others)
+
+    def __len__(self) -> int:
+        return len(self.whole)
+
+    def _made(self) -> list[Any]:
+        objects = np.empty(len(self), object)
+        for side, places in ((self.ints, self.whole), (self.others, ~self.whole)):
+            objects[places] = np.fromiter(side.rows(), object, len(side))
+        values: list[Any] = objects.tolist()
+        return values
+
+    def take(self, indices: Indices) -> Batch:
+        if 8 * len(indices) < len(self):  # many small takes must not each pass over them all
+            return super().take(indices)
+        whole, ints_before = self.whole.take(indices), (self.whole.cumsum() - self.whole)[indices]
+        others_before = (indices - ints_before)[~whole]
+        return Mixed(whole, self.ints.take(ints_before[whole]), self.others.take(others_before))
+
+    keep = Batch.keep
+
+    def slice(self, start: int, stop: int) -> Batch:
+        start, stop = min(start, len(self)), min(max(start, stop), len(self))
+        first, last = (int(np.count_nonzero(self.whole[:end])) for end in (start, stop))
+        others = self.others.slice(start - first, stop - last)
+        return Mixed(self.whole[start:stop], self.ints.slice(first, last), others)
+
+    def missing(self) -> Mask | None:
+        return None if self.others.missing() is None else super().missing()
+
+    def weight(self) -> int:
+        return 72 * len(self)
 
 
 class Words(_Lazy):

@@ -1,3 +1,5 @@
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import workbench as wb
@@ -75,3 +77,12 @@ def test_readers_leave_out_the_other_parts(read):
 def test_a_missing_dict_stays_missing(read):
     found = rows(read([*USERS, {"n": 4, "user": None}]), {"user": {"name": {}}})
     assert [row["user"] and row["user"]["name"] for row in found] == ["u0", "u1", "u0", "u1", None]
+
+
+@pytest.mark.parametrize("gap", [{"os": "b", "more": {"tags": [], "n": 2}}, None])
+def test_repeated_texts_in_a_parquet_struct_keep_their_values(tmp_path, gap):
+    devices = [{"os": [None, "a", "é"][i % 3], "more": {"tags": ["t"], "n": i}} for i in range(900)]
+    pq.write_table(pa.table({"device": [*devices, gap]}), tmp_path / "t.parquet")
+    pipe = wb.read(tmp_path / "t.parquet").map("(device.os, device.more.tags)")
+    last = ("b", []) if gap else (None, None)
+    assert pipe.collect() == [*((one["os"], ["t"]) for one in devices), last]

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
-from workbench.batch import concat
 from workbench.batch.sizes import even_bounds
 from workbench.core.errors import ResourceError, UsageError
 from workbench.core.settings import Settings
@@ -134,9 +133,9 @@ class Planner:
             )
         with collector_paused():
             fetched = fetch(partitions, self.runner.backend)
-            batches = [concat([chunk.batch for chunk in chunks]) for chunks in fetched]
-        self.runner.measurements.records_out.setdefault(node, list(map(len, batches)))
-        return Result(batches, node.fields)
+            parts = [[chunk.batch for chunk in chunks] for chunks in fetched]
+        self.runner.measurements.records_out.setdefault(node, [sum(map(len, p)) for p in parts])
+        return Result(parts, node.fields)
 
     def _build(self, node: n.Node) -> Partitions:
         runner = self.runner

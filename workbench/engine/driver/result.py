@@ -29,11 +29,22 @@ def collector_paused() -> Iterator[None]:
 
 
 class Result:
-    def __init__(self, partitions: list[Batch], fields: tuple[str, ...] | None = None) -> None:
-        self.partitions, self.fields = partitions, fields
+    def __init__(self, parts: list[list[Batch]], fields: tuple[str, ...] | None = None) -> None:
+        self._parts, self.fields = parts, fields
+
+    @property
+    def batches(self) -> list[Batch]:
+        """All the records, with no copying."""
+        return [batch for part in self._parts for batch in part]
+
+    @property
+    def partitions(self) -> list[Batch]:
+        with collector_paused():
+            self._parts = [part if len(part) == 1 else [concat(part)] for part in self._parts]
+        return self.batches
 
     def __len__(self) -> int:
-        return sum(map(len, self.partitions))
+        return sum(map(len, self.batches))
 
     def chunks(self) -> list[list[Any]]:
         with collector_paused():
@@ -42,13 +53,13 @@ class Result:
     def rows(self) -> list[Any]:
         records: list[Any] = []
         with collector_paused():
-            for batch in self.partitions:
+            for batch in self.batches:
                 records += batch.slice(0, len(batch)).rows()
         return records
 
     def head(self, count: int) -> list[Any]:
         records: list[Any] = []
-        for batch in self.partitions:
+        for batch in self.batches:
             records += batch.slice(0, count - len(records)).rows()
         return records
 
@@ -60,7 +71,7 @@ class Result:
         if len({*names, "value"}) <= len(names):
             raise UsageError(f"key={names} must give different names, and none may be 'value'.")
         with collector_paused():
-            batch = concat(self.partitions)
+            batch = concat(self.batches)
             if not len(batch):
                 return pd.DataFrame(columns=[*names, "value"] if names else list(self.fields or ()))
             table = with_key_parts(table_of(batch), names) if names else table_of(batch)

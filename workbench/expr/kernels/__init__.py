@@ -12,13 +12,15 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values, concat
+from workbench.batch.compaction import holds_ints
 from workbench.batch.layouts import Mask
-from workbench.batch.lazy import TextLines, Words
+from workbench.batch.lazy import Mixed, TextLines, Words
 from workbench.expr import operations as ops
 from workbench.expr import semantics
 from workbench.expr.functions import Constant
@@ -78,6 +80,13 @@ def interleaved(mask: Mask, marked: Batch, others: Batch) -> Batch:
         return Numbers(both)
     if isinstance(marked, Repeated) and isinstance(others, Repeated):
         return _expanded(Values([others.value, marked.value]), mask.astype(np.intp))
+    for whole, ints, rest in ((mask, marked, others), (~mask, others, marked)):
+        if (
+            holds_ints(ints)
+            and not isinstance(rest, Values)
+            and type(rest.row(0)) in (float, Decimal)
+        ):
+            return Mixed(whole, ints, rest)
     sides = [one.slice(0, 1) if isinstance(one, Repeated) else one for one in (marked, others)]
     places = np.empty(len(mask), np.intp)
     places[mask] = np.arange(len(sides[0]))
@@ -91,6 +100,8 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch:
         return part
     if call.operation is reach and (found := members(operands[0], operands[1].row(0))):
         return found
+    if call.operation in (max, min) and (better := _extreme(call, operands)):
+        return better
     if not any(map(is_arrow, operands)):
         return _of_objects(call, operands) or _words(call, operands) or _mapped(call, operands)
     from workbench.batch import arrow
@@ -122,6 +133,17 @@ def _part(call: Call, operands: Sequence[Batch]) -> Batch | None:
         if call.operation is operator.getitem and type(index) is int:
             return whole.parts[index]
     return None
+
+
+def _extreme(call: Call, operands: Sequence[Batch]) -> Batch | None:
+    """`max(x, 0)` and the like, which give numbers of two types."""
+    if len(operands) != 2 or sum(map(holds_ints, operands)) != 1:
+        return None
+    if any(isinstance(one, Values) or one.missing() is not None for one in operands):
+        return None
+    test = Call((), operator.gt if call.operation is max else operator.lt, lenient=False)
+    second = truth(applied(test, operands[::-1]))
+    return interleaved(second, operands[1].keep(second), operands[0].keep(~second))
 
 
 def _around(gaps: Mask, call: Call, operands: Sequence[Batch], alike: bool) -> Batch:

@@ -106,11 +106,15 @@ def _batches(
     weight = sum(max(size, BYTES_A_VALUE * group.num_rows) for size in sizes.values())
     per_row = max(weight / max(1, group.num_rows), BYTES_A_VALUE)
     rows = int(max(1, min(_BATCH_BYTES / per_row, _BATCH_ROWS), bulk / max(per_row, _LEAST_ROW)))
+    # A struct of which only some fields are wanted becomes columns, and so keeps its dictionaries.
+    apart = {name for name in names if name in texts or parts.get(name)}
     repeated = [
-        places[name][0]
-        for name in texts.intersection(names)
-        if chunks[name][0].has_dictionary_page
-        and sizes[name] < _REPEATED_TEXT_BYTES * group.num_rows
+        place
+        for name in apart
+        for place, chunk in zip(places[name], chunks[name], strict=True)
+        if metadata.schema.column(place).converted_type == "UTF8"
+        and chunk.has_dictionary_page
+        and chunk.total_uncompressed_size < _REPEATED_TEXT_BYTES * group.num_rows
     ]
     int96 = [name for name in names if any(c.physical_type == "INT96" for c in chunks[name])]
     # With no buffer a column's chunk is read whole, which saves a copy.
@@ -134,7 +138,7 @@ def _batches(
                 if nanos is not None and field.name in int96:
                     found[field.name] = with_nanoseconds(array, nanos.column(field.name), field)
                 else:
-                    found[field.name] = batch_of(array, field)
+                    found[field.name] = batch_of(array, field, field.name in apart)
             except OverflowError:
                 raise ReadError(
                     f"{part.file.name} has a date or time in {field.name!r} that Python cannot "

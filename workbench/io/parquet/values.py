@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.batch import Batch, Values
+from workbench.batch import Batch, Columns, Values
 from workbench.batch.arrow import from_arrow, view
 
 EPOCH = datetime(1970, 1, 1)
@@ -56,7 +56,7 @@ def _pandas_type(field: Any) -> tuple[str, dict[str, Any]] | None:
     return None
 
 
-def batch_of(array: Any, field: Any) -> Batch:
+def batch_of(array: Any, field: Any, apart: bool = False) -> Batch:
     """Raises `OverflowError` for a date or time that Python cannot hold."""
     kind = array.type
     if of_pandas := _pandas_type(field):
@@ -64,7 +64,14 @@ def batch_of(array: Any, field: Any) -> Batch:
     if _types.is_temporal(kind) or _types.is_nested(kind):
         for leaf in leaf_arrays(array):
             _require_python_range(leaf)
-    return from_arrow(array)
+    return _as_columns(array) if apart else from_arrow(array)
+
+
+def _as_columns(array: Any) -> Batch:
+    if not _types.is_struct(array.type) or array.null_count:
+        return from_arrow(array)
+    columns = zip(array.type.names, map(_as_columns, array.flatten()), strict=True)
+    return Columns(dict(columns), len(array))
 
 
 def leaf_arrays(array: Any) -> Iterator[Any]:
