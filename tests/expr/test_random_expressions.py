@@ -56,28 +56,43 @@ FORMS = {
         *("{time}.minute", "{time}.microsecond", "{span}.days", "{span}.seconds", "len($list)"),
         *("({flag} + {flag})", "$dict['x']", "{text}.count('a')", "($int or 5)"),
         *("math.floor({float})", "{zoned}.isoweekday()", "({int} if {flag} else {int})"),
+        *("{text}.find('a')", "{zoned}.isocalendar()[1]", "{date}.isocalendar().year"),
     ],
     "float": [
         *("$float", "$float2", "0.05", "1.5", "({int} / {int})", "float({int})", "-{float}"),
         *(f"({{float}} {sign} {{float}})" for sign in ("+", "-", "*", "/", "//", "%")),
         *("({float} * {int})", "round({float}, 2)", "math.sqrt({float})", "min({float}, {float})"),
         *("float({decimal})", "{span}.total_seconds()", "({float} if {flag} else {int})"),
-        *("max({float}, {int})", "min({int}, {float})"),
+        *(
+            "max({float}, {int})",
+            "min({int}, {float})",
+            "{zoned}.timestamp()",
+            "(($float or 0) // 2)",
+        ),
     ],
     "text": [
         *("$text", "$text2", "$wide", "'a'", "''", "({text} + {text})", "{text}.lower()"),
         *("{text}.upper()", "{text}.strip()", "{text}.lstrip('a')", "{text}.replace('a', 'é')"),
         *("{text}[:2]", "{text}[-2:]", "{text}[1:-1]", "{text}[0]", "{text}.split('/')[-1]"),
         *("{text}.split('/', 1)[0]", "{text}.split('/')[1]", "str({int})", "$list[0]", "$list[1]"),
-        *("$dict['y']", "({text} or 'none')", "('x' if {flag} else 'y')", "{text}.title()"),
+        *("$dict['y']", "($text.strip() or {text})", "('x' if {flag} else 'y')", "{text}.title()"),
         *("({text} if {flag} else None)", "{date}.isoformat()", "{date}.strftime('%b %Y')"),
         *("{zoned}.strftime('%d %H%z')", "{time}.strftime('%H:%M')", "{time}.strftime('%S')"),
+        *(f"{{text}}.{side}partition('/')[{part}]" for side in ("", "r") for part in range(3)),
+        *("{text}.rsplit('/', 1)[0]", "{text}.removeprefix('a')", "{text}.removesuffix('é')"),
+        *(f"'-'.join({{text}}.split('/')[{cut}])" for cut in (":2", "-2:", "1:-1", "2:1")),
+        *("str({time})", "{time}.isoformat()", "str({time}.time())", "str({zoned}.time())"),
     ],
     "decimal": [
         *("$decimal", "$decimal2", "Decimal('0.5')", "-{decimal}", "abs({decimal})"),
         *(f"({{decimal}} {sign} {{decimal}})" for sign in "+-*/"),
         *("(1 - {decimal})", "({decimal} * {int})", "({decimal} * 0.5)"),
-        *("({decimal} if {flag} else 0)", "max({decimal}, 0)"),
+        *(
+            "({decimal} if {flag} else 0)",
+            "max({decimal}, 0)",
+            "round({decimal}, 1)",
+            "round({decimal}, 3)",
+        ),
     ],
     "date": ["$date", "$date2", "date(2024, 1, 5)", "({date} + {span})", "{zoned}.date()"],
     "time": [
@@ -93,6 +108,7 @@ FORMS = {
         *("$zoned", "$zoned2", "({zoned} + {span})", "to_zone({zoned}, 'Australia/Lord_Howe')"),
         *(f"bucket({{zoned}}, '{size}')" for size in ("1h", "2h", "45min", "day", "week", "q")),
         *("to_zone({zoned}, 'UTC')", "{time}.replace(tzinfo=timezone.utc)"),
+        *("datetime.fromtimestamp({int}, timezone.utc)", "to_time(str({zoned}))"),
         "{zoned}.replace(hour=1, minute=0, second=0, microsecond=0)",
     ],
     "span": ["$span", "timedelta(days=3)", "({date} - {date})", "({zoned} - {zoned})"],
@@ -111,11 +127,13 @@ FORMS = {
         *("(not re.search('a.*c$|^1', {text}))", r"(re.match(r'\d+', {text}) is None)"),
         *("bool(re.fullmatch('[a-c/]+|B a', {text}))", "('/b' not in {text})", "('é' in {text})"),
         *("({zoned} in ('2024-11-03T06:15Z',))", "({int} != 0 and 10 // {int} > 1)"),
+        *("any(w in {text} for w in ('a', '1'))", "all({int} > n for n in [-1, 0])"),
+        "bool(re.search('b A|[A-B]$', {text}, re.I))",
     ],
 }
 IMPORTS = """
 import math, re
-from datetime import date, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from workbench.expr.times import bucket, to_time, to_zone
 """
@@ -133,8 +151,9 @@ def term(draw, kind, depth):
 def drawn(seed, as_lambda):
     """A function, and records of the fields that it reads."""
     draw = random.Random(seed)
-    while "$" not in (text := term(draw, draw.choice([*FORMS, "flag"]), draw.randint(1, 3))):
-        pass
+    text = ""
+    while not re.search(r"\$\w", text):
+        text = term(draw, draw.choice([*FORMS, "flag"]), draw.randint(1, 3))
     fields = {}
     for name in dict.fromkeys(re.findall(r"\$(\w+)", text)):
         choices = VALUES[name.rstrip("2")]
@@ -145,7 +164,8 @@ def drawn(seed, as_lambda):
     if as_lambda:
         body = re.sub(r"\$(\w+)", r"r['\1_']", text)
         return run_code(f"{IMPORTS}f = lambda r: {body}")["f"], text, fields
-    return re.sub(r"\$(\w+)", r"\1_", text).replace("timezone.utc", "datetime.UTC"), text, fields
+    typed = text.replace("datetime.", "datetime.datetime.").replace("timezone.utc", "datetime.UTC")
+    return re.sub(r"\$(\w+)", r"\1_", typed), text, fields
 
 
 def in_arrow(values, coded):
@@ -167,7 +187,7 @@ def outcome(compute):
 @pytest.fixture(autouse=True)
 def every_batch_is_large(monkeypatch):
     monkeypatch.setattr(columns, "LEAST_RECORDS", 1)
-    monkeypatch.setattr(kernels, "_SAMPLE", 8)
+    monkeypatch.setattr(kernels.spreading, "_SAMPLE", 8)
     monkeypatch.setattr("workbench.batch.compaction.WORTHWHILE", 1)
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
 from decimal import Context, Decimal
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,8 @@ class Sum(Builtin):
             return sum(values)
         if kinds <= {int, bool, float} and not [value for value in values if value != value]:
             return FloatSum.of(values)
+        if kinds == {Decimal} and all(map(Decimal.is_finite, values)):
+            return reduce(_EXACT.add, values)
         return super().fold(values)
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
@@ -275,7 +278,7 @@ class Mean(Builtin):
             values = Numbers(array)
         elif (totals := _totals_of_units(values, groups)) is not None:
             return Tuples(totals, Numbers(groups.sizes))
-        elif not set(map(type, values.rows())) <= {int, bool, float}:
+        elif not set(map(type, values.rows())) <= {int, bool, float, Decimal}:
             return super().fold_groups(values, groups)
         return Tuples(_SUM.fold_groups(values, groups), Numbers(groups.sizes))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import lru_cache
 from itertools import compress
 from operator import countOf, itemgetter
@@ -173,6 +174,8 @@ class Values(Batch):
             return None
         if kinds <= {type(None), float, int, str, bool}:
             flags = [value is None or value != value for value in self.values]
+        elif kinds == {Decimal}:
+            flags = list(map(Decimal.is_nan, self.values))
         else:
             flags = list(map(is_missing, self.values))
         return np.frombuffer(bytes(flags), np.bool_) if True in flags else None

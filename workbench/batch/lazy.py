@@ -1,9 +1,9 @@
-"""Lines, words, parsed records and mixed numbers, made only if they are wanted one by one."""
+"""Batches whose records are made only if they are wanted one by one."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,29 @@ class Deferred(_Lazy):
 
     def weight(self) -> int:
         return 256 * len(self)  # a guess will do, since none is held for longer than its chunk
+
+
+class Described(_Lazy):
+    """`make` of each of the `sources`, some of whose `attributes` are known without that."""
+
+    __slots__ = ("attributes", "make", "sources")
+
+    def __init__(
+        self, sources: Batch, make: Callable[[Any], Any], attributes: Mapping[Any, Batch]
+    ) -> None:
+        self.sources, self.make, self.attributes, self.kind = sources, make, attributes, None
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def _made(self) -> list[Any]:
+        return list(map(self.make, self.sources.rows()))
+
+    def take(self, indices: Indices) -> Batch:
+        taken = {name: column.take(indices) for name, column in self.attributes.items()}
+        return Described(self.sources.take(indices), self.make, taken)
+
+    keep = Batch.keep
 
 
 class Mixed(_Lazy):

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -28,6 +29,7 @@ _SYNTAX = {
 }
 _CHANGING = {name for kind in (list, set, dict) for name in dir(kind) if name[0] != "_"}
 _LOCAL = Opaque((), "it has a variable of its own")
+_MOST_TURNS = 32
 _GROWING = (operator.pow, operator.lshift, operator.mul)
 
 
@@ -196,6 +198,8 @@ class Lowerer:
                 if isinstance(owner.value, Mapping) and name in owner.value:
                     return self._subscript(owner, arguments[1])
                 return self._attribute(owner, name)
+            if operation in (any, all) and (written_out := self._written_out(node, scope)):
+                return self.call(bool, ((Or if operation is any else And)(written_out),))
             if operation is not reach and not ops.is_pure(operation):
                 return unknown_call(operation, (*arguments, *keywords))
             operation = partial(operation, **options) if options else operation
@@ -217,6 +221,26 @@ class Lowerer:
         if not arguments:
             return self._folded(operation, ()) or Opaque((), "a call has no arguments")
         return self.call(operation, arguments)
+
+    def _written_out(self, call: ast.Call, scope: Scope) -> tuple[Function, ...]:
+        """Each turn of `any(word in text for word in WORDS)`, where the words are few and known."""
+        match call:
+            case ast.Call(
+                _, [ast.GeneratorExp(item, [ast.comprehension(ast.Name(name), over, [], 0)])], []
+            ):
+                pass
+            case _:
+                return ()
+        apart = Lowerer(self.outer, self.own_names, self.lenient)  # `lowered` is of one turn alone
+        listed = apart.value(ast.Tuple(over.elts) if isinstance(over, ast.List) else over, scope)
+        if not isinstance(listed, Constant) or type(listed.value) not in (tuple, list):
+            return ()
+        # A literal would adapt, which the loop's variable does not.
+        if len(listed.value) > _MOST_TURNS or not all(map(semantics.stays_itself, listed.value)):
+            return ()
+        turns = (apart.value(item, {**scope, name: type(listed)(one)}) for one in listed.value)
+        found = tuple(takewhile(is_transparent, turns))
+        return found if len(found) == len(listed.value) else ()
 
     def loop(
         self, target: ast.expr, over: ast.expr, tests: list[ast.expr], item: ast.expr, scope: Scope

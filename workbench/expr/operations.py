@@ -99,7 +99,8 @@ ARITHMETIC: Final = (
 SCALARS: Final = ATOMS | {bytes, Decimal, Fraction, date, datetime, time, timedelta}
 """The types of values that have no parts and cannot be changed."""
 CONTAINERS: Final = frozenset({tuple, list, set, frozenset, dict, range})
-_OTHERS = frozenset({slice, re.Pattern, re.Match, re.RegexFlag, timezone, ZoneInfo})
+_WEEK = type(date.min.isocalendar())
+_OTHERS = frozenset({_WEEK, slice, re.Pattern, re.Match, re.RegexFlag, timezone, ZoneInfo})
 PLAIN: Final = SCALARS | CONTAINERS | _OTHERS | {Counter}
 """The types whose subscripts and `PURE_METHODS` have no effects."""
 

@@ -61,6 +61,10 @@ def _can_adapt(value: Any) -> bool:
     return type(value) is float or _is_zoned(value) or (type(value) is str and _is_iso(value))
 
 
+def stays_itself(value: Any) -> bool:
+    return type(value) in (str, int) and not _can_adapt(value)
+
+
 def _is_iso(text: str) -> bool:
     return bool(_ISO.fullmatch(text))
 

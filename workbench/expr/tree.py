@@ -27,6 +27,8 @@ from workbench.expr.functions import (
 )
 from workbench.expr.operations import Operation
 
+_CHEAP = (*ops.ARITHMETIC, operator.neg, operator.and_, operator.or_, abs, len, getattr)
+
 
 @dataclass(frozen=True, eq=False)
 class Variable(Constant):
@@ -200,4 +202,14 @@ def is_condition(tree: Function) -> bool:
     return isinstance(tree, Call) and (
         tree.operation in ops.TESTS
         or getattr(tree.operation, "name", "") in ("startswith", "endswith")
+    )
+
+
+def is_cheap(test: Function) -> bool:
+    """Whether it costs about what a look-up does. A regular expression costs a hundred."""
+    return all(
+        isinstance(part, Call)
+        and (is_condition(part) or part.operation in _CHEAP or ops.reads_item(part.operation))
+        for part in walk(test)
+        if isinstance(part, Call | Loop)
     )

@@ -5,7 +5,14 @@ Nothing here imports pandas, which would cost each worker a third of a second. `
 """
 
 from workbench.batch.arrow.buffers import masked, nulls, strings, to_arrow, unpack, view, wrap
-from workbench.batch.arrow.column import ArrowValues, as_arrow, from_arrow, from_scalars, with_gaps
+from workbench.batch.arrow.column import (
+    ArrowValues,
+    as_arrow,
+    from_arrow,
+    from_scalars,
+    looked_up,
+    with_gaps,
+)
 from workbench.batch.arrow.objects import scalar
 from workbench.batch.arrow.texts import split_text
 from workbench.batch.arrow.types import decoded, normalised
@@ -16,6 +23,7 @@ __all__ = [
     "decoded",
     "from_arrow",
     "from_scalars",
+    "looked_up",
     "masked",
     "normalised",
     "nulls",

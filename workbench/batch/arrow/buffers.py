@@ -92,7 +92,9 @@ def masked(array: Any, missing: Mask) -> Any:
 
 def spaced(array: Any, gaps: Mask) -> Any:
     """A longer array, with nulls at `gaps` and this one's values between them."""
-    return array.take(wrap(np.cumsum(~gaps) - 1, pa.int64(), gaps))
+    places = np.zeros(len(gaps), np.int64)
+    places[np.flatnonzero(~gaps)] = np.arange(len(array))
+    return array.take(wrap(places, pa.int64(), gaps))
 
 
 def strings(texts: Sequence[str | None]) -> Any:

@@ -23,7 +23,7 @@ from workbench.batch.arrow.buffers import (
     view,
     wrap,
 )
-from workbench.batch.arrow.objects import from_objects, to_objects
+from workbench.batch.arrow.objects import from_objects, scalar, to_objects
 from workbench.batch.arrow.types import CODED_TEXT, concatenated, decoded, normalised
 from workbench.batch.factorizing import encode_integers, encode_slots, encode_words, text_words
 from workbench.batch.hashing import (
@@ -96,6 +96,16 @@ def as_arrow(batch: Batch) -> Any:
             return None
         return pa.StructArray.from_arrays(list(map(decoded, fields)), list(batch.columns))
     return from_objects(batch.rows())
+
+
+def looked_up(array: Any, codes: Indices) -> Batch:
+    """The array's values at `codes`. Texts that repeat stay coded."""
+    if (array := decoded(array)).type != pa.string() or len(array) > len(codes) // 2:
+        return _batch(array).take(codes)
+    gaps = nulls(array)
+    indices = wrap(codes, pa.int32(), None if gaps is None else gaps.take(codes))
+    entries = array if gaps is None else array.fill_null(scalar(""))
+    return ArrowValues(pa.DictionaryArray.from_arrays(indices, entries, safe=False))
 
 
 def with_gaps(batch: Batch, present: Mask) -> Batch | None:

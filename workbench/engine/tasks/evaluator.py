@@ -15,6 +15,7 @@ from workbench.core.errors import RecordError
 from workbench.core.keys import Container
 from workbench.core.missing import is_missing
 from workbench.core.records import ABSENT, ATOMS, HALVES, as_dict, field_names, field_of, member_of
+from workbench.engine.tasks.repetition import distinct_inputs, has_mutable
 from workbench.engine.tasks.task import Step, Task
 from workbench.expr import columns, tree
 from workbench.expr import functions as f
@@ -22,7 +23,7 @@ from workbench.expr.columnar import Columnar
 from workbench.expr.columns import Flattened, merged
 from workbench.expr.expression import Expression, tree_of
 from workbench.expr.helpers import Called
-from workbench.expr.kernels import interleaved, members, truth
+from workbench.expr.kernels import expanded, interleaved, members, truth
 from workbench.expr.kernels.reshaping import exploded, parsed
 from workbench.expr.kinds import Watch
 from workbench.expr.reshaping import Explode, Frozen, Parse
@@ -103,6 +104,8 @@ class Evaluator:
                 return batch
             case f.Constant(value=value):
                 return Repeated(value, len(batch))
+            case f.Python() | Expression() if found := self._by_distinct(function, batch):
+                return found
             case f.Python(function=own):
                 whole = self._on_columns(function, batch, {id(f.RECORD): batch})
                 return whole or self._loop(_call_each(own), batch.rows())
@@ -140,6 +143,16 @@ class Evaluator:
             names = function.names(batch.columns)
             return Columns({new: batch.columns[old] for new, old in names.items()}, len(batch))
         return self._loop(_call_each(function), batch.rows())
+
+    def _by_distinct(self, function: f.Function, batch: Batch) -> Batch | None:
+        """A costly function without effects, once for each combination of the fields it reads."""
+        if self.trap or not (found := distinct_inputs(function, batch)):
+            return None
+        try:
+            results = self._evaluate(function, found[0])
+        except _Failure:  # to be found again, on the record that has it first
+            return None
+        return None if has_mutable(results) else expanded(results, found[1])
 
     def _loop(
         self, loop: Callable[[list[Any], Iterator[Any]], None], items: Iterable[Any]

@@ -19,11 +19,11 @@ from workbench.batch.sizes import SLICE, slices
 from workbench.engine.tasks.chunks import Picked, kept
 from workbench.engine.tasks.endpoints import names_in
 from workbench.engine.tasks.join_index import Index, Places, has_missing
+from workbench.engine.tasks.repetition import has_mutable
 from workbench.engine.tasks.task import Step, Task
 from workbench.expr import kinds
 from workbench.expr.columns import merged
 from workbench.expr.functions import RECORD, DictOf, Function
-from workbench.expr.operations import SCALARS, is_immutable
 from workbench.plan.cardinality import Cardinality, RepeatedKeyError, must_be_unique
 from workbench.plan.nodes import How, Merge
 from workbench.plan.pruning import Needs
@@ -151,16 +151,6 @@ def _fields_of(batch: Batch, names: Sequence[str]) -> Batch:
     return Values([{name: row.get(name) for name in names} for row in batch.rows()])
 
 
-def _has_mutable(batch: Batch) -> bool:
-    if isinstance(batch, Columns | Tuples):
-        parts = batch.parts if isinstance(batch, Tuples) else batch.columns.values()
-        return any(map(_has_mutable, parts))
-    if hasattr(batch, "array"):
-        return False
-    rows = batch.slice(0, 1).rows() if isinstance(batch, Repeated) else batch.rows()
-    return not set(map(type, rows)) <= SCALARS and not all(map(is_immutable, rows))
-
-
 @dataclass
 class Matches:
     """A task's account of a join."""
@@ -208,8 +198,8 @@ class Table:
         """Whether a later step could change its records through those of the output."""
         if self.shape.merges and isinstance(self.records, Values):  # merging copies each dict
             values = chain.from_iterable(map(dict.values, self.records.rows()))
-            return _has_mutable(Values(list(values)))
-        return not self.shape.filters and _has_mutable(self.records)
+            return has_mutable(Values(list(values)))
+        return not self.shape.filters and has_mutable(self.records)
 
     def with_records(self, records: Batch) -> Table:
         """The same table, with another copy of its records."""

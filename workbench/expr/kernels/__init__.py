@@ -12,29 +12,41 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
-from decimal import Decimal
-from typing import Any
+from typing import Any, TypeGuard
+from urllib.parse import urlparse, urlsplit
 
 import numpy as np
 
-from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values, concat
-from workbench.batch.compaction import holds_ints
+from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
+from workbench.batch.compaction import compact, holds_ints
+from workbench.batch.keying import is_packed
 from workbench.batch.layouts import Mask
-from workbench.batch.lazy import Mixed, TextLines, Words
+from workbench.batch.lazy import Described, Mixed, TextLines, Words
 from workbench.expr import operations as ops
 from workbench.expr import semantics
 from workbench.expr.functions import Constant
 from workbench.expr.kernels import numbers
-from workbench.expr.kernels.operands import is_arrow, name_of
+from workbench.expr.kernels.operands import PARSERS, constants, is_arrow, name_of
 from workbench.expr.kernels.searching import containing, spacing
+from workbench.expr.kernels.spreading import expanded, interleaved, repeats
 from workbench.expr.syntax import reach
 from workbench.expr.text import spaced, words
 from workbench.expr.times import to_time
 from workbench.expr.tree import Call
 
-__all__ = ["applied", "interleaved", "is_arrow", "members", "truth"]
+__all__ = [
+    "applied",
+    "expanded",
+    "interleaved",
+    "is_arrow",
+    "is_plain",
+    "members",
+    "repeats",
+    "truth",
+]
 
-_SAMPLE = 2048
+
+_LOOKUPS = ((getattr, str), (operator.getitem, int))
 
 
 def truth(batch: Batch) -> Mask:
@@ -52,6 +64,8 @@ def truth(batch: Batch) -> Mask:
 
 def members(owners: Batch, name: str) -> Batch | None:
     """The next part of a path such as `user.name`, where every owner that is not `None` has it."""
+    if isinstance(owners, Described) and (found := owners.attributes.get(name)):
+        return found
     if isinstance(owners, Columns):
         return owners.columns.get(name) if len(owners) else None
     if is_arrow(owners) and len(owners):
@@ -69,39 +83,25 @@ def members(owners: Batch, name: str) -> Batch | None:
     return None
 
 
-def interleaved(mask: Mask, marked: Batch, others: Batch) -> Batch:
-    """`marked` at the places that `mask` marks, and `others` at the rest."""
-    if not len(marked) or not len(others):
-        return marked if len(marked) else others
-    arrays = [numbers.uniform_array(one) for one in (marked, others)]
-    if arrays[0] is not None and arrays[1] is not None and arrays[0].dtype == arrays[1].dtype:
-        both = np.empty(len(mask), arrays[0].dtype)
-        both[mask], both[~mask] = arrays
-        return Numbers(both)
-    if isinstance(marked, Repeated) and isinstance(others, Repeated):
-        return _expanded(Values([others.value, marked.value]), mask.astype(np.intp))
-    for whole, ints, rest in ((mask, marked, others), (~mask, others, marked)):
-        if (
-            holds_ints(ints)
-            and not isinstance(rest, Values)
-            and type(rest.row(0)) in (float, Decimal)
-        ):
-            return Mixed(whole, ints, rest)
-    sides = [one.slice(0, 1) if isinstance(one, Repeated) else one for one in (marked, others)]
-    places = np.empty(len(mask), np.intp)
-    places[mask] = np.arange(len(sides[0]))
-    places[~mask] = np.arange(len(sides[1])) + len(sides[0])
-    return concat(sides).take(places)
-
-
 def applied(call: Call, operands: Sequence[Batch]) -> Batch:
     """`call.definition` of each record's operands. Raises if that might have effects."""
     if (part := _part(call, operands)) is not None:
         return part
     if call.operation is reach and (found := members(operands[0], operands[1].row(0))):
         return found
+    if len(operands[0]) > 1 and constants(operands) is not None:
+        value = _mapped(call, [one.slice(0, 1) for one in operands]).row(0)
+        if ops.is_immutable(value):
+            return Repeated(value, len(operands[0]))
     if call.operation in (max, min) and (better := _extreme(call, operands)):
         return better
+    if mixed := next((one for one in operands if _is_of_two_arrays(one)), None):
+        sides = ((mixed.whole, mixed.ints), (~mixed.whole, mixed.others))
+        results = (
+            applied(call, [side if one is mixed else one.keep(mask) for one in operands])
+            for mask, side in sides
+        )
+        return interleaved(mixed.whole, *results)
     if not any(map(is_arrow, operands)):
         return _of_objects(call, operands) or _words(call, operands) or _mapped(call, operands)
     from workbench.batch import arrow
@@ -127,12 +127,18 @@ def _part(call: Call, operands: Sequence[Batch]) -> Batch | None:
     index = operands[1].value if operands[1:] and isinstance(operands[1], Repeated) else None
     if isinstance(whole, Columns) and ops.reads_item(call.operation) and type(index) is str:
         return whole.columns.get(index)
+    if isinstance(whole, Described) and (call.operation, type(index)) in _LOOKUPS:
+        return whole.attributes.get(index)
     if isinstance(whole, Tuples):
         if isinstance(call.operation, ops.Unpack) and call.operation.width == len(whole.parts):
             return whole.parts[call.operation.index]
         if call.operation is operator.getitem and type(index) is int:
             return whole.parts[index]
     return None
+
+
+def _is_of_two_arrays(batch: Batch) -> TypeGuard[Mixed]:
+    return isinstance(batch, Mixed) and len(batch.ints) > 0 < len(batch.others)
 
 
 def _extreme(call: Call, operands: Sequence[Batch]) -> Batch | None:
@@ -170,16 +176,7 @@ def _by_distinct(
         return None
     if isinstance(results, Values) and not all(map(ops.is_immutable, results.rows())):
         return None  # records must not share a list
-    return _expanded(results, codes)
-
-
-def _expanded(distinct: Batch, codes: Any) -> Batch:
-    if isinstance(distinct, Values) and len(codes) >= _SAMPLE:
-        from workbench.batch import arrow
-
-        if (array := arrow.as_arrow(distinct)) is not None:
-            distinct = arrow.from_arrow(array)
-    return distinct.take(codes)
+    return expanded(results, codes)
 
 
 def _words(call: Call, operands: Sequence[Batch]) -> Batch | None:
@@ -214,6 +211,12 @@ def _of_objects(call: Call, operands: Sequence[Batch]) -> Batch | None:
         if type(listed) in (tuple, list) and set(map(type, listed)) == {str}:
             found = np.frombuffer(bytes(map(set(listed).__contains__, first.values)), np.bool_)
             return Numbers(found if call.operation is ops.is_in else ~found)
+    function = getattr(call.operation, "func", call.operation)  # with options it is a partial
+    if function in (*PARSERS, datetime.fromtimestamp, urlparse, urlsplit):
+        if is_arrow(packed := compact(first)):
+            return applied(call, [packed, *operands[1:]])
+        if isinstance(packed, Numbers) and (made := _of_arrays(call, [packed, *operands[1:]])):
+            return made
     if call.operation is to_time and len(operands) == 1:
         with suppress(TypeError, ValueError):
             return Values(list(map(datetime.fromisoformat, first.rows())), datetime)
@@ -221,7 +224,7 @@ def _of_objects(call: Call, operands: Sequence[Batch]) -> Batch | None:
 
 
 def _of_arrays(call: Call, operands: Sequence[Batch]) -> Batch | None:
-    from workbench.expr.kernels import nested, scaled, texts, times
+    from workbench.expr.kernels import nested, scaled, texts, times, urls
 
     if call.operation in ops.IDENTITIES and getattr(operands[1], "value", ...) is None:
         return Repeated(call.operation is operator.is_not, len(operands[0]))
@@ -231,19 +234,18 @@ def _of_arrays(call: Call, operands: Sequence[Batch]) -> Batch | None:
         assert isinstance(constant, Constant)
         value = semantics.adapted(constant, type(other), getattr(other, "tzinfo", None))
         literal[place] = Repeated(value, len(operands[0]))
-    for module in (texts, scaled, times, nested):
+    for module in (texts, scaled, times, nested, urls):
         result: Batch | None = module.applied(call, literal)
         if result is not None:
             return result
     varying = [one for one in operands if not isinstance(one, Repeated)]
-    if len(varying) == 1 and len(varying[0]) >= _SAMPLE:
-        sample = varying[0].slice(0, _SAMPLE).encoded()
-        if sample and len(sample[0]) < 0.8 * _SAMPLE and (coded := varying[0].encoded()):
-            return _by_distinct(call, operands, *coded)
+    if len(varying) == 1 and is_packed(varying[0]) and repeats(varying[0]):
+        coded = varying[0].encoded()
+        return coded and _by_distinct(call, operands, *coded)
     return None
 
 
-def _is_plain(batch: Batch) -> bool:
+def is_plain(batch: Batch) -> bool:
     if isinstance(batch, Repeated):
         return type(batch.value) in ops.PLAIN or ops.is_pure(batch.value)
     if not isinstance(batch, Values) or (len(batch) and batch.all_of_type(type(batch.row(0)))):
@@ -252,7 +254,7 @@ def _is_plain(batch: Batch) -> bool:
 
 
 def _mapped(call: Call, operands: Sequence[Batch]) -> Batch:
-    if not all(map(_is_plain, operands)):
+    if not all(map(is_plain, operands)):
         raise TypeError("an operation on the user's own objects may have effects")
     count, operation = len(operands[0]), call.operation
     columns = [one.rows() for one in operands]

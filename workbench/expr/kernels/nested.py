@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from workbench.batch import Batch, Indices, Numbers
-from workbench.batch.arrow import ArrowValues, from_arrow, masked, nulls, to_arrow
+from workbench.batch.arrow import ArrowValues, from_arrow, masked, nulls, to_arrow, wrap
 from workbench.batch.arrow.buffers import list_parts
 from workbench.expr import operations as ops
 from workbench.expr.kernels import times
@@ -57,4 +58,21 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
     index = rest[0] if operation is operator.getitem else None
     if type(index) is int and sizes.min() > (index if index >= 0 else -index - 1):
         return values.take(sizes.cumsum() + index - (sizes if index >= 0 else 0))
+    if type(index) is slice and index.step is None:
+        return _sliced(first.array, sizes, index)
     return None
+
+
+def _sliced(lists: Any, sizes: Indices, cut: slice) -> Batch:
+    def place(bound: int | None, default: Any) -> Any:
+        if bound is None:
+            return default
+        return np.clip(operator.index(bound) + sizes * (bound < 0), 0, sizes)
+
+    offsets, values = list_parts(lists)
+    starts = place(cut.start, 0)
+    counts = np.maximum(place(cut.stop, sizes) - starts, 0)
+    bounds = np.append(0, counts.cumsum())
+    places = (offsets[:-1] + starts - bounds[:-1]).repeat(counts) + np.arange(bounds[-1])
+    items = values.take(to_arrow(places))
+    return from_arrow(pa.ListArray.from_arrays(wrap(bounds, pa.int32()), items))

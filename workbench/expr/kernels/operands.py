@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from workbench.batch import Batch, Numbers, Repeated
 from workbench.expr.operations import Method, Operation
+from workbench.expr.times import to_time
 
 if TYPE_CHECKING:
     from workbench.batch.arrow import ArrowValues
+
+PARSERS = (to_time, datetime.fromisoformat, datetime.strptime)
 
 
 def is_arrow(batch: Batch) -> TypeGuard[ArrowValues]:

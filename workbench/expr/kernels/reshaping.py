@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 
 from workbench.batch import Batch, Columns, Values
+from workbench.batch.compaction import compact, is_worthwhile
 from workbench.expr import columns
 from workbench.expr import operations as ops
 from workbench.expr.columns import Flattened, flattened, merged
 from workbench.expr.functions import Function
+from workbench.expr.kernels import is_arrow
 from workbench.expr.reshaping import Conversion, Explode, Parse
 
 
@@ -56,6 +59,12 @@ def parsed(
 def _converted(texts: list[Any], convert: Callable[[str], Any] | None) -> Batch:
     if convert is None or convert is str:
         return Values(texts)
+    if isinstance(convert, Conversion) and convert.kind is datetime and is_worthwhile(len(texts)):
+        from workbench.batch.arrow.clocks import parsed_moments
+
+        column = compact(Values(texts))
+        if is_arrow(column) and (moments := parsed_moments(column.array, convert)):
+            return moments
     values = {text: None if text is None else convert(text) for text in set(texts)}
     if not all(map(ops.is_immutable, values.values())):
         raise TypeError("records must not share a list")

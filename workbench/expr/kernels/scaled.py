@@ -111,6 +111,8 @@ def _binary(operation: ops.Operation, left: Batch, right: Batch) -> Batch | None
         return Numbers(test)
     if a is None or b is None:
         return None
+    if operation is round:
+        return _rounded(a, right.value) if isinstance(right, Repeated) else None
     if operation is operator.mul:
         return _product(a, b)
     scale = max(a.scale, b.scale)
@@ -137,6 +139,18 @@ def _against(operation: ops.Operation, column: _Scaled, value: Any) -> Any:
         whole = math.ceil if operation in (operator.lt, operator.ge) else math.floor
         return operation(column.units, whole(bounds[0]))
     return None
+
+
+def _rounded(column: _Scaled, digits: Any) -> Batch | None:
+    is_usual = decimal.getcontext().rounding == decimal.ROUND_HALF_EVEN
+    if type(digits) is not int or not 0 <= digits <= _DIGITS or not is_usual:
+        return None
+    if digits >= column.scale:
+        return _decimals(column.at(digits), digits)
+    factor = 10 ** (column.scale - digits)
+    units, rest = np.divmod(column.units, factor)
+    units += 2 * rest + (units & 1) > factor
+    return None if ((units == 0) & (column.units < 0)).any() else _decimals(units, digits)  # -0.00
 
 
 def _product(a: _Scaled, b: _Scaled) -> Batch | None:

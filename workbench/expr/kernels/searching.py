@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.batch import Batch, Repeated
+from workbench.batch import Batch
 from workbench.batch.layouts import Mask
-from workbench.expr.kernels.operands import is_arrow
+from workbench.expr.kernels.operands import constants, is_arrow
 from workbench.expr.operations import Method, Operation
 
 _FORMS = {"search": "{}", "match": "^(?:{})", "fullmatch": r"^(?:{})\z"}
@@ -69,7 +69,8 @@ def search_of(operation: Operation) -> str | None:
 
 def matching(operation: Operation, operands: Sequence[Batch]) -> Mask | None:
     """Whether a search finds a match in each text."""
-    if len(operands) != 2 or not isinstance(operands[0], Repeated) or not is_arrow(operands[1]):
+    settings = constants([operands[0], *operands[2:]])
+    if not settings or len(operands) < 2 or not is_arrow(operands[1]):
         return None
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -77,11 +78,14 @@ def matching(operation: Operation, operands: Sequence[Batch]) -> Mask | None:
     from workbench.batch.arrow import unpack
     from workbench.batch.arrow.buffers import string_parts
 
-    given, array = operands[0].value, operands[1].array
-    if isinstance(operation, Method) and not isinstance(given, re.Pattern):
+    if isinstance(operation, Method) and [*map(type, settings)] != [re.Pattern]:
         return None
-    pattern = re.compile(given)
-    if array.type != pa.string() or array.null_count or pattern.flags != re.UNICODE:
+    pattern, array = re.compile(*settings), operands[1].array
+    if (
+        array.type != pa.string()
+        or array.null_count
+        or pattern.flags & ~re.IGNORECASE != re.UNICODE
+    ):
         return None
     offsets, data = string_parts(array)
     codes = np.frombuffer(data, np.int8, int(offsets[-1]))
@@ -89,6 +93,6 @@ def matching(operation: Operation, operands: Sequence[Batch]) -> Mask | None:
         return None
     try:
         whole = _FORMS[str(search_of(operation))].format(pattern.pattern)
-        return unpack(pc.match_substring_regex(array, whole))
+        return unpack(pc.match_substring_regex(array, "(?i)" * bool(pattern.flags & re.I) + whole))
     except pa.ArrowInvalid:
         return None

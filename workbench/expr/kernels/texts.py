@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workbench.batch import Batch, Numbers, Repeated
+from workbench.batch import Batch, Numbers, Repeated, Tuples
 from workbench.batch.arrow import ArrowValues, from_arrow, scalar, strings, unpack, view, wrap
-from workbench.batch.arrow.buffers import string_parts
+from workbench.batch.arrow.buffers import list_parts, string_parts
 from workbench.expr import operations as ops
 from workbench.expr.kernels.operands import constants, name_of
 from workbench.expr.kernels.searching import containing
@@ -62,6 +62,10 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
             offsets, data = string_parts(arrays[1])
             found = containing(data, offsets[1:], operands[0].value)
             return None if found is None else _flags(operation, found)
+    if name_of(operation) == "join" and len(arrays) == 2 and isinstance(arrays[0], pa.Scalar):
+        lists: Any = getattr(operands[1], "array", None)
+        if getattr(lists, "type", None) == pa.list_(pa.string()) and not lists.values.null_count:
+            return from_arrow(pc.binary_join(lists, arrays[0]))
     rest = constants(operands[1:])
     if not isinstance(arrays[0], pa.Array) or rest is None:
         return None
@@ -70,10 +74,27 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
             return None
         members = [one for one in rest[0] if type(one) is str]
         return _flags(operation, unpack(pc.is_in(arrays[0], strings(members))))
+    if (
+        name_of(operation) in ("partition", "rpartition")
+        and [*map(type, rest)] == [str]
+        and rest[0]
+    ):
+        return _partitioned(arrays[0], rest[0], name_of(operation) == "rpartition")
     result = _function(operation, arrays[0], rest)
     if result is None and (name := name_of(operation)):
         result = _method(name, arrays[0], rest)
     return None if result is None else from_arrow(result)
+
+
+def _partitioned(array: Any, separator: str, reverse: bool) -> Batch:
+    offsets, pieces = list_parts(pc.split_pattern(array, separator, max_splits=1, reverse=reverse))
+    found, blank = np.diff(offsets) > 1, len(pieces)
+    pieces = from_arrow(pa.concat_arrays([pieces, strings(["", separator])]))
+    first, last = offsets[:-1].astype(np.intp), offsets[1:].astype(np.intp) - 1
+    ends = (
+        (np.where(found, first, blank), last) if reverse else (first, np.where(found, last, blank))
+    )
+    return Tuples(pieces.take(ends[0]), pieces.take(blank + found), pieces.take(ends[1]))
 
 
 def _flags(operation: ops.Operation, found: Any) -> Batch:
@@ -115,10 +136,19 @@ def _method(name: str, array: Any, rest: tuple[Any, ...]) -> Any:
             return _TRIMS[name](array, characters)
         case "replace", (str(old), str(new)) if old:
             return pc.replace_substring(array, old, new)
+        case "removeprefix" | "removesuffix", (str(end),) if end:
+            is_prefix, size = name == "removeprefix", len(end.encode())
+            has = (pc.starts_with if is_prefix else pc.ends_with)(array, end)
+            cut = pc.binary_slice(
+                array.view(pa.binary()), *((size, 1 << 31) if is_prefix else (0, -size))
+            )
+            return pc.if_else(has, cut, array.view(pa.binary())).view(pa.string())
+        case "find", (str(part),) if part:
+            return pc.find_substring(array, part) if _is_ascii(array) else None
         case "count", (str(part),) if part:
             return pc.count_substring(array, part)
         case "split", (str(separator),) if separator:
             return pc.split_pattern(array, separator)
-        case "split", (str(separator), int(most)) if separator and most >= 0:
-            return pc.split_pattern(array, separator, max_splits=most)
+        case "split" | "rsplit", (str(separator), int(most)) if separator and most >= 0:
+            return pc.split_pattern(array, separator, max_splits=most, reverse=name == "rsplit")
     return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
@@ -14,11 +15,14 @@ import pyarrow.compute as pc
 
 from workbench.batch import Batch, Numbers, Repeated, Tuples, Values
 from workbench.batch.arrow import ArrowValues, as_arrow, from_arrow, view, wrap
+from workbench.batch.arrow.clocks import parsed_moments
 from workbench.batch.keying import group
+from workbench.batch.layouts import INTEGER
+from workbench.batch.lazy import Described
 from workbench.expr import operations as ops
 from workbench.expr import times
 from workbench.expr.kernels.numbers import among, magnitude
-from workbench.expr.kernels.operands import constants, name_of
+from workbench.expr.kernels.operands import PARSERS, constants, name_of
 from workbench.expr.tree import Call
 
 _SECOND = 1_000_000
@@ -61,9 +65,9 @@ def _counts(batch: Batch) -> _Counts | None:
 
 def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
     first, rest = _counts(operands[0]), constants(operands[1:])
-    if first is None:
-        return None
     operation = call.operation
+    if first is None:
+        return None if rest is None else _made(operation, operands[0], rest)
     if len(operands) == 2 and (second := _counts(operands[1])):
         # Python compares times of one zone by the clock, and an expression by the instant.
         if call.lenient or not (first.changes_clock or second.changes_clock):
@@ -77,6 +81,8 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
         return _buckets(call, operands, first, times.Span.of(rest[0]))
     if isinstance(operation, ops.Method) and (grain := _grain(operation, rest)):
         return _by_stretch(call, operands, first, grain)
+    if not rest and name_of(operation) == "isocalendar" and _has_a_day(first):
+        return _calendars(wrap(_days(first), pa.date32()))
     if operation == ops.Method("replace", (("tzinfo", UTC),)) and first.type == _NAIVE:
         return from_arrow(wrap(first.numbers, pa.timestamp("us", "UTC")))
     moves = operation is times.to_zone or (name_of(operation) == "astimezone" and rest and rest[0])
@@ -85,7 +91,40 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
         return zone and from_arrow(wrap(first.numbers, zone))
     if operation is getattr and len(rest) == 1:
         return attribute(operands[0], rest[0])
-    return None if rest else _method(first, name_of(operation))
+    return None if rest else _method(first, "str" if operation is str else name_of(operation))
+
+
+@dataclass(frozen=True)
+class _Parser:
+    """Equal for each batch, so that what it gave for a day is remembered."""
+
+    operation: ops.Operation
+    rest: tuple[Any, ...]
+
+    def __call__(self, text: str) -> Any:
+        return self.operation(text, *self.rest)
+
+
+def _made(operation: ops.Operation, column: Batch, rest: tuple[Any, ...]) -> Batch | None:
+    """Times from texts, or from whole seconds since 1970."""
+    if operation in PARSERS and isinstance(column, ArrowValues) and column.array.type == "string":
+        return parsed_moments(column.array, _Parser(operation, rest))
+    if getattr(operation, "func", operation) != datetime.fromtimestamp or column.unit() != INTEGER:
+        return None
+    seconds = np.asarray(column.ordinals())
+    ends = Values([operation(int(end), *rest) for end in (seconds.min(), seconds.max())])
+    kind = getattr(as_arrow(ends), "type", None)
+    if not getattr(kind, "tz", None):  # the machine's own zone
+        return None
+    return from_arrow(wrap(seconds.astype(np.int64) * _SECOND, kind))
+
+
+def _calendars(days: Any) -> Batch:
+    found = pc.iso_calendar(days).flatten()
+    parts = dict(zip(("year", "week", "weekday"), map(from_arrow, found), strict=True))
+    return Described(
+        from_arrow(days), date.isocalendar, {**parts, **dict(enumerate(parts.values()))}
+    )
 
 
 def _binary(operation: ops.Operation, a: _Counts, b: _Counts) -> Batch | None:
@@ -167,6 +206,15 @@ def _method(column: _Counts, name: str | None) -> Batch | None:
         return Numbers(column.numbers / _SECOND)
     if name == "date" and pa.types.is_timestamp(column.type):
         return from_arrow(wrap(_days(column), pa.date32()))
+    if name == "timestamp" and column.kind == "zoned" and magnitude(column.numbers) < 1 << 53:
+        return Numbers(column.numbers / _SECOND)
+    if name == "time" and pa.types.is_timestamp(column.type) and not column.changes_clock:
+        return from_arrow(wrap(_clock(column) % _DAY, pa.time64("us")))
+    if name in ("str", "isoformat") and column.type == _NAIVE:
+        seconds, fractions = np.divmod(column.numbers, _SECOND)
+        if not fractions.any():
+            texts = wrap(seconds, pa.timestamp("s")).cast(pa.string())
+            return from_arrow(texts if name == "str" else pc.replace_substring(texts, " ", "T"))
     if name in ("weekday", "isoweekday") and _has_a_day(column):
         return Numbers((_days(column).astype(np.int64) + 3) % 7 + (name == "isoweekday"))
     return None
@@ -185,7 +233,7 @@ def _buckets(
 
 def _grain(method: ops.Method, arguments: tuple[Any, ...]) -> int | None:
     """The stretch of the clock throughout which a method gives one result."""
-    if method.name in ("isocalendar", "toordinal"):
+    if method.name == "toordinal":
         return _DAY
     if method.name == "strftime" and [*map(type, arguments)] == [str]:
         left = set(re.findall("%(.?)", arguments[0]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Callable
 from datetime import date, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 
 from workbench.batch import Batch, Values
 from workbench.batch.arrow import as_arrow, from_arrow, masked, strings, unpack, view
+from workbench.batch.arrow.clocks import parsed_moments
 from workbench.batch.layouts import Mask
 from workbench.io.tables.readings import MARKERS, Reading
 from workbench.io.tables.schema import Missing
 
 _UNFIT = object()
 _FEW_MOMENTS = 400  # up to here it is cheaper to parse each distinct cell once
-_ISO_MOMENT = r"^[1-9]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?"
 
 
 class Converted(NamedTuple):
@@ -36,15 +36,16 @@ def convert(cells: Any, reading: Reading, missing: Missing) -> Converted:
         numbers = _plain_numbers(cells, reading, missing)
         if numbers is not None:
             return Converted(from_arrow(numbers))
+    is_many = reading.type is datetime and len(cells) > _FEW_MOMENTS
+    if is_many and not any(_parsed(reading, missing)):
+        moments = parsed_moments(cells, _cell_reader(reading, missing))
+        if moments is not None:
+            return Converted(moments)
     return _by_distinct_value(cells, reading, missing)
 
 
-def _by_distinct_value(cells: Any, reading: Reading, missing: Missing) -> Converted:
-    coded = pc.dictionary_encode(cells, null_encoding="encode")
-    if reading.type is datetime and len(coded.dictionary) > _FEW_MOMENTS:
-        moments = _plain_moments(cells, reading, missing)
-        if moments is not None:
-            return Converted(from_arrow(moments))
+@lru_cache(maxsize=64)
+def _cell_reader(reading: Reading, missing: Missing) -> Callable[[str | None], Any]:
     parse, covers = reading.parser(), missing.covers
     also_missing = _parsed(reading, missing)
 
@@ -57,7 +58,12 @@ def _by_distinct_value(cells: Any, reading: Reading, missing: Missing) -> Conver
             return _UNFIT
         return None if also_missing and value in also_missing else value
 
-    values = list(map(value_of, coded.dictionary.to_pylist()))
+    return value_of
+
+
+def _by_distinct_value(cells: Any, reading: Reading, missing: Missing) -> Converted:
+    coded = pc.dictionary_encode(cells, null_encoding="encode")
+    values = list(map(_cell_reader(reading, missing), coded.dictionary.to_pylist()))
     codes = view(coded.indices)
     unfit = np.array([value is _UNFIT for value in values], np.bool_)
     distinct = Values([None if value is _UNFIT else value for value in values])
@@ -112,19 +118,6 @@ def _plain_numbers(cells: Any, reading: Reading, missing: Missing) -> Any:
             return None
         return masked(numbers, np.isin(values, list(missing.numbers)))
     return numbers
-
-
-def _plain_moments(cells: Any, reading: Reading, missing: Missing) -> Any:
-    """The timestamps by Arrow's parser, if all are ISO 8601, and all in UTC or all in no zone."""
-    if "%" in reading.spelling or any(_parsed(reading, missing)):
-        return None
-    for zone, ending in ((None, "$"), ("UTC", r"(Z|\+00:00)$")):
-        if reading.zoned in (None, bool(zone)):
-            matches = pc.match_substring_regex(cells, _ISO_MOMENT + ending)
-            if matches.false_count == 0:
-                with suppress(pa.ArrowInvalid):
-                    return cells.cast(pa.timestamp("us", zone))
-    return None
 
 
 def _may_have_codes(text: Any, offsets: Any) -> bool:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from workbench.core.calls import Call
-from workbench.expr import operations as ops
 from workbench.expr import tree
 from workbench.expr.expression import Expression, tree_of
 from workbench.expr.functions import Constant, Field, Function, walk
@@ -18,8 +16,6 @@ from workbench.plan.optimiser.moves import Move, Optimised
 from workbench.plan.optimiser.passages import MOST_STEPS, Passage, Passages, with_inputs
 from workbench.plan.pruning import reads
 from workbench.plan.strategies import builds_left
-
-_CHEAP = (*ops.ARITHMETIC, operator.neg, operator.and_, operator.or_, abs, len, getattr)
 
 
 def leading_tests(node: n.Filter) -> list[Function]:
@@ -73,7 +69,7 @@ class _Push(NamedTuple):
         staying: list[Function] = []
         for index, test in enumerate(tests):
             sides = [side for side, passage in enumerate(passages) if _fits(test, passage)]
-            if sides and (_is_cheap(test) or not self._drops_from(node, sides[0])):
+            if sides and (tree.is_cheap(test) or not self._drops_from(node, sides[0])):
                 moving[sides[0]].append(_renamed(test, passages[sides[0]]))
                 continue
             staying.append(test)
@@ -81,7 +77,7 @@ class _Push(NamedTuple):
                 staying += tests[index + 1 :]
                 break
             for passage, share in zip(passages, moving, strict=True):
-                if (implied := _implied(test, passage)) and _is_cheap(implied):
+                if (implied := _implied(test, passage)) and tree.is_cheap(implied):
                     share.append(_renamed(implied, passage))
         inputs = {
             side: self._applied(node.inputs[side], share, (*passed, node.call))
@@ -103,16 +99,6 @@ class _Push(NamedTuple):
             sentence = f"{text} is tested early, before {passed[-1].label}."
             self.plan.moves.append(Move(self.call, sentence, passed))
         return _filtered(moved, staying, self.call)
-
-
-def _is_cheap(test: Function) -> bool:
-    """Whether it costs about what a look-up does. A regular expression costs a hundred."""
-    return all(
-        isinstance(part, tree.Call)
-        and (tree.is_condition(part) or part.operation in _CHEAP or ops.reads_item(part.operation))
-        for part in walk(test)
-        if isinstance(part, tree.Call | tree.Loop)
-    )
 
 
 def _fits(test: Function, passage: Passage) -> bool:

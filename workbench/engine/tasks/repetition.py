@@ -1,0 +1,61 @@
+"""When one result may stand for many records."""
+
+from __future__ import annotations
+
+from workbench.batch import Batch, Columns, Indices, Repeated, Tuples
+from workbench.batch.compaction import is_worthwhile
+from workbench.batch.keying import first_of_each, is_packed
+from workbench.expr import tree
+from workbench.expr.expression import tree_of
+from workbench.expr.functions import Constant, Function, walk
+from workbench.expr.kernels import is_plain, repeats
+from workbench.expr.operations import SCALARS, is_immutable
+from workbench.plan.pruning import reads
+
+
+def distinct_inputs(function: Function, records: Batch) -> tuple[Batch, Indices] | None:
+    """The distinct records as `function` sees them, and each one's index among those.
+
+    `None` unless it has no effects, and finding them is likely to cost less than it saves.
+    """
+    if not isinstance(records, Columns) or not is_worthwhile(len(records)):
+        return None
+    lowered = tree_of(function)
+    parts = list(walk(lowered))
+    chooses = not tree.is_condition(lowered) and any(
+        isinstance(p, tree.If | tree.Or) for p in parts
+    )
+    is_cheap = tree.is_cheap(lowered) and tree.is_transparent(lowered)
+    if (is_cheap and not chooses) or not tree.is_pure(lowered) or not (names := reads(function)):
+        return None
+    columns = {name: column for name, column in records.columns.items() if name in names}
+    constants = (Repeated(part.value, 1) for part in parts if isinstance(part, Constant))
+    if (
+        not columns
+        or not all(map(_is_simple, columns.values()))
+        or not all(map(is_plain, constants))
+    ):
+        return None
+    if is_cheap and not all(column.slots() for column in columns.values()):
+        return None
+    if not repeats(keys := Tuples(*columns.values())):
+        return None
+    firsts, groups = first_of_each(keys)
+    if 2 * len(firsts) > len(records):
+        return None
+    return Columns(columns, len(records)).take(firsts), groups.codes
+
+
+def _is_simple(column: Batch) -> bool:
+    """Whether it is an array in which equal values are the same."""
+    return hasattr(column, "array") and is_packed(column)
+
+
+def has_mutable(batch: Batch) -> bool:
+    if isinstance(batch, Columns | Tuples):
+        parts = batch.parts if isinstance(batch, Tuples) else batch.columns.values()
+        return any(map(has_mutable, parts))
+    if hasattr(batch, "array"):
+        return False
+    rows = batch.slice(0, 1).rows() if isinstance(batch, Repeated) else batch.rows()
+    return not set(map(type, rows)) <= SCALARS and not all(map(is_immutable, rows))
