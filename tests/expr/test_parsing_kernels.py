@@ -96,6 +96,13 @@ def test_the_parts_of_a_url_are_pythons(parse, texts):
     assert found.rows() == expected
 
 
+@pytest.mark.parametrize("into", [["p"], ["p", "q"], ["p", "q", "r"]])
+def test_a_column_is_split_into_fields_as_each_record_is(into):
+    pipe = wb.from_records(pa.table({"t": ["a::b:::c", "", None, "::", "é"] * 500}), partitions=1)
+    pipe = pipe.split("t", "::", into=into)
+    assert inline(pipe) == wb.single_machine(pipe)
+
+
 ROWS = pa.table({"a": ["x", "y", None] * 2000, "n": [0, 1] * 3000, "id": range(6000)})
 
 
@@ -107,9 +114,9 @@ def test_a_function_without_effects_is_called_once_for_each_distinct_input(monke
         return found
 
     monkeypatch.setattr(Evaluator, "_loop", counted)
-    pipe = wb.from_records(ROWS, partitions=1).map("f'{a} {n}'")
-    assert inline(pipe) == [f"{row['a']} {row['n']}" for row in ROWS.to_pylist()]
-    assert sum(sizes) < 20
+    pipe = wb.from_records(ROWS, partitions=1).map("'-'.join([str(a), str(n)])")
+    assert inline(pipe) == [f"{row['a']}-{row['n']}" for row in ROWS.to_pylist()]
+    assert 0 < sum(sizes) < 20
 
 
 def test_effects_and_lists_are_still_each_records_own():

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.batch import Batch, Columns, Values
+from workbench.batch.compaction import compact
 from workbench.batch.table import has_fields
 from workbench.core.errors import Fix, UsageError, brief
 from workbench.core.missing import is_missing
@@ -15,6 +16,7 @@ from workbench.core.records import as_dict
 from workbench.expr.columnar import Columnar, Evaluate, TypeOf
 from workbench.expr.functions import RECORD, Constant, Field, Fields, Function
 from workbench.expr.kernels import members
+from workbench.expr.kernels.operands import is_arrow
 from workbench.expr.operations import is_immutable
 from workbench.expr.types import UNKNOWN, FieldType
 
@@ -124,11 +126,20 @@ class Split(Columnar):
     def on_columns(self, batch: Batch, evaluate: Evaluate) -> Batch | None:
         if not isinstance(batch, Columns) or not len(batch):
             return None
-        texts = evaluate(self.field, batch).rows()
-        if not set(map(type, texts)) <= {str, type(None)}:
-            return None
-        pieces = (Values(list(one)) for one in zip(*map(self._pieces, texts), strict=True))
+        column = evaluate(self.field, batch)
+        pieces = self._in_arrays(column)
+        if pieces is None:
+            if not set(map(type, texts := column.rows())) <= {str, type(None)}:
+                return None
+            pieces = [Values(list(one)) for one in zip(*map(self._pieces, texts), strict=True)]
         return Columns(batch.columns | dict(zip(self._names, pieces, strict=True)), len(batch))
+
+    def _in_arrays(self, column: Batch) -> list[Batch] | None:
+        if not self.sep or not self.into or not is_arrow(column := compact(column)):
+            return None
+        from workbench.expr.kernels.texts import pieces_of
+
+        return pieces_of(column.array, self.sep, len(self.into))
 
     def passes_on(self, wanted: frozenset[str] | None) -> frozenset[str] | None:
         return None if wanted is None else wanted.difference(self.into)

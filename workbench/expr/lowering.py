@@ -6,6 +6,7 @@ import ast
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from itertools import takewhile
 from types import ModuleType
@@ -16,12 +17,13 @@ from workbench.expr import semantics
 from workbench.expr.functions import RECORD, Constant, DictOf, Function, TupleOf, walk
 from workbench.expr.operations import Method, Operation
 from workbench.expr.syntax import own_member, reach
+from workbench.expr.times import SPAN_PARTS
 from workbench.expr.tree import And, Call, If, Loop, Opaque, Or, Variable, is_transparent
 
 Scope: TypeAlias = Mapping[str, Function]
 
 _SYNTAX = {
-    ast.JoinedStr: "an f-string",
+    ast.JoinedStr: "an f-string with a computed format",
     ast.NamedExpr: ":=",
     ast.Lambda: "a lambda",
     **dict.fromkeys((ast.List, ast.Set, ast.Dict, ast.Tuple), "a container built on the spot"),
@@ -98,6 +100,8 @@ class Lowerer:
             case ast.Tuple(elts=parts) if ast.Starred not in map(type, parts):
                 members = self._all(parts, scope)
                 return self._folded(lambda *all_: all_, members) or TupleOf(members)
+            case ast.JoinedStr(values=parts):
+                return self._formatted(parts, scope)
             case ast.Dict():
                 return self._dict(node, scope)
             case ast.Call():
@@ -179,6 +183,22 @@ class Lowerer:
         computed = dict(zip(map(str, names), values[spread:], strict=True))
         return DictOf(computed, values[0] if spread else None)
 
+    def _formatted(self, parts: Sequence[ast.expr], scope: Scope) -> Function | None:
+        """An f-string as `str.format`, unless a part's format is itself computed."""
+        template, values = "", []
+        for part in parts:
+            if not isinstance(part, ast.FormattedValue):
+                template += ast.literal_eval(part).replace("{", "{{").replace("}", "}}")
+                continue
+            form = [getattr(one, "value", None) for one in getattr(part.format_spec, "values", ())]
+            if not all(isinstance(text, str) and not {"{", "}"} & set(text) for text in form):
+                return None
+            conversion = f"!{chr(part.conversion)}" if part.conversion >= 0 else ""
+            template += "{" + conversion + ":" + "".join(map(str, form)) + "}"
+            values.append(part.value)
+        operands = Constant(template), *self._all(values, scope)
+        return Call(operands, Method("format"), lenient=False)
+
     def _call(self, node: ast.Call, scope: Scope) -> Function:
         callee = self._lower(node.func, scope)
         arguments = self._all(node.args, scope)
@@ -198,6 +218,9 @@ class Lowerer:
                 if isinstance(owner.value, Mapping) and name in owner.value:
                     return self._subscript(owner, arguments[1])
                 return self._attribute(owner, name)
+            named = dict(zip((option.arg for option in node.keywords), keywords, strict=True))
+            if operation is timedelta and not arguments and named.keys() <= set(SPAN_PARTS):
+                return self.call(timedelta, tuple(named.get(n, Constant(0)) for n in SPAN_PARTS))
             if operation in (any, all) and (written_out := self._written_out(node, scope)):
                 return self.call(bool, ((Or if operation is any else And)(written_out),))
             if operation is not reach and not ops.is_pure(operation):

@@ -12,6 +12,8 @@ from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
 
 _SPAN = re.compile(r"\s*(\d{0,9})\s*([a-z]+)\s*")
+SPAN_PARTS = ("days", "seconds", "microseconds", "milliseconds", "minutes", "hours", "weeks")
+"""The parameters of `timedelta`."""
 _DAY = timedelta(days=1)
 _MONDAY, _EPOCH = datetime(1969, 12, 29), datetime(1970, 1, 1)
 

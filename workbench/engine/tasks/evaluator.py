@@ -23,8 +23,9 @@ from workbench.expr.columnar import Columnar
 from workbench.expr.columns import Flattened, merged
 from workbench.expr.expression import Expression, tree_of
 from workbench.expr.helpers import Called
-from workbench.expr.kernels import expanded, interleaved, members, truth
+from workbench.expr.kernels import interleaved, members, truth
 from workbench.expr.kernels.reshaping import exploded, parsed
+from workbench.expr.kernels.spreading import expanded
 from workbench.expr.kinds import Watch
 from workbench.expr.reshaping import Explode, Frozen, Parse
 from workbench.plan.source import Chunk

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from workbench.batch import Batch, Columns, Indices, Repeated, Tuples
 from workbench.batch.compaction import is_worthwhile
-from workbench.batch.keying import first_of_each, is_packed
+from workbench.batch.keying import first_of_each
 from workbench.expr import tree
 from workbench.expr.expression import tree_of
 from workbench.expr.functions import Constant, Function, walk
-from workbench.expr.kernels import is_plain, repeats
+from workbench.expr.kernels import is_plain
+from workbench.expr.kernels.spreading import is_exact, repeats
 from workbench.expr.operations import SCALARS, is_immutable
 from workbench.plan.pruning import reads
 
@@ -30,11 +31,7 @@ def distinct_inputs(function: Function, records: Batch) -> tuple[Batch, Indices]
         return None
     columns = {name: column for name, column in records.columns.items() if name in names}
     constants = (Repeated(part.value, 1) for part in parts if isinstance(part, Constant))
-    if (
-        not columns
-        or not all(map(_is_simple, columns.values()))
-        or not all(map(is_plain, constants))
-    ):
+    if not columns or not all(map(is_exact, columns.values())) or not all(map(is_plain, constants)):
         return None
     if is_cheap and not all(column.slots() for column in columns.values()):
         return None
@@ -44,11 +41,6 @@ def distinct_inputs(function: Function, records: Batch) -> tuple[Batch, Indices]
     if 2 * len(firsts) > len(records):
         return None
     return Columns(columns, len(records)).take(firsts), groups.codes
-
-
-def _is_simple(column: Batch) -> bool:
-    """Whether it is an array in which equal values are the same."""
-    return hasattr(column, "array") and is_packed(column)
 
 
 def has_mutable(batch: Batch) -> bool:

@@ -18,8 +18,8 @@ from urllib.parse import urlparse, urlsplit
 import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
-from workbench.batch.compaction import compact, holds_ints
-from workbench.batch.keying import is_packed
+from workbench.batch.compaction import compact, holds_ints, is_worthwhile
+from workbench.batch.keying import first_of_each
 from workbench.batch.layouts import Mask
 from workbench.batch.lazy import Described, Mixed, TextLines, Words
 from workbench.expr import operations as ops
@@ -28,24 +28,17 @@ from workbench.expr.functions import Constant
 from workbench.expr.kernels import numbers
 from workbench.expr.kernels.operands import PARSERS, constants, is_arrow, name_of
 from workbench.expr.kernels.searching import containing, spacing
-from workbench.expr.kernels.spreading import expanded, interleaved, repeats
+from workbench.expr.kernels.spreading import expanded, interleaved, is_exact, repeats
 from workbench.expr.syntax import reach
 from workbench.expr.text import spaced, words
 from workbench.expr.times import to_time
 from workbench.expr.tree import Call
 
-__all__ = [
-    "applied",
-    "expanded",
-    "interleaved",
-    "is_arrow",
-    "is_plain",
-    "members",
-    "repeats",
-    "truth",
-]
+__all__ = ["applied", "interleaved", "is_arrow", "is_plain", "members", "truth"]
 
 
+_MAKERS = (*PARSERS, datetime.fromtimestamp, timedelta, urlparse, urlsplit)
+"""What is worth packing its operands for."""
 _LOOKUPS = ((getattr, str), (operator.getitem, int))
 
 
@@ -103,7 +96,7 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch:
         )
         return interleaved(mixed.whole, *results)
     if not any(map(is_arrow, operands)):
-        return _of_objects(call, operands) or _words(call, operands) or _mapped(call, operands)
+        return _of_objects(call, operands) or _without_kernel(call, operands)
     from workbench.batch import arrow
 
     varying = [one for one in operands if not isinstance(one, Repeated)]
@@ -115,10 +108,26 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch:
     array: Any = getattr(varying[0], "array", None)
     if len(varying) == 1 and len(getattr(array, "dictionary", varying[0])) < len(varying[0]):
         entries = arrow.from_arrow(array.dictionary)
-        if result := _by_distinct(call, operands, entries, arrow.view(array.indices)):
+        once = [
+            Repeated(o.value, len(entries)) if isinstance(o, Repeated) else entries
+            for o in operands
+        ]
+        if result := _by_distinct(call, once, arrow.view(array.indices)):
             return result
     operands = [arrow.from_arrow(arrow.decoded(o.array)) if is_arrow(o) else o for o in operands]
-    return _of_arrays(call, operands) or _words(call, operands) or _mapped(call, operands)
+    return _of_arrays(call, operands) or _without_kernel(call, operands)
+
+
+def _without_kernel(call: Call, operands: Sequence[Batch]) -> Batch:
+    if split := _words(call, operands):
+        return split
+    varying = [one for one in operands if not isinstance(one, Repeated)]
+    if varying and all(map(is_exact, varying)) and repeats(keys := Tuples(*varying)):
+        firsts, groups = first_of_each(keys)
+        distinct = [one.take(firsts) for one in operands]
+        if 2 * len(firsts) <= len(keys) and (found := _by_distinct(call, distinct, groups.codes)):
+            return found
+    return _mapped(call, operands)
 
 
 def _part(call: Call, operands: Sequence[Batch]) -> Batch | None:
@@ -163,15 +172,10 @@ def _around(gaps: Mask, call: Call, operands: Sequence[Batch], alike: bool) -> B
     return interleaved(gaps, _mapped(call, absent), present)
 
 
-def _by_distinct(
-    call: Call, operands: Sequence[Batch], distinct: Batch, codes: Any
-) -> Batch | None:
-    """The result for each distinct value of the one operand that varies, spread over the rest."""
-    once = [
-        Repeated(o.value, len(distinct)) if isinstance(o, Repeated) else distinct for o in operands
-    ]
+def _by_distinct(call: Call, distinct: Sequence[Batch], codes: Any) -> Batch | None:
+    """The results for distinct operands, spread over the records that have them."""
     try:
-        results = applied(call, once)
+        results = applied(call, distinct)
     except Exception:  # perhaps on a value that no record has any more
         return None
     if isinstance(results, Values) and not all(map(ops.is_immutable, results.rows())):
@@ -212,10 +216,10 @@ def _of_objects(call: Call, operands: Sequence[Batch]) -> Batch | None:
             found = np.frombuffer(bytes(map(set(listed).__contains__, first.values)), np.bool_)
             return Numbers(found if call.operation is ops.is_in else ~found)
     function = getattr(call.operation, "func", call.operation)  # with options it is a partial
-    if function in (*PARSERS, datetime.fromtimestamp, urlparse, urlsplit):
+    if function in _MAKERS and is_worthwhile(len(first)):
         if is_arrow(packed := compact(first)):
             return applied(call, [packed, *operands[1:]])
-        if isinstance(packed, Numbers) and (made := _of_arrays(call, [packed, *operands[1:]])):
+        if not isinstance(packed, Values) and (made := _of_arrays(call, [packed, *operands[1:]])):
             return made
     if call.operation is to_time and len(operands) == 1:
         with suppress(TypeError, ValueError):
@@ -238,10 +242,6 @@ def _of_arrays(call: Call, operands: Sequence[Batch]) -> Batch | None:
         result: Batch | None = module.applied(call, literal)
         if result is not None:
             return result
-    varying = [one for one in operands if not isinstance(one, Repeated)]
-    if len(varying) == 1 and is_packed(varying[0]) and repeats(varying[0]):
-        coded = varying[0].encoded()
-        return coded and _by_distinct(call, operands, *coded)
     return None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values, concat
 from workbench.batch.compaction import holds_ints
-from workbench.batch.keying import group
+from workbench.batch.keying import group, is_packed
 from workbench.batch.layouts import Mask
 from workbench.batch.lazy import Mixed
 from workbench.expr.kernels import numbers
@@ -57,6 +57,11 @@ def expanded(distinct: Batch, codes: Any) -> Batch:
 
     array = arrow.as_arrow(distinct)
     return distinct.take(codes) if array is None else arrow.looked_up(array, codes)
+
+
+def is_exact(column: Batch) -> bool:
+    """Whether it is an array in which equal values are the same, as 0.0 and -0.0 are not."""
+    return hasattr(column, "array") and is_packed(column)
 
 
 def repeats(batch: Batch) -> bool:

@@ -11,7 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from workbench.batch import Batch, Numbers, Repeated, Tuples
-from workbench.batch.arrow import ArrowValues, from_arrow, scalar, strings, unpack, view, wrap
+from workbench.batch.arrow import (
+    ArrowValues,
+    decoded,
+    from_arrow,
+    scalar,
+    strings,
+    unpack,
+    view,
+    wrap,
+)
 from workbench.batch.arrow.buffers import list_parts, string_parts
 from workbench.expr import operations as ops
 from workbench.expr.kernels.operands import constants, name_of
@@ -84,6 +93,15 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
     if result is None and (name := name_of(operation)):
         result = _method(name, arrays[0], rest)
     return None if result is None else from_arrow(result)
+
+
+def pieces_of(array: Any, separator: str, count: int) -> list[Batch] | None:
+    """Each of the first `count` pieces of the texts. One that a text lacks is null."""
+    if (array := decoded(array)).type != pa.string():
+        return None
+    offsets, pieces = list_parts(pc.split_pattern(array, separator, max_splits=count - 1))
+    places = (offsets[:-1] + index for index in range(count))
+    return [from_arrow(pieces.take(wrap(own, pa.int32(), own >= offsets[1:]))) for own in places]
 
 
 def _partitioned(array: Any, separator: str, reverse: bool) -> Batch:

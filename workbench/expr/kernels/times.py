@@ -17,11 +17,11 @@ from workbench.batch import Batch, Numbers, Repeated, Tuples, Values
 from workbench.batch.arrow import ArrowValues, as_arrow, from_arrow, view, wrap
 from workbench.batch.arrow.clocks import parsed_moments
 from workbench.batch.keying import group
-from workbench.batch.layouts import INTEGER
 from workbench.batch.lazy import Described
 from workbench.expr import operations as ops
 from workbench.expr import times
-from workbench.expr.kernels.numbers import among, magnitude
+from workbench.expr.kernels import numbers
+from workbench.expr.kernels.numbers import among, magnitude, uniform_array
 from workbench.expr.kernels.operands import PARSERS, constants, name_of
 from workbench.expr.tree import Call
 
@@ -36,8 +36,10 @@ _OF_A_DAY = {
     "microsecond": (1, _SECOND),
 }
 _SPAN, _NAIVE = pa.duration("us"), pa.timestamp("us")
-_DIRECTIVES = {_DAY: "aAwdbBmyYjUWGuVzZ%", _HOUR: "HIp", 60 * _SECOND: "M"}
-"""What `strftime` prints the same throughout a day, an hour and a minute."""
+_SPAN_UNITS = [timedelta(**{name: 1}) // timedelta.resolution for name in times.SPAN_PARTS]
+_DIRECTIVES = {_DAY: "aAwdbBmyYjUWGuVzZ%", _HOUR: "HIp", 60 * _SECOND: "M", _SECOND: "S"}
+"""What `strftime` prints the same throughout a day, an hour, a minute and a second."""
+_SHOWS_DAY = re.compile(f"%[{_DIRECTIVES[_DAY]}]")
 
 
 class _Counts(NamedTuple):
@@ -66,6 +68,8 @@ def _counts(batch: Batch) -> _Counts | None:
 def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
     first, rest = _counts(operands[0]), constants(operands[1:])
     operation = call.operation
+    if operation is timedelta:
+        return _spans(operands)
     if first is None:
         return None if rest is None else _made(operation, operands[0], rest)
     if len(operands) == 2 and (second := _counts(operands[1])):
@@ -106,17 +110,28 @@ class _Parser:
 
 
 def _made(operation: ops.Operation, column: Batch, rest: tuple[Any, ...]) -> Batch | None:
-    """Times from texts, or from whole seconds since 1970."""
+    """Times from texts, or from seconds since 1970."""
     if operation in PARSERS and isinstance(column, ArrowValues) and column.array.type == "string":
         return parsed_moments(column.array, _Parser(operation, rest))
-    if getattr(operation, "func", operation) != datetime.fromtimestamp or column.unit() != INTEGER:
+    seconds = uniform_array(column)
+    if getattr(operation, "func", operation) != datetime.fromtimestamp or seconds is None:
         return None
-    seconds = np.asarray(column.ordinals())
-    ends = Values([operation(int(end), *rest) for end in (seconds.min(), seconds.max())])
+    ends = Values([operation(end.item(), *rest) for end in (seconds.min(), seconds.max())])
     kind = getattr(as_arrow(ends), "type", None)
     if not getattr(kind, "tz", None):  # the machine's own zone
         return None
-    return from_arrow(wrap(seconds.astype(np.int64) * _SECOND, kind))
+    fractions, whole = np.modf(seconds)  # Python rounds the fraction alone
+    micros = whole.astype(np.int64) * _SECOND + np.rint(fractions * _SECOND).astype(np.int64)
+    return from_arrow(wrap(micros, kind))
+
+
+def _spans(operands: Sequence[Batch]) -> Batch | None:
+    micros = np.zeros(len(operands[0]), np.int64)
+    for counts, unit in zip(map(uniform_array, operands), _SPAN_UNITS, strict=False):
+        if counts is None or counts.dtype.kind != "i" or magnitude(counts) * unit >= 1 << 60:
+            return None
+        micros += counts * unit
+    return from_arrow(wrap(micros, _SPAN)) if len(operands) <= len(_SPAN_UNITS) else None
 
 
 def _calendars(days: Any) -> Batch:
@@ -132,6 +147,8 @@ def _binary(operation: ops.Operation, a: _Counts, b: _Counts) -> Batch | None:
         return Numbers(operation(a.numbers, b.numbers)) if a.kind == b.kind else None
     if max(magnitude(a.numbers), magnitude(b.numbers)) >= 1 << 62 or pa.types.is_time(a.type):
         return None
+    if operation in (operator.truediv, operator.floordiv) and a.type == b.type == _SPAN:
+        return numbers.applied(operation, [Numbers(a.numbers), Numbers(b.numbers)])
     if operation is operator.sub and a.kind == b.kind:
         unit = _DAY if a.type == pa.date32() else 1
         return from_arrow(wrap((a.numbers.astype(np.int64) - b.numbers) * unit, _SPAN))
@@ -253,7 +270,8 @@ def _by_stretch(call: Call, operands: Sequence[Batch], column: _Counts, grain: i
     if not _has_a_day(column):
         return None
     clock = _clock(column)
-    stretches: Batch = Numbers(clock // grain)
+    is_daily = name_of(call.operation) == "strftime" and not _SHOWS_DAY.search(operands[1].row(0))
+    stretches: Batch = Numbers((clock % _DAY if is_daily else clock) // grain)
     if column.changes_clock:
         if name_of(call.operation) is None and call.operation is not times.bucket:
             return None  # `replace` keeps the fold, which a stretch does not decide
