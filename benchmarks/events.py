@@ -8,13 +8,14 @@ import random
 import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import harness
 
 import workbench as wb
 from workbench import agg
 
-LOG = r'(?P<ip>\S+) \S+ \S+ \[(?P<day>[^:]+):[^\]]+\] "(?P<verb>\w+) (?P<path>\S+) [^"]*" (?P<status>\d+) (?P<size>\d+)'  # noqa: E501
+LOG = r'(?P<ip>\S+) \S+ \S+ \[(?P<day>[^:]+):(?P<clock>[^\]]+)\] "(?P<verb>\w+) (?P<path>\S+) [^"]*" (?P<status>\d+) (?P<size>\d+)'  # noqa: E501
 LOG_FIELDS = list(re.compile(LOG).groupindex)
 HITS = "'{}/hits.parquet'"
 ORDERS = "read_json('{}/orders.jsonl')"
@@ -40,6 +41,14 @@ SQL = {
         where customer.vip group by 1""",
     "order-items": f"""select item.sku, sum(item.n) from (select unnest(items) item from {ORDERS})
         group by 1""",
+    "week-starts": f"select date_trunc('week', at_)::date, count(*) from {HITS} group by 1",
+    "month-labels": f"select strftime(at_, '%Y-%m'), count(*) from {HITS} group by 1",
+    "slow-seconds": f"""select country, sum(case when ms > 2000 then ms / 1000 else 0 end)
+        from {HITS} group by 1""",
+    "url-queries": f"""select regexp_extract(url, '^[^?#]*\\?([^#]*)', 1), count(*) from {HITS}
+        group by 1""",
+    "log-hours": f"""select hour(strptime(day || ' ' || clock, '%d/%b/%Y %H:%M:%S +0000')), count(*)
+        from {LINES} group by 1""",
     "log-errors": f"select path, count(*) from {LINES} where status::int >= 500 group by 1",
     "log-traffic": f"select day, verb, sum(size::int) from {LINES} group by 1, 2",
 }
@@ -144,6 +153,30 @@ def chains(folder, as_lambdas):
         "order-items": orders.explode("items")
         .group_by(either("items.sku", lambda r: r["items"]["sku"]))
         .aggregate(agg.sum(either("items.n", lambda r: r["items"]["n"]))),
+        "week-starts": hits.group_by(
+            either(
+                "at_.date() - timedelta(days=at_.weekday())",
+                lambda r: r["at_"].date() - timedelta(days=r["at_"].weekday()),
+            )
+        ).count(),
+        "month-labels": hits.group_by(
+            either("f'{at_.year}-{at_.month:02}'", lambda r: f"{r['at_'].year}-{r['at_'].month:02}")
+        ).count(),
+        "slow-seconds": hits.group_by("country").aggregate(
+            agg.sum(
+                either(
+                    "ms / 1000 if ms > 2000 else 0",
+                    lambda r: r["ms"] / 1000 if r["ms"] > 2000 else 0,
+                )
+            )
+        ),
+        "url-queries": hits.group_by(
+            either("@urlsplit(url).query", lambda r: urlsplit(r["url"]).query)
+        ).count(),
+        "log-hours": wb.read_text(folder / "access.log")
+        .parse(wb.patterns.ACCESS_LOG)
+        .group_by(either("time.hour", lambda r: r["time"].hour))
+        .count(),
         "log-errors": log.filter(either("status >= 500", lambda r: r["status"] >= 500))
         .group_by("path")
         .count(),

@@ -165,3 +165,15 @@ def test_the_tools_follow_each_step(pipe):
 def test_running_refuses_an_asof_join():
     with pytest.raises(UsageError, match="old facts"):
         wb.Running(LEFT.join_asof(RIGHT, "t").aggregate(agg.count()))
+
+
+@pytest.mark.parametrize("step", ["intersect", "subtract"])
+@pytest.mark.parametrize("shape", [lambda v: v, lambda v: ("x", v), lambda v: {"zip": v, "a": 1}])
+def test_a_set_operation_on_kinds_that_are_never_equal_is_refused(step, shape):
+    def chain(*values):
+        return wb.from_records(values).map(shape)
+
+    with pytest.raises(KindError, match="never equal"):
+        getattr(chain(10115, 7), step)(chain("10115")).collect()
+    found = getattr(chain(10115, "7"), step)(chain("7", None)).collect()
+    assert found == [shape("7" if step == "intersect" else 10115)]

@@ -253,3 +253,32 @@ def test_the_tools_follow_a_window():
     assert NUMBERED.check().ok
     assert "'n': 2" in repr(NUMBERED.trace())
     assert ".assign(n=agg.row_number())" in NUMBERED.to_code()
+
+
+def test_a_key_with_effects_is_computed_once_for_each_record():
+    def drawn(_):
+        wb.increment("keys")
+        return random.randrange(3)
+
+    rows = [{"t": t} for t in range(60)]
+    pipe = wb.from_records(rows).group_by(drawn)
+    for named in (
+        {"n": agg.count()},
+        {"n": agg.rank(), "before": agg.lag("t"), "all": agg.count()},
+    ):
+        run = (pipe if len(named) == 1 else pipe.sorted_by("t")).assign(**named).run()
+        records = run.collect()
+        assert run.counters == {"keys": 60}
+        assert {tuple(one) for one in records} == {("t", *named)}
+    assert 1 <= sum(one["n"] == 1 for one in records) <= 3
+    run = (
+        wb.from_records(enumerate(rows)).group_by_key().sorted_by(drawn).assign(n=agg.rank()).run()
+    )
+    assert run.counters == {"keys": 60}
+    assert sorted(run.collect()) == [(t, {"t": t, "n": 1}) for t in range(60)]
+
+
+def test_an_error_in_sorted_values_shows_them_as_they_were_given():
+    rows = [{"k": 1, "v": "a", "t": 1}, {"k": 1, "v": 3, "t": 2}]
+    with pytest.raises(wb.WorkbenchError, match=r"\(1, \['a', 3\]\)"):
+        wb.from_records(rows).group_by("k").sorted_by("t").aggregate(m=agg.max("v")).collect()

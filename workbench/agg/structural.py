@@ -234,6 +234,16 @@ class InOrder(Sorting):
         super().__init__(inner.input, keys, descending)
         self.inner = inner
 
+    def without_keys(self, items: list[Any]) -> list[Any]:
+        def named(item: Any) -> Any:
+            if not isinstance(self.inner, Together) or not self.keys:
+                return item
+            if isinstance(item, list):
+                return list(map(named, item))
+            return item[0] if len(item) == 1 else dict(zip(self.inner.parts, item, strict=True))
+
+        return list(map(named, super().without_keys(items)))
+
     def present(self, state: list[Any]) -> Any:
         return self.inner.present(self.inner.fold(self._values(self._sorted(state))))
 

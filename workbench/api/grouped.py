@@ -26,7 +26,7 @@ from workbench.core.calls import Call, current_call, step
 from workbench.core.errors import UsageError
 from workbench.expr.cleaning import constant
 from workbench.expr.columnar import Conclusion
-from workbench.expr.expression import Reducer, as_function
+from workbench.expr.expression import Reducer, as_function, may_have_effects
 from workbench.expr.functions import (
     KEY,
     RECORD,
@@ -225,7 +225,9 @@ class Grouped(Generic[K, V]):
         [{'k': 'a', 'n': 2}, {'k': 'a', 'n': 2}]
         """
         folds = [isinstance(given, Fold) for given in named.values()]
-        if any(isinstance(given, Scan) for given in named.values()) or len(set(folds)) > 1:
+        has_scans = any(isinstance(given, Scan) for given in named.values())
+        keyed_once = any(folds) and may_have_effects(self.grouping.key or RECORD)
+        if has_scans or len(set(folds)) > 1 or keyed_once:
             order = self.order, self.descending
             return self.wrap(over_groups(self.grouping, *order, named, self._in_order))
         return self.wrap(self.grouping.assign(named, self._in_order))

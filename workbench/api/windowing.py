@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.api.composing import Grouping, assigned_function
 from workbench.core.errors import UsageError
+from workbench.expr.expression import may_have_effects
 from workbench.expr.functions import (
     KEY,
     RECORD,
@@ -125,7 +126,11 @@ def over_groups(
 
     assert grouping.key
     group_key = grouping.key if view is RECORD else Then(view, grouping.key)
-    key, order = Orderable(group_key), tuple(map(fitted, order))
+    order = tuple(map(fitted, order))
+    node, (group_key, *once), hidden = _computed_once(node, (group_key, *order))
+    key, order = Orderable(group_key), tuple(once)
+    if hidden:
+        view = hidden if view is RECORD else Then(hidden, view)
     if scans:
         node = n.Sort(node, (key, *order), (False, *descending), grouping.partitions)
     written: list[str] = []
@@ -150,7 +155,25 @@ def over_groups(
         else:
             node = n.Map(node, DictOf({name: assigned_function(given, node.fields)}, base=RECORD))
         written.append(name)
-    return n.Map(node, view) if (grouping.whole or grouping).on_pairs else node
+    if (grouping.whole or grouping).on_pairs:
+        return n.Map(node, view)
+    return n.Map(node, hidden) if hidden else node
+
+
+def _computed_once(
+    node: n.Node, keys: tuple[Function, ...]
+) -> tuple[n.Node, list[Function], Function | None]:
+    """Keys that may count or draw numbers, as hidden fields, since several stages need each.
+
+    Gives the records, what then gives each key, and what takes the hidden fields away.
+    """
+    fields = [Field(f"<key {index}>", known=True) for index in range(len(keys))]
+    own = {field: key for field, key in zip(fields, keys, strict=True) if may_have_effects(key)}
+    if not own:
+        return node, list(keys), None
+    node = n.Map(node, DictOf({field.name: key for field, key in own.items()}, base=RECORD))
+    given = [field if field in own else key for field, key in zip(fields, keys, strict=True)]
+    return node, given, Renamed(dict.fromkeys(own))
 
 
 def _as_dicts(grouping: Grouping) -> tuple[n.Node, Function]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial, reduce
@@ -31,6 +31,7 @@ from workbench.expr.functions import (
     Record,
     Then,
     TupleOf,
+    walk,
 )
 from workbench.expr.helpers import CALLED_ON, FieldOrCall, helper
 from workbench.expr.syntax import (
@@ -114,6 +115,18 @@ def tree_of(function: Function) -> Function:
     if isinstance(function, Expression):
         return function.compiled.tree
     return lambdas.tree_of(function) if isinstance(function, Python) else function
+
+
+def users_parts(function: Function) -> Iterator[Function]:
+    for part in walk(function):
+        if isinstance(part, Expression | Python):
+            yield part
+        elif isinstance(part, Then):
+            yield from users_parts(part.second)
+
+
+def may_have_effects(function: Function) -> bool:
+    return not all(is_pure(tree_of(part)) for part in users_parts(function))
 
 
 def _in_our_spelling(text: str, fields: Fields, problem: str) -> UsageError | None:

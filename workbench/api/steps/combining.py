@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -45,6 +46,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_PRODUCT = 1_000_000_000
+_MOST_PARTS = 64
+"""How many of a record's values a set operation checks the kinds of."""
 
 _BY, _ON, _KEYED, _LAYOUT = (
     Field(f"<{name}>", known=True) for name in ("by", "on", "keyed", "layout")
@@ -100,7 +103,11 @@ class CombiningSteps(Steps[T]):
         latest = n.Window(ordered, key, {RIGHT.name: Latest(RIGHT)}, (RIGHT,))
         lefts: n.Node = n.Filter(latest, IsLeft())
         left, right = (side.fields for side in sides)
-        if left is not None and right is not None and _have_types(sides, keys):
+        if (
+            left is not None
+            and right is not None
+            and _have_types(sides, [own[:-1] for own in keys])
+        ):
             layout: Function = Constant(Layout(left, right))
         else:
             key_names = [text_of(one) for one in keys[0][:-1]]
@@ -174,9 +181,9 @@ def _have_types(sides: Sequence[n.Node], keys: Sequence[tuple[Function, ...]]) -
     """Whether the keys that must be equal were checked already, and the run need not."""
     schemas = Schemas()
     return all(
-        type_at(key, schemas.types(side)).kind is not object
+        type_at(key, schemas.types(side)).kind not in (object, dict, tuple)
         for side, own in zip(sides, keys, strict=True)
-        for key in own[:-1]
+        for key in own
     )
 
 
@@ -198,24 +205,26 @@ def _with_layout(node: n.Node, triples: n.Node, value: Function, key_names: list
 
 def _set_of(left: n.Node, right: n.Node, shared: bool, partitions: int | None) -> n.Node:
     """The distinct left records that the right side has, or lacks."""
-    if left.fields and right.fields:
-        if odd := [
-            name
-            for name in (*left.fields, *right.fields)
-            if (name in left.fields) != (name in right.fields)
-        ]:
-            raise UsageError(
-                f"only one side has the field {odd[0]!r}, so no records are equal. Select the "
-                f"same on both, or use join(other, on, how={'semi' if shared else 'anti'!r})."
-            )
-        _check_keys((left, right), [tuple(Field(name, known=True) for name in left.fields)] * 2)
+    fields = (*left.fields, *right.fields) if left.fields and right.fields else ()
+    if odd := [name for name, count in Counter(fields).items() if count == 1]:
+        raise UsageError(
+            f"only one side has the field {odd[0]!r}, so no records are equal. Select the "
+            f"same on both, or use join(other, on, how={'semi' if shared else 'anti'!r})."
+        )
+    keys = tuple(Field(name, known=True) for name in dict.fromkeys(fields)) or (RECORD,)
+    _check_keys((left, right), [keys] * 2)
     both = n.Union(
         *(n.Map(one, TupleOf((RECORD, Constant(side)))) for side, one in enumerate((left, right)))
     )
     parts = Together({"record": FirstRecord(), "first": agg.min(), "last": agg.max()})
     grouping = Grouping(both, Then(KEY, Frozen()), partitions=partition_count(partitions))
-    found = n.Map(grouping.aggregate(parts, TupleOf((KEY, VALUE, VALUE))), VALUE)
-    kept = n.Filter(found, as_function(f"first == 0 and last == {int(shared)}", tuple(parts.parts)))
+    found: n.Node = n.Map(grouping.aggregate(parts, TupleOf((KEY, VALUE, VALUE))), VALUE)
+    names = tuple(parts.parts)
+    if not _have_types((left, right), [keys] * 2):
+        marks = (as_function(f"0 if {test} else None", names) for test in ("not first", "last"))
+        triples = n.Map(found, TupleOf((*marks, Then(Field("record", known=True), Frozen()))))
+        found = _with_layout(found, triples, RECORD, ["a value"] * _MOST_PARTS)
+    kept = n.Filter(found, as_function(f"first == 0 and last == {int(shared)}", names))
     return n.Map(
         kept, Then(TupleOf((Field("record", known=True), Constant(None))), Half(0, left.fields))
     )

@@ -20,8 +20,8 @@ from workbench.engine.tasks.evaluator import Evaluator, record_error
 from workbench.engine.tasks.task import Operator, Step, Task, WrongGuess
 from workbench.expr import tree
 from workbench.expr.columns import flattened, merged
-from workbench.expr.expression import Expression, tree_of
-from workbench.expr.functions import RECORD, Field, Function, Present, Python, Then, TupleOf, walk
+from workbench.expr.expression import Expression, tree_of, users_parts
+from workbench.expr.functions import RECORD, Field, Function, Present, Python, Then, TupleOf
 from workbench.expr.kernels import truth
 from workbench.expr.reshaping import Complete, Kind, converted, items_of, kind_of
 from workbench.plan.source import Chunk, Origin
@@ -53,7 +53,7 @@ def _as_many_as_fit(given: int, result: Batch, task: Task) -> int:
 class Mapper(PerRecord):
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate, size = Evaluator(self.step, task, self.trap), _FIRST_SLICE
-        own = list(_users_parts(self.function))
+        own = list(users_parts(self.function))
         for number, whole in enumerate(chunks):
             if not own:
                 size = len(whole.batch)
@@ -73,14 +73,6 @@ class Mapper(PerRecord):
                     size = min(16 * size, _as_many_as_fit(len(chunk.batch), result.batch, task))
                 failed = evaluate.failures
                 yield kept(result, self._survivors(evaluate, chunk, task)) if failed else result
-
-
-def _users_parts(function: Function) -> Iterator[Function]:
-    for part in walk(function):
-        if isinstance(part, Expression | Python):
-            yield part
-        elif isinstance(part, Then):
-            yield from _users_parts(part.second)
 
 
 @dataclass
