@@ -1,6 +1,7 @@
 """Times and URLs that are parsed a column at a time are what Python's own parsers give."""
 
 import random
+import statistics
 from datetime import UTC, datetime, timedelta, timezone
 from urllib.parse import urlparse, urlsplit
 
@@ -54,6 +55,19 @@ def test_a_clock_is_added_only_where_the_parser_reads_it_as_one(moments, form, o
     assert found is None or repr(found.rows()) == expected
     pipe = wb.from_records(pa.table({"t": texts}), partitions=1).map("to_time(t, @form)")
     assert repr(inline(pipe)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "form"),
+    [
+        ("20240101T001500-05:00", None),
+        ("1/5/2024 9:15 -05:00", "%m/%d/%Y %H:%M %z"),
+        ("2024-01-05-05:30", "%Y-%m-%d%z"),
+    ],
+)
+def test_a_zone_is_not_taken_for_the_clock(text, form):
+    pipe = wb.from_records([text] * 3000, partitions=1).map("to_time(_, @form)")
+    assert set(map(repr, inline(pipe))) == {repr(wb.to_time(text, form))}
 
 
 @pytest.mark.parametrize(
@@ -123,6 +137,22 @@ def test_effects_and_lists_are_still_each_records_own():
     pipe = wb.from_records(ROWS, partitions=1)
     assert len(set(inline(pipe.map(lambda r: f"{r['n']} {random.random()}")))) == len(ROWS)
     assert len(set(map(id, inline(pipe.map("[n, n]"))))) == len(ROWS)
+
+
+def test_effects_behind_a_container_or_a_library_are_each_records_own():
+    held = {"draw": [lambda _: str(random.random())]}  # noqa: F841
+    pipe, normal = wb.from_records(ROWS, partitions=1), statistics.NormalDist
+    assert len(set(inline(pipe.map("re.sub('.', @held['draw'][0], str(n))")))) == len(ROWS)
+    assert len(set(inline(pipe.map(lambda r: normal.samples(normal(r["n"]), 1)[0])))) == len(ROWS)
+
+
+def test_any_over_values_of_several_kinds_is_not_refused():
+    assert wb.from_records(ROWS).filter("any(n == v for v in (1, 'n/a'))").count() == 3000
+
+
+def test_an_iso_calendar_date_keeps_its_names_through_a_shuffle():
+    days = wb.from_records([{"day": datetime(2024, 12, 30)}]).assign(c="day.isocalendar()")
+    assert days.sort_by("day").map("(c.year, c.week)").collect() == [(2025, 1)]
 
 
 def test_a_failure_among_distinct_inputs_names_the_first_record_that_has_it():

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -81,15 +82,16 @@ class Deferred(_Lazy):
         return 256 * len(self)  # a guess will do, since none is held for longer than its chunk
 
 
+@dataclass(eq=False, repr=False)
 class Described(_Lazy):
-    """`make` of each of the `sources`, some of whose `attributes` are known without that."""
+    """`make` of each of the `sources`. `attribute` may find one of theirs without making them."""
 
-    __slots__ = ("attributes", "make", "sources")
+    sources: Batch
+    make: Callable[[Any], Any]
+    attribute: Callable[[Batch, Any], Batch | None]
 
-    def __init__(
-        self, sources: Batch, make: Callable[[Any], Any], attributes: Mapping[Any, Batch]
-    ) -> None:
-        self.sources, self.make, self.attributes, self.kind = sources, make, attributes, None
+    def __post_init__(self) -> None:
+        self.kind = None
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -98,8 +100,7 @@ class Described(_Lazy):
         return list(map(self.make, self.sources.rows()))
 
     def take(self, indices: Indices) -> Batch:
-        taken = {name: column.take(indices) for name, column in self.attributes.items()}
-        return Described(self.sources.take(indices), self.make, taken)
+        return replace(self, sources=self.sources.take(indices))
 
     keep = Batch.keep
 

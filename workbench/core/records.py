@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from datetime import date
 from types import BuiltinMethodType
 from typing import Any, Final
 
@@ -14,6 +15,7 @@ ABSENT: Final[Any] = object()
 
 ATOMS: Final[frozenset[type]] = frozenset([str, int, float, bool, type(None)])
 """The usual values, which have no parts and cannot be changed."""
+ISO_WEEK = type(date.min.isocalendar())
 
 HALVES: Final = {"key": 0, "value": 1}
 

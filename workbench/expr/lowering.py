@@ -258,6 +258,8 @@ class Lowerer:
         listed = apart.value(ast.Tuple(over.elts) if isinstance(over, ast.List) else over, scope)
         if not isinstance(listed, Constant) or type(listed.value) not in (tuple, list):
             return ()
+        if len(set(map(type, listed.value))) > 1:  # one turn alone might be refused
+            return ()
         # A literal would adapt, which the loop's variable does not.
         if len(listed.value) > _MOST_TURNS or not all(map(semantics.stays_itself, listed.value)):
             return ()

@@ -15,7 +15,7 @@ from types import BuiltinMethodType, MethodDescriptorType
 from typing import Any, Final, TypeAlias
 from zoneinfo import ZoneInfo
 
-from workbench.core.records import ATOMS
+from workbench.core.records import ATOMS, ISO_WEEK
 
 Operation: TypeAlias = Callable[..., Any]
 
@@ -99,8 +99,7 @@ ARITHMETIC: Final = (
 SCALARS: Final = ATOMS | {bytes, Decimal, Fraction, date, datetime, time, timedelta}
 """The types of values that have no parts and cannot be changed."""
 CONTAINERS: Final = frozenset({tuple, list, set, frozenset, dict, range})
-_WEEK = type(date.min.isocalendar())
-_OTHERS = frozenset({_WEEK, slice, re.Pattern, re.Match, re.RegexFlag, timezone, ZoneInfo})
+_OTHERS = frozenset({ISO_WEEK, slice, re.Pattern, re.Match, re.RegexFlag, timezone, ZoneInfo})
 PLAIN: Final = SCALARS | CONTAINERS | _OTHERS | {Counter}
 """The types whose subscripts and `PURE_METHODS` have no effects."""
 
@@ -118,6 +117,7 @@ _PURE_BUILTINS = {
     *(zip, dict, map, filter, Counter, Decimal, Fraction, date, datetime, time, timedelta),
     *(timezone, ZoneInfo),
 }
+_RANDOM = {"samples", "kde_random"}
 _PURE_MODULES = {
     *("math", "re", "statistics", "itertools", "unicodedata", "urllib.parse"),
     *("workbench.expr.text", "workbench.expr.times"),
@@ -134,7 +134,7 @@ def is_pure(function: Any) -> bool:
     if not isinstance(module, str) or not isinstance(name, str):
         return False
     return (
-        module in _PURE_MODULES
+        (module in _PURE_MODULES and name not in _RANDOM)
         or (module == "json" and name in ("loads", "dumps"))
         or any(function is known for known in _PURE_BUILTINS)
     )

@@ -17,12 +17,12 @@ import numpy as np
 from workbench.batch import Batch, Columns, Numbers, Tuples, Values
 from workbench.batch.compaction import compact, is_worthwhile
 from workbench.core.errors import UsageError
-from workbench.core.records import ATOMS
+from workbench.core.records import ATOMS, ISO_WEEK
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_IMMUTABLE = ATOMS | {bytes, complex, range, date, datetime, time, timedelta, Decimal}
+_IMMUTABLE = ATOMS | {bytes, complex, range, date, datetime, time, timedelta, Decimal, ISO_WEEK}
 _WORTH_PACKING = 50_000
 
 

@@ -235,3 +235,9 @@ def test_batches_are_large_only_for_steps_on_columns_that_read_everything(save, 
     assert largest(pipe.aggregate(wb.agg.sum("n + 1"))) == 300_000
     assert largest(pipe.aggregate(wb.agg.sum(lambda r: r["n"] + random.random()))) < 150_000
     assert largest(pipe.select("n").limit(5)) < 150_000
+    for value, most in (("word " * 200, 40_000), (b"a", 150_000), ([1], 150_000)):
+        pq.write_table(pa.table({"v": pa.repeat(value, 300_000), "n": range(300_000)}), "u.parquet")
+        assert (
+            largest(wb.read_parquet("u.parquet", partitions=1).aggregate(wb.agg.sum("len(v)")))
+            < most
+        )

@@ -97,4 +97,6 @@ def _midnight(parse: Parser, text: bytes, start: int, trial: bytes, span: int) -
         return None
     if type(first) is not datetime or last - first != timedelta(microseconds=span):
         raise ValueError("no clock")
+    if last.utcoffset() != first.utcoffset():
+        raise ValueError("the digits are those of a zone")
     return first

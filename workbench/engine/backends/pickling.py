@@ -16,6 +16,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from datetime import date
 from enum import EnumType
 from operator import attrgetter
 from types import FunctionType, MethodType, ModuleType, NoneType
@@ -27,6 +28,7 @@ from numpy.typing import NDArray
 
 from workbench.core.calls import Call
 from workbench.core.errors import UsageError
+from workbench.core.records import ISO_WEEK
 from workbench.core.user_code import is_local_module, is_users, outer_variables
 
 _BufferCallback: TypeAlias = Callable[[pickle.PickleBuffer], bool]
@@ -153,6 +155,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 _SPECIAL = (type, FunctionType, ModuleType, BaseException, _Memoized, functools.cached_property)
 _CLOUDPICKLE_TABLE = dict(cloudpickle.Pickler.dispatch_table.maps[0])
 _CLOUDPICKLE_TABLE[np.ndarray] = _reduce_array
+# It would pickle as a plain tuple, which has no `week`.
+_CLOUDPICKLE_TABLE[ISO_WEEK] = lambda week: (date.isocalendar, (date.fromisocalendar(*week),))
 
 
 class _WorkerPickler(_Pickler):

@@ -34,7 +34,7 @@ from workbench.expr.text import spaced, words
 from workbench.expr.times import to_time
 from workbench.expr.tree import Call
 
-__all__ = ["applied", "interleaved", "is_arrow", "is_plain", "members", "truth"]
+__all__ = ["applied", "interleaved", "is_arrow", "members", "truth"]
 
 
 _MAKERS = (*PARSERS, datetime.fromtimestamp, timedelta, urlparse, urlsplit)
@@ -57,7 +57,7 @@ def truth(batch: Batch) -> Mask:
 
 def members(owners: Batch, name: str) -> Batch | None:
     """The next part of a path such as `user.name`, where every owner that is not `None` has it."""
-    if isinstance(owners, Described) and (found := owners.attributes.get(name)):
+    if isinstance(owners, Described) and (found := owners.attribute(owners.sources, name)):
         return found
     if isinstance(owners, Columns):
         return owners.columns.get(name) if len(owners) else None
@@ -137,7 +137,7 @@ def _part(call: Call, operands: Sequence[Batch]) -> Batch | None:
     if isinstance(whole, Columns) and ops.reads_item(call.operation) and type(index) is str:
         return whole.columns.get(index)
     if isinstance(whole, Described) and (call.operation, type(index)) in _LOOKUPS:
-        return whole.attributes.get(index)
+        return whole.attribute(whole.sources, index)
     if isinstance(whole, Tuples):
         if isinstance(call.operation, ops.Unpack) and call.operation.width == len(whole.parts):
             return whole.parts[call.operation.index]
@@ -245,7 +245,7 @@ def _of_arrays(call: Call, operands: Sequence[Batch]) -> Batch | None:
     return None
 
 
-def is_plain(batch: Batch) -> bool:
+def _is_plain(batch: Batch) -> bool:
     if isinstance(batch, Repeated):
         return type(batch.value) in ops.PLAIN or ops.is_pure(batch.value)
     if not isinstance(batch, Values) or (len(batch) and batch.all_of_type(type(batch.row(0)))):
@@ -254,7 +254,7 @@ def is_plain(batch: Batch) -> bool:
 
 
 def _mapped(call: Call, operands: Sequence[Batch]) -> Batch:
-    if not all(map(is_plain, operands)):
+    if not all(map(_is_plain, operands)):
         raise TypeError("an operation on the user's own objects may have effects")
     count, operation = len(operands[0]), call.operation
     columns = [one.rows() for one in operands]

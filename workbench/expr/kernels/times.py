@@ -37,6 +37,12 @@ _OF_A_DAY = {
 }
 _SPAN, _NAIVE = pa.duration("us"), pa.timestamp("us")
 _SPAN_UNITS = [timedelta(**{name: 1}) // timedelta.resolution for name in times.SPAN_PARTS]
+_CALENDAR: dict[Any, Any] = {
+    "year": pc.iso_year,
+    "week": pc.iso_week,
+    0: pc.iso_year,
+    1: pc.iso_week,
+}
 _DIRECTIVES = {_DAY: "aAwdbBmyYjUWGuVzZ%", _HOUR: "HIp", 60 * _SECOND: "M", _SECOND: "S"}
 """What `strftime` prints the same throughout a day, an hour, a minute and a second."""
 _SHOWS_DAY = re.compile(f"%[{_DIRECTIVES[_DAY]}]")
@@ -86,7 +92,9 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
     if isinstance(operation, ops.Method) and (grain := _grain(operation, rest)):
         return _by_stretch(call, operands, first, grain)
     if not rest and name_of(operation) == "isocalendar" and _has_a_day(first):
-        return _calendars(wrap(_days(first), pa.date32()))
+        return Described(
+            from_arrow(wrap(_days(first), pa.date32())), date.isocalendar, _of_calendar
+        )
     if operation == ops.Method("replace", (("tzinfo", UTC),)) and first.type == _NAIVE:
         return from_arrow(wrap(first.numbers, pa.timestamp("us", "UTC")))
     moves = operation is times.to_zone or (name_of(operation) == "astimezone" and rest and rest[0])
@@ -134,12 +142,9 @@ def _spans(operands: Sequence[Batch]) -> Batch | None:
     return from_arrow(wrap(micros, _SPAN)) if len(operands) <= len(_SPAN_UNITS) else None
 
 
-def _calendars(days: Any) -> Batch:
-    found = pc.iso_calendar(days).flatten()
-    parts = dict(zip(("year", "week", "weekday"), map(from_arrow, found), strict=True))
-    return Described(
-        from_arrow(days), date.isocalendar, {**parts, **dict(enumerate(parts.values()))}
-    )
+def _of_calendar(days: Batch, part: str | int) -> Batch | None:
+    kernel = _CALENDAR.get(part)
+    return kernel and from_arrow(kernel(as_arrow(days))) if len(days) else None
 
 
 def _binary(operation: ops.Operation, a: _Counts, b: _Counts) -> Batch | None:

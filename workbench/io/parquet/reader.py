@@ -104,8 +104,6 @@ def _batches(
     chunks = {name: list(map(group.column, places[name])) for name in names}
     sizes = {name: sum(c.total_uncompressed_size for c in chunks[name]) for name in names}
     weight = sum(max(size, BYTES_A_VALUE * group.num_rows) for size in sizes.values())
-    per_row = max(weight / max(1, group.num_rows), BYTES_A_VALUE)
-    rows = int(max(1, min(_BATCH_BYTES / per_row, _BATCH_ROWS), bulk / max(per_row, _LEAST_ROW)))
     # A struct of which only some fields are wanted becomes columns, and so keeps its dictionaries.
     apart = {name for name in names if name in texts or parts.get(name)}
     repeated = [
@@ -116,6 +114,16 @@ def _batches(
         and chunk.has_dictionary_page
         and chunk.total_uncompressed_size < _REPEATED_TEXT_BYTES * group.num_rows
     ]
+    # Only for these does the size in the file bound that in memory.
+    is_bounded = all(
+        not metadata.schema.column(place).max_repetition_level
+        and (chunk.physical_type != "BYTE_ARRAY" or (name in texts and place in repeated))
+        for name in names
+        for place, chunk in zip(places[name], chunks[name], strict=True)
+    )
+    per_row = max(weight / max(1, group.num_rows), BYTES_A_VALUE)
+    in_bulk = bulk * is_bounded / max(per_row, _LEAST_ROW)
+    rows = int(max(1, min(_BATCH_BYTES / per_row, _BATCH_ROWS), in_bulk))
     int96 = [name for name in names if any(c.physical_type == "INT96" for c in chunks[name])]
     # With no buffer a column's chunk is read whole, which saves a copy.
     groups = footer(part.file).groups
@@ -128,7 +136,7 @@ def _batches(
         reader = parquet_file(stream, **options).reader
         return reader.iter_batches(rows, part.indices, indices, use_threads=False)
 
-    tables = read(names, read_dictionary=repeated)
+    tables = _cut(read(names, read_dictionary=repeated), max(bulk, _BATCH_BYTES))
     finer = _Aligned(read(int96, int96_unit="ns")) if int96 else None
     for table in tables:
         nanos = finer.take(len(table)) if finer else None
@@ -147,6 +155,17 @@ def _batches(
             except ZoneInfoNotFoundError as error:
                 raise ReadError(f"{part.file.name} has an unknown time zone: {error}") from None
         yield len(table), found
+
+
+def _cut(tables: Iterator[Any], most: int) -> Iterator[Any]:
+    """Record batches whose coded texts would take at most `most` bytes if they were spelt out."""
+    for table in tables:
+        coded = (one.dictionary for one in table.columns if pa.types.is_dictionary(one.type))
+        rows = max(1, most // (1 + sum(one.nbytes // max(1, len(one)) for one in coded)))
+        if len(table) <= rows:
+            yield table
+        else:
+            yield from (table[start : start + rows] for start in range(0, len(table), rows))
 
 
 class _Aligned:
