@@ -90,6 +90,21 @@ def test_times_of_several_lengths_in_a_csv_file_and_a_log(tmp_path):
     assert repr(inline(log)) == repr([moment.replace(microsecond=0) for moment in ZONED])
 
 
+@pytest.mark.parametrize(
+    "odd", ["007", "NA", "-", "1.0", " 5", "-0", "9" * 30, "0x1F", "-0x1", "1e3"]
+)
+def test_whole_numbers_are_parsed_as_each_record_is(odd):
+    lines = wb.from_records(["n=", *(f"n={i}" for i in range(3000)), f"n={odd}"], partitions=1)
+    pipe = lines.parse("n=(?P<n>.+)?", types={"n": "int"})
+    try:
+        expected = wb.single_machine(pipe)
+    except RecordError:
+        with pytest.raises(RecordError, match=odd):
+            inline(pipe)
+    else:
+        assert repr(inline(pipe)) == repr(expected)
+
+
 PIECES = ["http://", "https://", "HTTP://", "a.b", "A", ":80", *"/?#;@:[ \t\né%&="]
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from workbench.batch import Batch
 from workbench.core.errors import UsageError
 from workbench.core.keys import frozen, has_missing_part
 from workbench.core.missing import is_missing
@@ -48,6 +49,10 @@ class Conversion(ABC):
 
     @abstractmethod
     def __call__(self, text: str) -> Any: ...
+
+    def on_array(self, texts: Any) -> Batch | None:
+        """The same for an Arrow array of strings, if that is quicker and none of them fails."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)

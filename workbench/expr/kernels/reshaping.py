@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -59,12 +58,10 @@ def parsed(
 def _converted(texts: list[Any], convert: Callable[[str], Any] | None) -> Batch:
     if convert is None or convert is str:
         return Values(texts)
-    if isinstance(convert, Conversion) and convert.kind is datetime and is_worthwhile(len(texts)):
-        from workbench.batch.arrow.clocks import parsed_moments
-
+    if isinstance(convert, Conversion) and is_worthwhile(len(texts)):
         column = compact(Values(texts))
-        if is_arrow(column) and (moments := parsed_moments(column.array, convert)):
-            return moments
+        if is_arrow(column) and (converted := convert.on_array(column.array)):
+            return converted
     values = {text: None if text is None else convert(text) for text in set(texts)}
     if not all(map(ops.is_immutable, values.values())):
         raise TypeError("records must not share a list")

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
+from workbench.batch import Batch
 from workbench.core.errors import UsageError, brief
 from workbench.expr.reshaping import Conversion
 from workbench.io.tables.readings import MARKERS, TYPES, Reading
+from workbench.io.tables.schema import Missing
 
 _NAMED = {kind.__name__: kind for kind in TYPES[1:]}
 
@@ -27,6 +29,16 @@ class Declared(Conversion):
             return None if text in MARKERS else self.reading.parser()(text)
         except ValueError:
             raise UsageError(f"{brief(text)} cannot be read as {self.reading}.") from None
+
+    def on_array(self, texts: Any) -> Batch | None:
+        from workbench.batch.arrow import from_arrow
+        from workbench.batch.arrow.clocks import parsed_moments
+        from workbench.io.tables.convert import plain_numbers
+
+        if self.kind is datetime:
+            return parsed_moments(texts, self)
+        numbers = plain_numbers(texts, self.reading, Missing()) if self.kind is int else None
+        return None if numbers is None else from_arrow(numbers)
 
 
 def conversion(given: Any) -> Any:

@@ -33,7 +33,7 @@ def convert(cells: Any, reading: Reading, missing: Missing) -> Converted:
     if reading.type is str:
         return Converted(from_arrow(cells))
     if reading.type in (int, float):
-        numbers = _plain_numbers(cells, reading, missing)
+        numbers = plain_numbers(cells, reading, missing)
         if numbers is not None:
             return Converted(from_arrow(numbers))
     is_many = reading.type is datetime and len(cells) > _FEW_MOMENTS
@@ -89,7 +89,7 @@ def _markers() -> Any:
     return strings(sorted(MARKERS))
 
 
-def _plain_numbers(cells: Any, reading: Reading, missing: Missing) -> Any:
+def plain_numbers(cells: Any, reading: Reading, missing: Missing) -> Any:
     """The numbers by Arrow's parser, if that surely gives what the reading's own would."""
     if cells.null_count == len(cells):
         return None
