@@ -105,6 +105,12 @@ def test_whole_numbers_are_parsed_as_each_record_is(odd):
         assert repr(inline(pipe)) == repr(expected)
 
 
+def test_the_day_of_the_year_is_on_the_times_own_clock():
+    moments = pa.array(MOMENTS).cast(pa.timestamp("us", "Pacific/Auckland"))
+    pipe = wb.from_records(pa.table({"t": moments}), partitions=1).map("t.timetuple().tm_yday")
+    assert inline(pipe) == [moment.timetuple().tm_yday for moment in moments.to_pylist()]
+
+
 PIECES = ["http://", "https://", "HTTP://", "a.b", "A", ":80", *"/?#;@:[ \t\né%&="]
 
 

@@ -95,6 +95,8 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
         return Described(
             from_arrow(wrap(_days(first), pa.date32())), date.isocalendar, _of_calendar
         )
+    if not rest and name_of(operation) == "timetuple" and _has_a_day(first):
+        return Described(operands[0], operation, _day_of_year)
     if operation == ops.Method("replace", (("tzinfo", UTC),)) and first.type == _NAIVE:
         return from_arrow(wrap(first.numbers, pa.timestamp("us", "UTC")))
     moves = operation is times.to_zone or (name_of(operation) == "astimezone" and rest and rest[0])
@@ -140,6 +142,11 @@ def _spans(operands: Sequence[Batch]) -> Batch | None:
             return None
         micros += counts * unit
     return from_arrow(wrap(micros, _SPAN)) if len(operands) <= len(_SPAN_UNITS) else None
+
+
+def _day_of_year(moments: Batch, part: str | int) -> Batch | None:
+    column = _counts(moments) if part == "tm_yday" and len(moments) else None
+    return column and from_arrow(pc.day_of_year(wrap(_days(column), pa.date32())))
 
 
 def _of_calendar(days: Batch, part: str | int) -> Batch | None:
