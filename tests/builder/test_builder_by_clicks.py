@@ -442,3 +442,25 @@ def test_raw_errors_get_our_wording(user):
         user.fill(box, "out/mine")
         user.press(button)
         assert "There is no folder named out." in user.text
+
+
+def test_a_value_typed_in_the_text_reaches_its_box_without_new_rows():
+    def box(label):
+        def walk(widget):
+            yield widget
+            for child in getattr(widget, "children", ()):
+                yield from walk(child)
+
+        return next(w for w in walk(builder) if getattr(w, "description", None) == label)
+
+    builder = wb.Workbench(wb.from_records([{"n": n} for n in range(9)]).filter("n > 1"))
+    builder.session.action(builder.session.show_step)(1)
+    builder.session.wait()
+    before = box("Value")
+    box("Condition").value = "n  >  6"
+    assert (box("Value"), before.value, box("Condition").value) == (before, "6", "n  >  6")
+    box("Condition").value = "n <= 2"
+    builder.session.wait()
+    assert box("Value") is not before and box("Value").value == "2"
+    assert builder.pipe.count() == 3
+    builder.close()

@@ -64,6 +64,10 @@ class _Typed(Control):
             self.widget.options = beside.values if beside else named
         context.watch(self.widget)
 
+    def follow(self, code: str) -> None:
+        if isinstance(self.widget, widgets.Combobox):  # a date box cannot show every text
+            self.widget.value = self._names.typed(code, self._kind) or ""
+
     def value(self) -> Any:
         code = self._names.code(self.widget.value, self._kind)
         return None if code == BLANK else code
@@ -134,6 +138,11 @@ class _Row(Control):
                 earlier.remove_class("wb-listed")
             self._context.listed[:] = [(field, self._values[0].widget.add_class("wb-listed"))]
 
+    def follow(self, given: Row) -> None:
+        for box, code in zip(self._values, given.parts[1:], strict=False):
+            if isinstance(box, _Typed):
+                box.follow(code)
+
     def value(self) -> Any:
         if self._test is None:
             return None
@@ -154,6 +163,13 @@ class _Tests(Control):
         self._joiner = _Listed(f"Match{number or ''}", joiners, given.joiner, context)
         self.widget = row(self._rows.widget, self._joiner.widget, css="wb-wide wb-tests")
         self.value()
+
+    def follows(self, given: Condition) -> bool:
+        """Put its values in the boxes, which is quicker than new rows, and tell if that was all."""
+        for own, part in zip(self._rows.rows, given.rows, strict=False):
+            if isinstance(own, _Row):
+                own.follow(part)
+        return bool(self.value() == given.code)
 
     def value(self) -> Any:
         rows = self._rows.value() or ()
@@ -229,11 +245,26 @@ class Guided(Control):
 
     def _typed(self, widget: object) -> None:
         if not self._writing:
-            self._read()
+            if not self._follows():
+                self._read()
             self._context.changed(widget)
+
+    def _follows(self) -> bool:
+        text = self._text.value()
+        if not isinstance(self._guide, _Tests) or not isinstance(text, str):
+            return False
+        condition = conditions.read(text, self._context.names)
+        self._writing = True
+        follows = bool(condition and self._guide.follows(condition))
+        self._writing = False
+        if follows:
+            self._holder.remove_class("wb-apart")
+        return follows
 
     def _picked(self, widget: object) -> None:
         assert self._guide
+        if self._writing:
+            return
         self._writing = True
         self._text.widget.value = self._guide.value() or ""
         self._writing = False
