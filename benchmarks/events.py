@@ -6,6 +6,7 @@ python benchmarks/events.py FOLDER writes its seeded inputs there, if they are n
 import json
 import random
 import re
+import warnings
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -50,6 +51,11 @@ SQL = {
     "log-hours": f"""select hour(strptime(day || ' ' || clock, '%d/%b/%Y %H:%M:%S +0000')), count(*)
         from {LINES} group by 1""",
     "log-errors": f"select path, count(*) from {LINES} where status::int >= 500 group by 1",
+    "torn-log": f"""select verb, count(*) from {LINES.replace("access", "torn")}
+        where verb <> '' group by 1""",
+    "torn-json": """select customer.vip, sum(total)
+        from read_ndjson('{}/torn.jsonl', ignore_errors = true) where id is not null group by 1""",
+    "try-first-tag": f"select coalesce(tags[1], 'none'), count(*) from {HITS} group by 1",
     "log-traffic": f"select day, verb, sum(size::int) from {LINES} group by 1, 2",
 }
 
@@ -93,6 +99,22 @@ def write_inputs(folder, count):
                 f'"{pick(["GET", "GET", "POST"])} /{pick(sections)}/{below(200)} HTTP/1.1" '
                 f"{pick([200] * 17 + [404, 500, 503])} {below(10**5)}\n"
             )
+
+
+def write_torn(folder):
+    """Copies in which one line in a thousand is cut short."""
+    for whole in (folder / "access.log", folder / "orders.jsonl"):
+        with whole.open() as lines, whole.with_stem("torn").open("w") as torn:
+            torn.writelines(
+                line if number % 1000 else line[:30] + "\n" for number, line in enumerate(lines, 1)
+            )
+
+
+def first_tag(tags):
+    try:
+        return tags[0]
+    except IndexError:
+        return "none"
 
 
 def chains(folder, as_lambdas):
@@ -180,6 +202,16 @@ def chains(folder, as_lambdas):
         "log-errors": log.filter(either("status >= 500", lambda r: r["status"] >= 500))
         .group_by("path")
         .count(),
+        "torn-log": wb.read_text(folder / "torn.log")
+        .parse(LOG, on_error="trap")
+        .group_by("verb")
+        .count(),
+        "torn-json": wb.read_json(folder / "torn.jsonl", on_error="trap")
+        .group_by(either("customer.vip", lambda r: r["customer"]["vip"]))
+        .aggregate(agg.sum("total")),
+        "try-first-tag": hits.group_by(
+            either("@first_tag(tags)", lambda r: first_tag(r["tags"]))
+        ).count(),
         "log-traffic": log.group_by("day", "verb").aggregate(agg.sum("size")),
     }
 
@@ -201,9 +233,11 @@ def main():
         "--hits", type=int, default=2_000_000, help="a quarter as many orders and lines"
     )
     options = parser.parse_args()
-    if not (options.folder / "access.log").exists():
+    warnings.simplefilter("ignore", wb.TrappedWarning)
+    if not (options.folder / "torn.jsonl").exists():
         options.folder.mkdir(parents=True, exist_ok=True)
         write_inputs(options.folder, options.hits)
+        write_torn(options.folder)
     harness.report(options, makers)
 
 

@@ -7,33 +7,30 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from workbench import agg, partitioners, patterns
-from workbench.api.grouped import Grouped
-from workbench.api.loops import iterate
-from workbench.api.map_reduce import map_reduce
-from workbench.api.pipe import Pipe, node_of
-from workbench.api.sources import from_bag, from_chunks, from_records
-from workbench.api.today import today as _today
-from workbench.api.writing import run_all
-from workbench.core import spellings
-from workbench.core.counters import increment
-from workbench.core.errors import TrappedWarning, WorkbenchError
-from workbench.core.settings import configure
-from workbench.expr.text import number, words
-from workbench.expr.times import bucket, to_time, to_zone
+from workbench.core.exports import on_first_use
 
 if TYPE_CHECKING:
-    from workbench import datasets, testing
+    from workbench import agg, datasets, partitioners, patterns, testing
+    from workbench.api.grouped import Grouped
+    from workbench.api.loops import iterate
+    from workbench.api.map_reduce import map_reduce
+    from workbench.api.pipe import Pipe, single_machine
     from workbench.api.readers import read, read_json, read_parquet, read_text
     from workbench.api.running import Running
+    from workbench.api.sources import from_bag, from_chunks, from_records
     from workbench.api.table_readers import read_csv, read_excel
+    from workbench.api.writing import run_all
     from workbench.builder import Workbench
+    from workbench.core.counters import increment
+    from workbench.core.errors import TrappedWarning, WorkbenchError
+    from workbench.core.settings import configure
     from workbench.display.comparison import Comparison, check_laws
     from workbench.display.run import Run
     from workbench.display.trace import Trace
+    from workbench.expr.text import number, words
+    from workbench.expr.times import bucket, to_time, to_zone
 
 __all__ = [
     "Comparison",
@@ -73,33 +70,29 @@ __all__ = [
     "words",
 ]
 
-# Loaded on first use, so that importing the package is quick in the kernel and in every worker.
-_LAZY = {
-    **{name: "api.readers" for name in __all__ if name.startswith("read")},
-    "Comparison": "display.comparison",
-    "check_laws": "display.comparison",
-    "Run": "display.run",
-    "Running": "api.running",
-    "Trace": "display.trace",
-    "Workbench": "builder",
+_HOMES = {
+    "api.grouped": "Grouped",
+    "api.loops": "iterate",
+    "api.map_reduce": "map_reduce",
+    "api.pipe": "Pipe single_machine",
+    "api.readers": "read read_json read_parquet read_text",
+    "api.running": "Running",
+    "api.sources": "from_bag from_chunks from_records",
+    "api.table_readers": "read_csv read_excel",
+    "api.writing": "run_all",
+    "builder": "Workbench",
+    "core.counters": "increment",
+    "core.errors": "TrappedWarning WorkbenchError",
+    "core.settings": "configure",
+    "display.comparison": "Comparison check_laws",
+    "display.run": "Run",
+    "display.trace": "Trace",
+    "expr.text": "number words",
+    "expr.times": "bucket to_time to_zone",
 }
 
-
-def single_machine(pipe: Pipe[Any]) -> list[Any]:
-    """A chain's records from plain lists and dicts in this process: no partitions, no shuffle."""
-    from workbench import single
-
-    return single.evaluate(node_of(_today(pipe)))
-
-
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name in ("datasets", "testing"):
-            return importlib.import_module(f"workbench.{name}")
-        if name in _LAZY:
-            return getattr(importlib.import_module(f"workbench.{_LAZY[name]}"), name)
-        spellings.refuse("workbench", __all__, name)
+    __getattr__ = on_first_use(__name__, _HOMES)
 
     def __dir__() -> list[str]:
         return __all__

@@ -73,6 +73,12 @@ def test_an_opened_chain_follows_the_notebook(notebook, cell, change, card):
     assert user.rows("Result") == [["b", "9"]] and "Out of date" not in user.text
 
 
+def test_a_card_leaves_out_the_variables_of_a_librarys_function(notebook):
+    chain = "wb.from_records(rows).filter('@urlparse(k).path == @path')"
+    user = notebook(f"from urllib.parse import urlparse\npath = 'b'\npipe = {chain}")
+    assert "path = " in user.text and "uses_params" not in user.text
+
+
 def test_the_code_has_todays_value_and_the_old_value_makes_a_result_good_again(notebook):
     user = notebook("cut = 0\npipe = wb.from_records(rows).filter('x > @cut')")
     user.press("Run")

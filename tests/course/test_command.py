@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -95,6 +96,11 @@ def test_an_address_of_the_users_own_is_not_given_twice(tmp_path):
     assert "--ServerApp.ip=127.0.0.1" not in lab.lab_arguments(tmp_path, ["--ip", "127.0.0.1"])
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def test_lab_starts_beside_a_students_random_py(tmp_path):
     folder, home = tmp_path / "my class", tmp_path / "jupyter"
     folder.mkdir()
@@ -110,6 +116,9 @@ def test_lab_starts_beside_a_students_random_py(tmp_path):
                 time.sleep(0.1)
             info = json.loads(next(home.glob("jpserver-*.json")).read_text())
             assert (info["hostname"], info["root_dir"]) == ("127.0.0.1", str(folder))
+            while not is_listening(info["port"]):  # Jupyter writes its files first
+                assert server.poll() is None
+                time.sleep(0.1)
             address = f"{info['url']}api/contents/{lab.START}?token={info['token']}"
             assert json.load(build_opener(ProxyHandler({})).open(address))["type"] == "notebook"
         finally:

@@ -239,3 +239,12 @@ def test_ints_among_floats_or_decimals_stay_ints_and_add_up_alike(chunks, draw):
     for fold in (agg.sum(), agg.mean()):
         expected = [fold.present(fold.fold(own)) for own in groups.lists(Values(rows))]
         assert repr(fold.finish_groups(batch, groups).rows()) == repr(expected)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.text("ab\0é", max_size=20)), min_size=1))
+@pytest.mark.parametrize("best", [max, min])
+def test_the_extreme_text_of_each_group_is_pythons(best, pairs):
+    codes, texts = zip(*pairs, strict=True)
+    groups, column = Groups(np.array(codes), 4), ArrowValues(strings(texts))
+    expected = [best((text for at, text in pairs if at == code), default=None) for code in range(4)]
+    assert getattr(agg, best.__name__)().fold_groups(column, groups).rows() == expected

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from workbench.batch import Values, hashing
 from workbench.batch.arrow import from_arrow, strings
-from workbench.batch.lazy import TextLines
+from workbench.batch.lazy import TextLines, Words
 from workbench.expr import columns
 from workbench.expr.expression import tree_of
 from workbench.expr.functions import RECORD, Python
@@ -135,6 +135,9 @@ def something_else(line):
     "function",
     [
         pairs,
+        with_heading,
+        lambda line: [(word, line) for word in line.split()],
+        lambda line: [line for word in (1,)],
         lambda line: [word for word in line.split() if word != "b"],
         lambda line: [1 for word in line.split()],
         lambda line: [(word, 1) for word in line.split()],
@@ -151,18 +154,21 @@ def test_a_plain_loop_takes_one_turn_for_a_batch(function):
 @pytest.mark.parametrize(
     "function",
     [
-        *(numbered, last, first, with_heading, with_previous, used_afterwards, something_else),
-        lambda line: [(word, line) for word in line.split()],
+        *(numbered, last, first, with_previous, used_afterwards, something_else),
         lambda line: [word for word in line.split()] * 2,
         lambda line: [word for word in line.split()][:1],
         lambda line: [[word for word in line.split()]],
         lambda line: [letter for word in line.split() for letter in word],
         lambda line: [letter for letter in line],
-        lambda line: [line for word in (1,)],
     ],
 )
 def test_any_other_loop_is_left_to_python(function):
     assert unrolled(function, as_read(["a b", "", "c"])) is None
+
+
+def test_a_loop_over_words_makes_no_list_for_each_line(monkeypatch):
+    monkeypatch.setattr(Words, "_made", None)
+    assert unrolled(pairs, as_read(["A b", "c"])).records.rows() == [("a", 1), ("b", 1), ("c", 1)]
 
 
 @pytest.mark.parametrize("mapper", [pairs, "[(w, 1) for w in _.lower().split()]"])

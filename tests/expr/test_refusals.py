@@ -261,3 +261,20 @@ def test_only_a_likely_slip_is_offered():
         assert unlike not in str(caught.value)
     names = ["day", "dep_delay", "Unit Price"]
     assert [nearest(n, names) for n in ("delay", "depdealy", "unit_price")] == [None, *names[1:]]
+
+
+@pytest.mark.parametrize(
+    ("step", "text", "advice"),
+    [
+        ("map", "items.name", "If items is a list, explode it first."),
+        ("map", "at.hour", "write to_time(at).hour."),
+        ("map", "at.lower", "call it: at.lower()."),
+        ("map", "to_zone(at, 'UTC')", "Use to_time(text)"),
+        ("explode", "user.tags", "first assign(tags='user.tags')."),
+    ],
+)
+def test_the_advice_for_a_path_fits_what_it_leads_through(step, text, advice):
+    record = {"items": [{"name": "a"}] * 2, "at": "2024-03-01T10:00Z", "user": {"tags": ["a"]}}
+    with pytest.raises(wb.WorkbenchError) as caught:
+        getattr(wb.from_records([record]), step)(text).collect()
+    assert advice in str(caught.value)

@@ -1,42 +1,44 @@
 """Aggregators, for `aggregate` and `assign`. Each takes the function or expression first."""
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
-from workbench.agg.approximate import (
-    approx_distinct,
-    approx_quantile,
-    bloom,
-    count_min,
-    heavy_hitters,
-)
-from workbench.agg.custom import Aggregator, monoid
-from workbench.agg.exact import (
-    all,
-    any,
-    concat,
-    correlation,
-    count,
-    count_distinct,
-    first,
-    frequencies,
-    histogram,
-    last,
-    max,
-    max_by,
-    mean,
-    median,
-    min,
-    min_by,
-    quantile,
-    std,
-    sum,
-    to_list,
-    to_set,
-    top_k,
-    var,
-)
-from workbench.agg.windows import cumulative, dense_rank, lag, lead, rank, rolling, row_number
-from workbench.core import spellings
+from workbench.core.exports import on_first_use
+
+if TYPE_CHECKING:
+    from workbench.agg.approximate import (
+        approx_distinct,
+        approx_quantile,
+        bloom,
+        count_min,
+        heavy_hitters,
+    )
+    from workbench.agg.custom import Aggregator, monoid
+    from workbench.agg.exact import (
+        all,
+        any,
+        concat,
+        correlation,
+        count,
+        count_distinct,
+        first,
+        frequencies,
+        histogram,
+        last,
+        max,
+        max_by,
+        mean,
+        median,
+        min,
+        min_by,
+        quantile,
+        std,
+        sum,
+        to_list,
+        to_set,
+        top_k,
+        var,
+    )
+    from workbench.agg.windows import cumulative, dense_rank, lag, lead, rank, rolling, row_number
 
 __all__ = [
     "Aggregator",
@@ -78,7 +80,16 @@ __all__ = [
     "var",
 ]
 
-if not TYPE_CHECKING:
+_HOMES = {
+    "approximate": "approx_distinct approx_quantile bloom count_min heavy_hitters",
+    "custom": "Aggregator monoid",
+    "exact": "all any concat correlation count count_distinct first frequencies histogram last max "
+    "max_by mean median min min_by quantile std sum to_list to_set top_k var",
+    "windows": "cumulative dense_rank lag lead rank rolling row_number",
+}
 
-    def __getattr__(name: str) -> NoReturn:
-        spellings.refuse("agg", __all__, name)
+if not TYPE_CHECKING:
+    __getattr__ = on_first_use(__name__, _HOMES)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.agg.base import magnitude
 from workbench.agg.picks import extremes
 from workbench.agg.sums import add_up
 from workbench.batch import Batch, Columns, Groups, Numbers, Tuples
 from workbench.batch.compaction import compact
+from workbench.batch.sizes import magnitude
 from workbench.expr.expression import Reducer
 from workbench.expr.functions import Constant, DictOf, Function, Part, TupleOf
 from workbench.expr.operations import Unpack

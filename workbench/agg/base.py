@@ -89,13 +89,6 @@ def as_array(values: Batch) -> NDArray[Any] | None:
     return values.numbers()
 
 
-def magnitude(array: NDArray[Any]) -> Any:
-    """The largest absolute value, as a Python number."""
-    if array.dtype == np.int64 and not (top := int(array.view(np.uint64).max(initial=0))) >> 63:
-        return top  # one pass, where none is negative
-    return max(array.max().item(), -array.min().item()) if len(array) else 0
-
-
 def spread(results: Batch, where: NDArray[np.bool_], default: Any = None) -> Batch:
     """`results` at the places that `where` marks, and `default` at the others."""
     if len(results) == len(where):

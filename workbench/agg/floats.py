@@ -10,8 +10,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.agg.base import magnitude, spread
+from workbench.agg.base import spread
 from workbench.batch import Batch, Groups, Indices, Numbers
+from workbench.batch.sizes import magnitude
 
 _SCALE = 1074  # every float is a whole multiple of 2 ** -1074
 _MAX_LAYERS = 12

@@ -16,7 +16,6 @@ from workbench.agg.base import (
     Builtin,
     as_array,
     complete_pairs,
-    magnitude,
     real,
     spread,
     without_missing,
@@ -25,6 +24,7 @@ from workbench.agg.floats import FloatSums, exact_product
 from workbench.agg.sums import Sum
 from workbench.batch import Batch, Groups, Numbers, Tuples, Values
 from workbench.batch.layouts import INTEGER
+from workbench.batch.sizes import magnitude
 from workbench.core.missing import is_missing
 from workbench.expr.functions import Function, TupleOf
 

@@ -55,6 +55,18 @@ def extremes(array: NDArray[Any], groups: Groups, largest: bool) -> Indices:
     return firsts
 
 
+def _extreme_texts(values: Batch, groups: Groups, largest: bool) -> Indices | None:
+    """As `extremes`, eight bytes at a time, since ranking texts takes a sort."""
+    if (words := values.ordered_words()) is None:
+        return None
+    ties, firsts = np.arange(len(values)), np.full(groups.count, len(values), np.intp)
+    for word in words:
+        left, own = Groups(groups.codes.take(ties), groups.count), word.take(ties)
+        ties = ties[own == _best(own, left, largest).take(left.codes)]
+    np.minimum.at(firsts, groups.codes.take(ties), ties)
+    return firsts
+
+
 class _Pick(Builtin):
     """The state is the value picked so far, or `None`, so that merging is adding."""
 
@@ -87,7 +99,9 @@ class Extreme(_Pick):
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         values, groups = without_missing(values, groups)
-        # Ranking texts takes a sort, which pays only where they repeat.
+        if (best := _extreme_texts(values, groups, self.largest)) is not None:
+            return pick(values, best)
+        # Ranking other texts takes a sort, which pays only where they repeat.
         array = values.ranks() if values.slots() else values.ordinals()
         if array is None:
             return super().fold_groups(values, groups)
@@ -119,10 +133,10 @@ class ExtremeBy(_Pick):
 
     def fold_groups(self, values: Batch, groups: Groups) -> Batch:
         items, scores, groups = complete_pairs(values, groups)
-        array = scores.ranks()
-        if array is None:
-            return super().fold_groups(Tuples(items, scores), groups)
-        best = extremes(array, groups, self.largest)
+        if (best := _extreme_texts(scores, groups, self.largest)) is None:
+            if (array := scores.ranks()) is None:
+                return super().fold_groups(Tuples(items, scores), groups)
+            best = extremes(array, groups, self.largest)
         return Tuples(pick(items, best), pick(scores, best))
 
     def present_groups(self, states: Batch) -> Batch:

@@ -15,7 +15,6 @@ from workbench.agg.base import (
     Builtin,
     as_array,
     filled,
-    magnitude,
     not_a_number,
     plain,
     spread,
@@ -24,6 +23,7 @@ from workbench.agg.base import (
 from workbench.agg.gather import ToList
 from workbench.batch import Batch, Groups, Numbers, Tuples, Values
 from workbench.batch.order import argsort
+from workbench.batch.sizes import magnitude
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
 from workbench.core.ordering import are_comparable, comparable
@@ -109,7 +109,7 @@ class Quantile(ToList):
     def finish_groups(self, values: Batch, groups: Groups) -> Batch:
         values, groups = without_missing(values, groups)
         numbers = as_array(values)
-        array = values.ordinals() if numbers is None else numbers
+        array = values.ordinals() if numbers is None and values.unit() else numbers
         if array is None or not len(array) or magnitude(array) > 1e300:
             return super().finish_groups(values, groups)
         if not _can_interpolate(type(values.row(0))):

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.agg.base import magnitude, spread
+from workbench.agg.base import spread
 from workbench.agg.sliding import slide
 from workbench.batch import Batch, Groups, Indices, Numbers, Tuples, Values, concat
 from workbench.batch.gaps import Gapped
 from workbench.batch.runs import changes
+from workbench.batch.sizes import magnitude
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
 from workbench.expr.functions import Function

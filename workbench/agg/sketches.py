@@ -15,12 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.agg.base import Builtin, as_array, filled, magnitude, real, without_missing
+from workbench.agg.base import Builtin, as_array, filled, real, without_missing
 from workbench.agg.hashing import fingerprint
 from workbench.agg.quantiles import quantile_of
 from workbench.agg.tallies import SIMPLE, as_key, recounted
 from workbench.agg.tdigest import TDigest
 from workbench.batch import Batch, Groups, Values
+from workbench.batch.sizes import magnitude
 from workbench.core.errors import UsageError, brief
 from workbench.core.keys import frozen
 from workbench.core.missing import is_missing

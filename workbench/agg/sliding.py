@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.agg.base import as_array, magnitude, spread
+from workbench.agg.base import as_array, spread
 from workbench.agg.floats import FloatSum, FloatSums
 from workbench.agg.picks import Extreme, Last
 from workbench.agg.sums import Count, CountRecords, Mean, Sum
 from workbench.batch import Batch, Groups, Indices, Numbers, Tuples, Values, concat
 from workbench.batch.compaction import compact
 from workbench.batch.layouts import Mask
+from workbench.batch.sizes import magnitude
 from workbench.expr.operations import is_immutable
 from workbench.plan.aggregator import Fold
 from workbench.plan.scan import ScanFailure

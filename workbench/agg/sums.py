@@ -16,7 +16,6 @@ from workbench.agg.base import (
     EXACT_IN_FLOAT,
     Builtin,
     as_array,
-    magnitude,
     not_a_number,
     plain,
     spread,
@@ -25,6 +24,7 @@ from workbench.agg.base import (
 from workbench.agg.floats import FloatSum, FloatSums
 from workbench.batch import Batch, Groups, Numbers, Tuples, Values
 from workbench.batch.lazy import Mixed
+from workbench.batch.sizes import magnitude
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
 from workbench.expr.functions import Constant

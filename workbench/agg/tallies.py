@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.agg.base import EXACT_IN_FLOAT, Builtin, as_array, filled, magnitude, without_missing
+from workbench.agg.base import EXACT_IN_FLOAT, Builtin, as_array, filled, without_missing
 from workbench.batch import Batch, Groups, Indices, Numbers, Repeated, Tuples, Values
 from workbench.batch.compaction import compact
 from workbench.batch.keying import first_of_each, is_packed
 from workbench.batch.lists import Lists
+from workbench.batch.sizes import magnitude
 from workbench.core.errors import UsageError, brief
 from workbench.core.keys import canonical, canonical_all, frozen, refusal
 from workbench.core.missing import is_missing

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from workbench.api.actions import Actions
 from workbench.api.insight import Insight
@@ -14,12 +14,13 @@ from workbench.api.steps.joining import JoinSteps
 from workbench.api.steps.per_record import PerRecordSteps
 from workbench.api.steps.reshaping import ReshapingSteps
 from workbench.api.steps.whole import WholeSteps
+from workbench.api.today import today
 from workbench.api.writing import Writing
 from workbench.core import spellings
 from workbench.core.errors import UsageError, WorkbenchError
 from workbench.plan.nodes import Read
 
-__all__ = ["Pipe", "Routing", "node_of"]
+__all__ = ["Pipe", "Routing", "node_of", "single_machine"]
 
 T = TypeVar("T")
 
@@ -71,3 +72,10 @@ class Pipe(
 
         def __iter__(self) -> NoReturn:
             raise UsageError("A Pipe is lazy. Use collect() or take(n) for its records.")
+
+
+def single_machine(pipe: Pipe[Any]) -> list[Any]:
+    """A chain's records from plain lists and dicts in this process: no partitions, no shuffle."""
+    from workbench import single
+
+    return single.evaluate(node_of(today(pipe)))

@@ -10,6 +10,7 @@ from operator import is_, itemgetter
 
 import numpy as np
 
+from workbench.batch.groups import Groups
 from workbench.batch.layouts import Batch, Columns, Numbers, Repeated, Tuples, Values
 from workbench.batch.lazy import Deferred, Mixed
 
@@ -31,7 +32,7 @@ def compact(batch: Batch, others: int = 0) -> Batch:
     if isinstance(batch, Deferred | Mixed):
         return batch
     if isinstance(batch, Values):
-        batch = _transposed(batch)
+        batch = transposed(batch)
     if isinstance(batch, Tuples):
         return Tuples(*(compact(part, others) for part in batch.parts))
     if isinstance(batch, Columns):
@@ -40,13 +41,15 @@ def compact(batch: Batch, others: int = 0) -> Batch:
 
 
 def _packed(batch: Values) -> Batch:
-    if (array := batch.numbers()) is not None:
-        return Numbers(array)
-    kinds = set(map(type, batch.values[:: 1 + len(batch) // 64]))
-    if kinds in _MIXTURES and set(map(type, batch.values)) == kinds:
-        return _mixed(batch)
-    kind = next((type(value) for value in batch.values if value is not None), None)
-    if kind not in _SCALARS:
+    kind = batch.kind
+    if kind is not str:
+        if (array := batch.numbers()) is not None:
+            return Numbers(array)
+        kinds = set(map(type, batch.values[:: 1 + len(batch) // 64]))
+        if kinds in _MIXTURES and set(map(type, batch.values)) == kinds:
+            return _mixed(batch)
+        kind = next((type(value) for value in batch.values if value is not None), None)
+    if kind is None or kind not in _SCALARS:
         return batch
     from workbench.batch.arrow import from_scalars
 
@@ -68,7 +71,8 @@ def holds_ints(batch: Batch) -> bool:
     return isinstance(batch, Numbers | Repeated) and len(batch) > 0 and type(batch.row(0)) is int
 
 
-def _transposed(batch: Values) -> Batch:
+def transposed(batch: Values) -> Batch:
+    """Tuples of one length, or dicts of the same fields, as one batch for each part."""
     if batch.kind not in (None, tuple, dict):
         return batch
     rows = batch.values
@@ -85,6 +89,13 @@ def _transposed(batch: Values) -> Batch:
     return batch
 
 
+def rejoined(owners: Groups, parts: Sequence[Batch]) -> Batch:
+    """The records of each group, back in their places."""
+    places = np.empty(len(owners.codes), np.intp)
+    places[owners.order] = np.arange(len(places))
+    return concat(parts).take(places)
+
+
 def concat(batches: Sequence[Batch]) -> Batch:
     """One batch of all the records, in arrays where they can share one layout."""
     filled = [batch for batch in batches if len(batch)]
@@ -94,6 +105,11 @@ def concat(batches: Sequence[Batch]) -> Batch:
         parts = list(map(_mixed, filled))
         sides = concat([one.ints for one in parts]), concat([one.others for one in parts])
         return Mixed(np.concatenate([one.whole for one in parts]), *sides)
+    if len({zone for batch in filled for zone in batch.zones()}) > 1:
+        from workbench.batch.arrow.zones import Zoned
+
+        if zoned := Zoned.of(filled):
+            return zoned
     if len(set(map(type, filled))) > 1 and is_worthwhile(sum(map(len, filled))):
         filled = _alike(filled)
     first, *others = filled

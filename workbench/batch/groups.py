@@ -18,6 +18,10 @@ class Groups:
     def __init__(self, codes: Indices, count: int) -> None:
         self.codes, self.count = codes, count
 
+    def members(self) -> Iterator[Indices]:
+        """The indices of each group's records."""
+        return (self.order[start:stop] for start, stop in pairwise(self.bounds.tolist()))
+
     @cached_property
     def sizes(self) -> Indices:
         if self.count == 1:

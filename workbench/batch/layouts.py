@@ -7,8 +7,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from itertools import compress
-from operator import countOf, itemgetter
+from itertools import compress, repeat
+from operator import countOf, is_, itemgetter
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -31,6 +31,13 @@ class Unit(NamedTuple):
 
 
 INTEGER = Unit("integer")
+
+
+class Entries(NamedTuple):
+    """Which dicts have a key, and its value in those."""
+
+    present: Mask
+    values: Batch
 
 
 class Batch:  # not an ABC, whose isinstance is several times slower
@@ -62,6 +69,10 @@ class Batch:  # not an ABC, whose isinstance is several times slower
     def row(self, index: int) -> Any:
         return self.slice(index, index + 1).rows()[0]
 
+    def entries(self, key: Any) -> Entries | None:
+        """For dicts that may lack a key, if the layout can find it without making them."""
+        return None
+
     def numbers(self) -> NDArray[Any] | None:
         """An int64 or float64 array, if the records are all `int` or all `float`."""
         return None
@@ -81,9 +92,17 @@ class Batch:  # not an ABC, whose isinstance is several times slower
         """The records of its `unit` that have these ordinals."""
         return Numbers(ordinals)
 
+    def zones(self) -> tuple[str, ...]:
+        """For zoned times that are held as microseconds: the names of their zones."""
+        return ()
+
     def ranks(self) -> NDArray[Any] | None:
         """As `ordinals`, but they may take a sort to find, and compare only within this batch."""
         return self.ordinals()
+
+    def ordered_words(self) -> list[NDArray[np.uint64]] | None:
+        """For short texts: arrays that compare, the first and then the next, as the records do."""
+        return None
 
     def among_first(self, count: int, down: bool) -> Mask | None:
         """For `order.among_first`, where `ranks` would take a whole sort."""
@@ -119,6 +138,10 @@ class Batch:  # not an ABC, whose isinstance is several times slower
         `None` unless the layout can find them faster than a dict does.
         """
         return None
+
+    def variants(self) -> tuple[Batch, Indices] | None:
+        """As `encoded`, where equal records also look the same. Times of two zones do not."""
+        return self.encoded() if len(self.zones()) < 2 else None
 
 
 class Values(Batch):
@@ -172,7 +195,9 @@ class Values(Batch):
         kinds = {self.kind} if self.kind else set(map(type, self.values))
         if not any(map(can_be_missing, kinds)):
             return None
-        if kinds <= {type(None), float, int, str, bool}:
+        if kinds <= {type(None), int, str, bool, list, dict}:
+            flags = list(map(is_, self.values, repeat(None)))
+        elif kinds <= {type(None), float, int, str, bool}:
             flags = [value is None or value != value for value in self.values]
         elif kinds == {Decimal}:
             flags = list(map(Decimal.is_nan, self.values))

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench.batch.layouts import Batch, Indices, Mask, Values
+from workbench.batch.layouts import Batch, Entries, Indices, Mask, Values
+
+if TYPE_CHECKING:
+    from workbench.batch.lists import Lists
 
 
 class _Lazy(Values):
@@ -43,9 +47,10 @@ class TextLines(_Lazy):
 
     def keep(self, mask: Mask) -> Batch:
         picks = np.flatnonzero(mask)
-        if not 0 < 4 * len(picks) < len(self):
-            return super().keep(mask)
-        starts, ends = np.append(0, self.ends[:-1])[picks], self.ends[picks]
+        return self.cut_out(picks) if 0 < 4 * len(picks) < len(self) else super().keep(mask)
+
+    def cut_out(self, picks: Indices) -> TextLines:
+        starts, ends = np.where(picks, self.ends[picks - 1], 0), self.ends[picks]
         lines = map(self.data.__getitem__, map(slice, starts.tolist(), ends.tolist()))
         return TextLines(b"".join(lines), (ends - starts).cumsum())
 
@@ -83,12 +88,11 @@ class Deferred(_Lazy):
 
 
 @dataclass(eq=False, repr=False)
-class Described(_Lazy):
-    """`make` of each of the `sources`. `attribute` may find one of theirs without making them."""
+class Made(_Lazy):
+    """`make` of each of the `sources`."""
 
     sources: Batch
     make: Callable[[Any], Any]
-    attribute: Callable[[Batch, Any], Batch | None]
 
     def __post_init__(self) -> None:
         self.kind = None
@@ -103,6 +107,24 @@ class Described(_Lazy):
         return replace(self, sources=self.sources.take(indices))
 
     keep = Batch.keep
+
+    def slice(self, start: int, stop: int) -> Batch:
+        return replace(self, sources=self.sources.slice(start, stop))
+
+
+@dataclass(eq=False, repr=False)
+class Described(Made):
+    """Objects, never `None`, whose `attribute`, `entries` or `items` are found without them."""
+
+    attribute: Callable[[Batch, Any], Batch | None] = field(default=lambda *_: None)
+    find: Callable[[Batch, str], Entries | None] = field(default=lambda *_: None)
+    items: Callable[[Batch], Lists | None] = field(default=lambda *_: None)
+
+    def missing(self) -> None:
+        return None
+
+    def entries(self, key: Any) -> Entries | None:
+        return self.find(self.sources, key) if type(key) is str and len(self) else None
 
 
 class Mixed(_Lazy):
@@ -151,8 +173,6 @@ class Mixed(_Lazy):
 class Words(_Lazy):
     """`spaced(text).split()` of each text. `spaced` must treat each word on its own."""
 
-    __slots__ = ("spaced", "texts")
-
     def __init__(self, texts: Values, spaced: Callable[[str], str] = str) -> None:
         self.texts, self.spaced, self.kind = texts, spaced, list
 
@@ -161,6 +181,17 @@ class Words(_Lazy):
 
     def _made(self) -> list[Any]:
         return list(map(str.split, map(self.spaced, self.texts.values)))
+
+    @cached_property
+    def in_arrays(self) -> Batch | None:
+        from workbench.batch.compaction import compact
+
+        texts: Any = compact(self.texts) if self.spaced is str else None
+        if not hasattr(texts, "array"):
+            return None
+        from workbench.batch.arrow import from_arrow, split_at_spaces
+
+        return None if (lists := split_at_spaces(texts.array)) is None else from_arrow(lists)
 
     def flattened(self) -> Batch:
         from workbench.batch.arrow import split_text

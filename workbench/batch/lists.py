@@ -7,6 +7,7 @@ from itertools import pairwise, starmap
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench.batch.compaction import concat
 from workbench.batch.groups import Groups
@@ -27,6 +28,20 @@ class Lists(Batch):
         """Each group's values, in input order."""
         return cls(values.take(groups.order) if groups.count > 1 else values, groups.bounds)
 
+    @classmethod
+    def of_sizes(cls, items: Batch, sizes: Indices) -> Self:
+        return cls(items, _bounds(sizes))
+
+    def totals(self, counts: NDArray[Any]) -> Indices:
+        """Each list's sum of `counts`, which has an integer or a flag for each item."""
+        return np.diff(_bounds(counts).take(self.bounds))
+
+    def runs(self, starts: Indices, sizes: Indices) -> Self:
+        """Other lists: so many items from each of these places."""
+        bounds = _bounds(sizes)
+        places = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
+        return type(self)(self.items.take(places), bounds)
+
     def sizes(self) -> Indices:
         return np.diff(self.bounds)
 
@@ -38,15 +53,14 @@ class Lists(Batch):
         return len(self.bounds) - 1
 
     def rows(self) -> list[Any]:
+        if not len(self.items):
+            return [[] for _ in range(len(self))]
         spans = starmap(slice, pairwise(self.bounds.tolist()))
         return list(map(self.items.rows().__getitem__, spans))
 
     def take(self, indices: Indices) -> Self:
         starts = self.bounds[indices]
-        sizes = self.bounds[indices + 1] - starts
-        bounds = _bounds(sizes)
-        places = np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
-        return type(self)(self.items.take(places), bounds)
+        return self.runs(starts, self.bounds[indices + 1] - starts)
 
     def slice(self, start: int, stop: int) -> Self:
         span = range(len(self))[start:stop]
@@ -56,7 +70,7 @@ class Lists(Batch):
     def joined(self, others: Sequence[Self]) -> Self:
         batches = [self, *others]
         sizes = np.concatenate([batch.sizes() for batch in batches])
-        return type(self)(concat([batch.items for batch in batches]), _bounds(sizes))
+        return self.of_sizes(concat([batch.items for batch in batches]), sizes)
 
     def weight(self) -> int:
         return 64 * len(self) + weight(self.items)
@@ -65,5 +79,5 @@ class Lists(Batch):
         return self.bounds.nbytes + footprint(self.items)
 
 
-def _bounds(sizes: Indices) -> Indices:
-    return np.concatenate(([0], np.cumsum(sizes)))
+def _bounds(sizes: NDArray[Any]) -> Indices:
+    return np.concatenate(([0], np.cumsum(sizes, dtype=np.intp)))

@@ -7,6 +7,9 @@ from itertools import islice
 from sys import getsizeof
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from workbench.batch.layouts import Batch, Columns, Tuples
 
 SLICE = 16_384
@@ -44,6 +47,13 @@ def _deep_size(value: Any, depth: int) -> int:
         sample = [_deep_size(item, depth - 1) for item in islice(items, 8)]
         return size + sum(sample) * len(items) // max(1, len(sample))
     return size + _deep_size(getattr(value, "__dict__", 0), depth - 1)
+
+
+def magnitude(array: NDArray[Any]) -> Any:
+    """The largest absolute value, as a Python number."""
+    if array.dtype == np.int64 and not (top := int(array.view(np.uint64).max(initial=0))) >> 63:
+        return top  # one pass, where none is negative
+    return max(array.max().item(), -array.min().item()) if array.size else 0
 
 
 def slices(batch: Batch, size: int = SLICE) -> Iterator[Batch]:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import ipywidgets as widgets
+import traitlets
 
 _AT = "wb-at-"
 
@@ -29,18 +30,22 @@ class _Reported:
 
 
 @cache
-def _reported(kind: type) -> type:
-    return type(kind.__name__, (_Reported, kind), {})
+def _bare(kind: type, *mixins: type) -> type:
+    """Without a layout and a style of its own, which are widgets too and take a message each."""
+    own = [name for name in ("layout", "style") if hasattr(kind, name)]
+    return type(
+        kind.__name__, (*mixins, kind), {name: traitlets.Any().tag(sync=True) for name in own}
+    )
 
 
 def control(kind: Any, label: str, css: str = "", **options: Any) -> Any:
     """With the class `wb-on-enter`, a box's text applies on Enter or on leaving it."""
     classes = ("wb-control", *css.split(), _address(label))
-    return _reported(kind)(description=label, _dom_classes=classes, **options)
+    return _bare(kind, _Reported)(description=label, _dom_classes=classes, **options)
 
 
 def checkbox(label: str, checked: bool) -> Any:
-    return _reported(widgets.Checkbox)(checked, description=label, indent=False)
+    return _bare(widgets.Checkbox, _Reported)(checked, description=label, indent=False)
 
 
 def on_enter(box: Any, act: Callable[[], None]) -> None:
@@ -76,17 +81,21 @@ def controls_in(widget: Any, shown: bool = False) -> Iterator[Any]:
 
 
 def push_button(label: str, act: Callable[[], None], css: str = "", **options: Any) -> Any:
-    button = widgets.Button(description=label, _dom_classes=css.split(), **options)
+    button = _bare(widgets.Button)(description=label, _dom_classes=css.split(), **options)
     button.on_click(lambda _button: act())
     return button
 
 
 def row(*children: Any, css: str = "") -> Any:
-    return widgets.Box(children, _dom_classes=("wb-row", *css.split()))
+    return _bare(widgets.Box)(children, _dom_classes=("wb-row", *css.split()))
+
+
+def caption(text: str) -> Any:
+    return _bare(widgets.Label)(text, _dom_classes=("wb-caption",))
 
 
 def stack(*children: Any, css: str = "") -> Any:
-    return widgets.VBox(children, _dom_classes=("wb-stack", *css.split()))
+    return _bare(widgets.VBox)(children, _dom_classes=("wb-stack", *css.split()))
 
 
 def show_if(widget: Any, visible: object) -> None:

@@ -7,6 +7,7 @@ import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any
 
 from workbench.core.bundled import bundled
@@ -20,7 +21,7 @@ _HINTS = {
     **{name: f"To call the function, write {name}(_)." for name in _OFTEN_CALLED},
     **dict.fromkeys(("true", "false", "null", "NULL"), "Python writes True, False and None."),
     "agg": "An aggregator goes outside the quotes, as in assign(mean=agg.mean('x')).",
-    "datetime": "In an expression, datetime is the module, as in datetime.datetime.now().",
+    "datetime": "In an expression, datetime is the module, and its class is datetime.datetime.",
 }
 
 
@@ -133,12 +134,16 @@ class UnknownFieldError(WorkbenchError):
     def __init__(self, name: str, choices: Iterable[object], step: str | None = None) -> None:
         self.name, self.choices, self.step = name, tuple(c for c in choices if c != name), step
         self.suggestion = nearest(name, self.choices)
+        owner, _, member = str(name).rpartition(".")
         message = f"{step}: no" if step else "No"
         message += f" record has a field named {name!r}."
         if accessor := re.fullmatch(r"(.+)\.(dt|str)", str(name)):
             self.suggestion = accessor[1]
             example = f"{accessor[1]}.{'hour' if accessor[2] == 'dt' else 'lower()'}"
             message += f" Leave out .{accessor[2]}, as in {example}."
+        elif owner and owner.partition(".")[0] in self.choices:
+            self.suggestion = None
+            message += f" If this step takes no path, first assign({member}={name!r})."
         elif self.suggestion:
             message += f" Did you mean {self.suggestion!r}?"
         elif called := re.match(r"(\w+)\(.*\)", str(name)):
@@ -149,11 +154,21 @@ class UnknownFieldError(WorkbenchError):
             message += f" For a variable of yours, write @{name}; for text, {name!r}."
         if self.choices:
             message += f" The fields are {', '.join(map(str, self.choices[:40]))}."
-        elif "." in str(name):
-            message += f" If it is a method, call it: {name}()."
+        elif owner:
+            message += f" {_about_path(owner, member)}"
         else:
             message += " Write _ for the record itself, or @name for a variable of yours."
         super().__init__(message)
+
+
+def _about_path(owner: str, member: str) -> str:
+    """What was likely meant, where `owner` has no fields."""
+    kinds = (str, list, dict, datetime, timedelta)
+    if any(callable(getattr(kind, member, None)) for kind in kinds):
+        return f"If it is a method, call it: {owner}.{member}()."
+    if hasattr(datetime, member):
+        return f"If {owner} is text, write to_time({owner}).{member}."
+    return f"If {owner} is a list, explode it first."
 
 
 class RecordError(WorkbenchError):

@@ -80,7 +80,7 @@ def _hashes(batch: Batch, enclosing: tuple[list[Any], ...]) -> Hashes:
         return _sealed(total)
     if (array := batch.numbers()) is not None:
         return _of_numbers(array)
-    distinct, codes = batch.encoded() or (batch, slice(None))
+    distinct, codes = batch.variants() or (batch, slice(None))
     values, places = distinct.rows(), defaultdict(list)
     for index, value in enumerate(values):
         places[type(value)].append(index)

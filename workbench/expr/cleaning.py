@@ -9,14 +9,15 @@ from typing import Any
 
 from workbench.batch import Batch, Columns, Values
 from workbench.batch.compaction import compact
+from workbench.batch.gaps import Sparse
 from workbench.batch.table import has_fields
 from workbench.core.errors import Fix, UsageError, brief
 from workbench.core.missing import is_missing
 from workbench.core.records import as_dict
 from workbench.expr.columnar import Columnar, Evaluate, TypeOf
 from workbench.expr.functions import RECORD, Constant, Field, Fields, Function
-from workbench.expr.kernels import members
-from workbench.expr.kernels.operands import is_arrow
+from workbench.expr.kernels import interleaved
+from workbench.expr.kernels.operands import as_columns, is_arrow
 from workbench.expr.operations import is_immutable
 from workbench.expr.types import UNKNOWN, FieldType
 
@@ -76,15 +77,15 @@ class Unnest(Columnar):
 
     def on_columns(self, batch: Batch, evaluate: Evaluate) -> Batch | None:
         nested = evaluate(self.field, batch)
-        if not isinstance(batch, Columns) or isinstance(nested, Values) or not len(batch):
+        if isinstance(nested, Values) or not len(batch):
             return None
-        if nested.missing() is not None or type(first := nested.row(0)) is not dict:
-            return None
-        inner = {name: members(nested, name) for name in first}
-        if any(column is None for column in inner.values()):
+        if (gaps := nested.missing()) is not None:
+            nested = interleaved(gaps, Columns({}, int(gaps.sum())), nested.keep(~gaps))
+        outer, inner = Sparse.columns_of(batch), Sparse.columns_of(as_columns(nested))
+        if outer is None or inner is None:
             return None
         try:
-            return Columns(self._spliced(batch.columns, inner), len(batch))
+            return Sparse.of(self._spliced(outer, inner), len(batch))
         except UsageError:
             return None
 
@@ -135,7 +136,7 @@ class Split(Columnar):
         return Columns(batch.columns | dict(zip(self._names, pieces, strict=True)), len(batch))
 
     def _in_arrays(self, column: Batch) -> list[Batch] | None:
-        if not self.sep or not self.into or not is_arrow(column := compact(column)):
+        if not is_arrow(column := compact(column)):
             return None
         from workbench.expr.kernels.texts import pieces_of
 

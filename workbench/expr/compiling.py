@@ -19,12 +19,14 @@ from workbench.expr import operations as ops
 from workbench.expr import semantics
 from workbench.expr.functions import Constant, Function
 from workbench.expr.helpers import helper
-from workbench.expr.lowering import Lowerer, bound_names
+from workbench.expr.lambdas import inlined
+from workbench.expr.lowering import Lowerer
+from workbench.expr.scopes import bound_names
 from workbench.expr.syntax import namespace
 from workbench.expr.tree import is_pure
 
 _serials = count()
-_CONSUMING = {"sum", "any", "all", "min", "max", "sorted", "list", "tuple", "set", "dict", "join"}
+_CONSUMING = {one.name if isinstance(one, ops.Method) else one.__name__ for one in ops.CONSUMERS}
 _GUARDS = {
     "_call": semantics.call,
     "_method": semantics.method,
@@ -32,6 +34,7 @@ _GUARDS = {
     "_type": type,
     "_atoms": ATOMS,
     "_slice": slice,
+    "_list": list,
 }
 
 
@@ -49,24 +52,29 @@ class Compiled:
         self.code, self.arguments = code, arguments
         self.names = ", ".join(arguments)
         self.globals = namespace(code) | dict(captured) | _GUARDS
+        self._tree: Function | None = None
 
     def _lowered(self) -> tuple[ast.expr, Lowerer]:
         syntax = ast.parse(self.code, mode="eval").body
-        lowerer = Lowerer(self._outer, bound_names(syntax), lenient=True)
+        lowerer = Lowerer(self._outer, bound_names(syntax), True, inlined)
         lowerer.lowered[syntax] = lowerer.value(syntax, self.arguments)
         return syntax, lowerer
 
     def _outer(self, name: str) -> Any:
         return self.globals[name] if name in self.globals else helper(name) or ...
 
-    @cached_property
+    @property
     def tree(self) -> Function:
+        """One with a function of the user's in it holds only for that function's variables now."""
+        if self._tree:
+            return self._tree
         syntax, lowerer = self._lowered()
+        self._tree = None if lowerer.has_inlined else lowerer.lowered[syntax]
         return lowerer.lowered[syntax]
 
     def _rewritten(self, guarded: bool) -> str:
         syntax, lowerer = self._lowered()
-        return f"({ast.unparse(_Rewriter(lowerer.lowered, self.globals, guarded).visit(syntax))})"
+        return f"({ast.unparse(_Rewriter(lowerer, self.globals, guarded).visit(syntax))})"
 
     def _define(self, source: str) -> Callable[..., Any]:
         made: dict[str, Callable[..., Any]] = {}
@@ -144,10 +152,15 @@ def _function_of(name: str, body: ast.expr) -> ast.Lambda:
 class _Rewriter(ast.NodeTransformer):
     """Replaces operations by calls of their lenient forms: all, or those that never raise."""
 
-    def __init__(
-        self, lowered: Mapping[ast.AST, Function], names: dict[str, Any], guarded: bool
-    ) -> None:
-        self.lowered, self.names, self.guarded = lowered, names, guarded
+    def __init__(self, lowerer: Lowerer, names: dict[str, Any], guarded: bool) -> None:
+        self.lowered, self.listed = lowerer.lowered, lowerer.listed
+        self.names, self.guarded = names, guarded
+
+    def visit(self, node: ast.AST) -> Any:
+        """An iterator becomes a list, in which the guards can see a missing item."""
+        made = super().visit(node)
+        is_listed = self.guarded and node in self.listed
+        return _called("_call", ast.Name("_list", ast.Load()), made) if is_listed else made
 
     def _lenient(self, operation: ops.Operation, *operands: ast.expr) -> str | None:
         """The name of the operation's lenient form, where Python's own will not do."""

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from workbench.core.user_code import mentioned_names, nested_code
 
@@ -19,6 +19,8 @@ Definition: TypeAlias = ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef
 
 generated: deque[str] = deque(maxlen=32)
 """The latest code written out. A plain `exec` of it leaves no trace of its text."""
+_received: dict[CodeType, str] = {}
+_MOST_RECEIVED = 4096
 
 
 @lru_cache(maxsize=32)
@@ -101,14 +103,25 @@ def find(code: CodeType) -> tuple[Definition, str] | None:
 
 def source_of(function: object) -> str | None:
     """The source of a plain function, only where it cannot be that of another."""
-    return _proven_source(function.__code__) if type(function) is FunctionType else None
+    if type(function) is not FunctionType:
+        return None
+    return _received.get(function.__code__) or proven_source(function.__code__)
+
+
+def received(source: str, *parts: Any) -> CodeType:
+    """Code that comes with its source, since a worker cannot see a notebook's cells."""
+    if len(_received) >= _MOST_RECEIVED:
+        _received.clear()
+    _received[code := CodeType(*parts)] = source
+    return code
 
 
 @lru_cache(maxsize=1024)
-def _proven_source(code: CodeType) -> str | None:
+def proven_source(code: CodeType) -> str | None:
     found, _ = _candidates(code)
     if not found or _is_rewritten(code):
         return None
     best = max(found, key=lambda node: _fit(node, code))
     # Without column numbers, as under -X no_debug_ranges, lambdas on one line look alike.
-    return ast.unparse(best) if len(found) == 1 or _fit(best, code)[0] else None
+    is_proven = len(found) == 1 or _fit(best, code)[0]
+    return sys.intern(ast.unparse(best)) if is_proven else None  # so that it pickles alike

@@ -292,7 +292,7 @@ class Reducer:
 
     def __getstate__(self) -> dict[str, Any]:
         kept = {k: v for k, v in vars(self).items() if k in ("given", "_code", "_captured")}
-        return kept | {"_source": self._source}  # a worker cannot see cells
+        return kept | {"_source": self._source}  # a saved one outlives its cell
 
     @cached_property
     def _source(self) -> str | None:

@@ -97,7 +97,7 @@ class Python(Function):
         return source_of(self.function)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"function": self.function, "source": self.source}  # a worker cannot see cells
+        return {"function": self.function, "source": self.source}  # a saved one outlives its cell
 
     def __call__(self, record: Any) -> Any:
         return self.function(record)

@@ -22,7 +22,7 @@ from workbench.expr.columnar import Columnar
 from workbench.expr.expression import tree_of
 from workbench.expr.helpers import Called
 from workbench.expr.text import words
-from workbench.expr.tree import After, And, Call, If, Or, is_condition
+from workbench.expr.tree import After, And, Call, If, Or, Try, is_condition
 from workbench.expr.types import UNKNOWN, FieldType
 
 Path: TypeAlias = tuple[Any, ...]
@@ -117,7 +117,7 @@ def type_at(function: f.Function, types: Types, path: Path = ()) -> FieldType:
             return member(FieldType(kind, "parse was given that type"), path[1:])
         case Columnar():
             return tree.type_at(path, lambda part, at: type_at(part, types, at))
-        case If(operands=(_, *ways)) | And(operands=ways) | Or(operands=ways):
+        case If(operands=(_, *ways)) | And(operands=ways) | Or(operands=ways) | Try(operands=ways):
             return common(type_at(way, types, path) for way in ways)
         case After(operands=operands):
             return type_at(operands[-1], types, path)

@@ -17,13 +17,15 @@ from workbench.expr import semantics
 from workbench.expr.expression import tree_of
 from workbench.expr.functions import Constant, Function, walk
 from workbench.expr.printing import text_of
-from workbench.expr.tree import Call, is_condition, is_pure, is_transparent
+from workbench.expr.tree import Call, is_callable, is_condition, is_pure, reads_an_item
 
 NUMBER, TEXT, DATE, DATETIME, ZONED = "a number", "text", "a date", "a datetime", "a zoned time"
 ANY: Final = "anything"
 NAN: Final = "NaN, which equals nothing"
 _LONGEST_READ = 1000
 """Of a longer list of literals, only the types are looked at."""
+_FIRST = (1, 64)
+"""So many records mostly settle it, even where the very first has a gap."""
 _EQUALITY = re.compile(r"==|!=|\bin\b")
 """Spares most functions from being lowered for a batch that is too small for columns."""
 _KINDS: Final[dict[type, str]] = {
@@ -119,6 +121,10 @@ def comparisons(tree: Function, operations: tuple[Any, ...]) -> Iterator[Call]:
                 yield call
 
 
+def _stands_alone(call: Call) -> bool:
+    return is_callable(call) and not reads_an_item(call)
+
+
 class Watch:
     """Notes the kinds that each `==`, `!=` and `in` of a tree meets, until two can be equal."""
 
@@ -127,12 +133,12 @@ class Watch:
         code = getattr(function, "code", None) or getattr(function, "source", "==") or ""
         if _EQUALITY.search(code) and is_pure(tree := tree_of(function)):
             found = comparisons(tree, (*ops.EQUALITIES, *ops.MEMBERSHIPS))
-            self.open = {call: (set(), set()) for call in found if is_transparent(call)}
+            self.open = {call: (set(), set()) for call in found if _stands_alone(call)}
 
     def see(self, records: Batch, values: Callable[[Function], Batch | None]) -> Iterable[Met]:
         """What is new among these records. `values` gives an operand's on them all, if it can."""
         for call, sides in list(self.open.items()):
-            for some, quick in ((records.slice(0, 1), None), (records, values)):
+            for some, quick in (*((records.slice(0, n), None) for n in _FIRST), (records, values)):
                 for side, (operand, seen) in enumerate(zip(call.operands, sides, strict=True)):
                     if not isinstance(operand, Constant):
                         found = kinds_in((quick and quick(operand)) or values_of(operand, some))

@@ -4,23 +4,44 @@ from __future__ import annotations
 
 import ast
 import operator
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from itertools import takewhile
+from pathlib import Path, PurePath, PurePosixPath
 from types import ModuleType
 from typing import Any, TypeAlias
 
 from workbench.expr import operations as ops
 from workbench.expr import semantics
-from workbench.expr.functions import RECORD, Constant, DictOf, Function, TupleOf, walk
+from workbench.expr.comprehensions import (
+    by_key,
+    comprehension,
+    first_given,
+    listed,
+    mapped,
+    written_out,
+)
+from workbench.expr.functions import Constant, DictOf, Function, TupleOf, walk
+from workbench.expr.loops import is_lazy, used_up
 from workbench.expr.operations import Method, Operation
+from workbench.expr.scopes import LOCAL, Scope, bound_names, without
 from workbench.expr.syntax import own_member, reach
 from workbench.expr.times import SPAN_PARTS
-from workbench.expr.tree import And, Call, If, Loop, Opaque, Or, Variable, is_transparent
+from workbench.expr.tree import (
+    After,
+    And,
+    Call,
+    If,
+    ListOf,
+    Opaque,
+    Or,
+    Variable,
+)
 
-Scope: TypeAlias = Mapping[str, Function]
+Inline: TypeAlias = Callable[[Any, tuple[Function, ...]], Function | None]
+"""The tree of a call of the user's own function, if that says all that it does."""
 
 _SYNTAX = {
     ast.JoinedStr: "an f-string with a computed format",
@@ -30,68 +51,81 @@ _SYNTAX = {
     **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), "a comprehension"),
 }
 _CHANGING = {name for kind in (list, set, dict) for name in dir(kind) if name[0] != "_"}
-_LOCAL = Opaque((), "it has a variable of its own")
-_MOST_TURNS = 32
 _GROWING = (operator.pow, operator.lshift, operator.mul)
-
-
-def bound_names(*nodes: ast.AST) -> set[str]:
-    """Every name that is given a value anywhere in `nodes`."""
-    names = set()
-    for node in (part for one in nodes for part in ast.walk(one)):
-        match node:
-            case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.arg(arg=name):
-                names.add(name)
-            case ast.alias():
-                names.add(node.asname or node.name.partition(".")[0])
-            case _ if isinstance(own := getattr(node, "name", getattr(node, "rest", None)), str):
-                names.add(own)
-    return names
 
 
 class Lowerer:
     """Lowers the expressions of one function. `outer` gives its other variables, or `...`."""
 
-    def __init__(self, outer: Callable[[str], Any], own_names: set[str], lenient: bool) -> None:
-        self.outer, self.own_names, self.lenient = outer, own_names, lenient
+    def __init__(
+        self, outer: Callable[[str], Any], own_names: set[str], lenient: bool, inline: Inline
+    ) -> None:
+        self.outer, self.own_names, self.lenient, self.inline = outer, own_names, lenient, inline
+        self.has_inlined = False
+        self._assigned: dict[ast.AST, Function] = {}
+        self.listed: set[ast.AST] = set()
+        """The iterators that the tree has as lists."""
         self.lowered: dict[ast.AST, Function] = {}
+        self.drafts: dict[Function, str] = {}
+        """The one name of each dict that a function fills. Its parts are computed already."""
         self._calls: dict[Any, tuple[Function, Function]] = {}
 
     def value(self, node: ast.expr, scope: Scope) -> Function:
         """`node` as a value. Any function that it may hand on counts as called."""
-        tree = self._lower(node, scope)
+        tree = self.callee(node, scope)
         if isinstance(tree, Constant) and callable(tree.value) and not ops.is_pure(tree.value):
             return unknown_call(tree.value, ())
         return tree
 
-    def _lower(self, node: ast.expr, scope: Scope) -> Function:
+    def callee(self, node: ast.expr, scope: Scope) -> Function:
+        """As `value`, for what is called or looked into on the spot."""
         tree = self._known(node, scope) or self.opaque([node], scope)
         self.lowered[node] = tree
         return tree
+
+    def test(self, node: ast.expr, scope: Scope) -> tuple[Function, Scope]:
+        """A condition, and the scope after it: with the name that a `:=` at its start gives."""
+        first = node
+        while isinstance(first, ast.Compare | ast.UnaryOp | ast.BoolOp):
+            first = next(_expressions_in(first))
+        if isinstance(first, ast.NamedExpr):
+            held = scope.get(name := first.target.id, LOCAL)
+            if held is not self._assigned.get(first):
+                self._assigned.pop(first, None)
+            if held is LOCAL and not is_lazy(given := self.value(first.value, scope)):
+                given = After((given,)) if isinstance(given, Constant) else given  # lest it adapt
+                self._assigned[first], scope = given, {**scope, name: given}
+        return self.value(node, scope), scope
 
     def _all(self, nodes: Sequence[ast.expr], scope: Scope) -> tuple[Function, ...]:
         return tuple(self.value(node, scope) for node in nodes)
 
     def _known(self, node: ast.expr, scope: Scope) -> Function | None:
         if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
-            return _LOCAL if isinstance(node, ast.Name) else None
+            return LOCAL if isinstance(node, ast.Name) else None
         match node:
             case ast.Constant(value=value):
                 return Constant(value)
             case ast.Name(id=name):
                 return scope.get(name) or self._variable(name)
+            case ast.NamedExpr() if node in self._assigned:
+                return self._assigned[node]
             case ast.BinOp(left, sign, right):
                 return self.call(ops.OPERATORS[type(sign)], self._all([left, right], scope))
             case ast.UnaryOp(unary, operand):
                 return self.call(ops.OPERATORS[type(unary)], self._all([operand], scope))
             case ast.BoolOp(joint, values):
-                return (And if isinstance(joint, ast.And) else Or)(self._all(values, scope))
+                first, inner = self.test(values[0], scope)
+                return (And if isinstance(joint, ast.And) else Or)(
+                    (first, *self._all(values[1:], inner))
+                )
             case ast.Compare():
                 return self._comparison(node, scope)
             case ast.IfExp(test, body, orelse):
-                return If(self._all([test, body, orelse], scope))
+                tested, inner = self.test(test, scope)
+                return If((tested, *self._all([body, orelse], inner)))
             case ast.Attribute(value=owner, attr=name) if not name.startswith("__"):
-                return self._attribute(self._lower(owner, scope), name)
+                return self._attribute(self.callee(owner, scope), name)
             case ast.Subscript(value=owner, slice=index):
                 return self._subscript(*self._all([owner, index], scope))
             case ast.Slice(lower, upper, stride):
@@ -100,23 +134,41 @@ class Lowerer:
             case ast.Tuple(elts=parts) if ast.Starred not in map(type, parts):
                 members = self._all(parts, scope)
                 return self._folded(lambda *all_: all_, members) or TupleOf(members)
+            case ast.List(elts=parts) if ast.Starred not in map(type, parts):
+                return ListOf(self._all(parts, scope))
             case ast.JoinedStr(values=parts):
                 return self._formatted(parts, scope)
             case ast.Dict():
                 return self._dict(node, scope)
             case ast.Call():
                 return self._call(node, scope)
-            case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]) if not loop.is_async:
-                return self.loop(loop.target, loop.iter, loop.ifs, item, scope)
+            case ast.GeneratorExp(item, turns):
+                return comprehension(self, item, turns, scope)
+            case ast.ListComp(item, turns) if loop := comprehension(self, item, turns, scope):
+                return used_up(loop)
+            case ast.SetComp(item, turns) if loop := comprehension(self, item, turns, scope):
+                return self.call(set, (used_up(loop),))
+            case ast.DictComp(key, item, turns):
+                loop = comprehension(self, ast.Tuple([key, item], ast.Load()), turns, scope)
+                return loop and self.call(dict, (used_up(loop),))
         return None
 
     def _variable(self, name: str) -> Function:
         if name in self.own_names or (value := self.outer(name)) is ...:
-            return _LOCAL
+            return LOCAL
         return Constant(value) if self.lenient else Variable(value)
 
     def call(self, operation: Operation, operands: tuple[Function, ...]) -> Function:
         """Equal calls are one node, which is then computed once."""
+        if operation is getattr or operation is reach:
+            operands = _with_pure_path(operands)
+        match operands:
+            case (DictOf(computed, base) as draft, Constant(value=str(name)), *default) if (
+                ops.reads_item(operation) and draft in self.drafts
+            ):
+                if name in computed:
+                    return After((*default, computed[name]))
+                operands = (base or draft, *operands[1:])
         key = (operation, *(_identity(operand) for operand in operands))
         if key not in self._calls:
             call = Call(operands, operation, self.lenient)
@@ -151,8 +203,8 @@ class Lowerer:
         ):
             kind = list if isinstance(last, ast.List) else frozenset
             items = [self.lowered[item] for item in last.elts]
-            if isinstance(listed := self._folded(lambda *all_: all_, items), Constant):
-                sides[-1] = self.lowered[last] = type(listed)(kind(listed.value))
+            if isinstance(known := self._folded(lambda *all_: all_, items), Constant):
+                sides[-1] = self.lowered[last] = type(known)(kind(known.value))
         tests = tuple(
             self.call(ops.OPERATORS[type(sign)], (sides[place], sides[place + 1]))
             for place, sign in enumerate(node.ops)
@@ -194,13 +246,16 @@ class Lowerer:
             if not all(isinstance(text, str) and not {"{", "}"} & set(text) for text in form):
                 return None
             conversion = f"!{chr(part.conversion)}" if part.conversion >= 0 else ""
-            template += "{" + conversion + ":" + "".join(map(str, form)) + "}"
-            values.append(part.value)
-        operands = Constant(template), *self._all(values, scope)
+            value, spec = self.value(part.value, scope), "".join(map(str, form))
+            if spec.startswith("%") and not conversion:  # a time's text, which then often repeats
+                value, spec = Call((value, Constant(spec)), format, lenient=False), ""
+            template += "{" + conversion + ":" + spec + "}"
+            values.append(value)
+        operands = Constant(template), *values
         return Call(operands, Method("format"), lenient=False)
 
     def _call(self, node: ast.Call, scope: Scope) -> Function:
-        callee = self._lower(node.func, scope)
+        callee = self.callee(node.func, scope)
         arguments = self._all(node.args, scope)
         keywords = self._all([option.value for option in node.keywords], scope)
         options = {
@@ -208,6 +263,7 @@ class Lowerer:
             for option, one in zip(node.keywords, keywords, strict=True)
             if option.arg and isinstance(one, Constant) and ops.is_fixed(one.value)
         }
+        named = dict(zip((option.arg or "**" for option in node.keywords), keywords, strict=True))
         operation: Any
         if isinstance(callee, Constant):
             operation = callee.value
@@ -218,17 +274,28 @@ class Lowerer:
                 if isinstance(owner.value, Mapping) and name in owner.value:
                     return self._subscript(owner, arguments[1])
                 return self._attribute(owner, name)
-            named = dict(zip((option.arg for option in node.keywords), keywords, strict=True))
             if operation is timedelta and not arguments and named.keys() <= set(SPAN_PARTS):
                 return self.call(timedelta, tuple(named.get(n, Constant(0)) for n in SPAN_PARTS))
-            if operation in (any, all) and (written_out := self._written_out(node, scope)):
-                return self.call(bool, ((Or if operation is any else And)(written_out),))
+            if operation in (any, all) and (turns := written_out(self, node, scope)):
+                return self.call(bool, ((Or if operation is any else And)(turns),))
+            if operation is map and not keywords and (loop := mapped(self, arguments)):
+                return loop
+            if operation is next and (first := first_given(node, arguments)):
+                return first
+            if operation in (max, min, sorted) and (chosen := by_key(self, node, named, scope)):
+                return chosen
+            if operation is enumerate and [*named] == ["start"]:
+                return self.call(enumerate, (*arguments, *keywords))
             if operation is not reach and not ops.is_pure(operation):
-                return unknown_call(operation, (*arguments, *keywords))
-            operation = partial(operation, **options) if options else operation
+                is_plain = not keywords and not any(map(is_lazy, arguments))
+                inlined = self.inline(operation, arguments) if is_plain else None
+                self.has_inlined |= inlined is not None
+                return inlined or unknown_call(operation, (*arguments, *keywords))
             if isinstance(getattr(operation, "__self__", None), tuple(ops.PLAIN - {type(None)})):
                 arguments = (type(callee)(operation.__self__), *arguments)
-                operation = Method(operation.__name__)
+                operation = Method(operation.__name__, tuple(named))
+            elif options:
+                operation = partial(operation, **options)
         elif isinstance(node.func, ast.Attribute):
             name, receiver = node.func.attr, self.lowered.get(node.func.value, callee)
             arguments = (receiver, *arguments)
@@ -236,69 +303,38 @@ class Lowerer:
                 found = getattr(getattr(receiver, "value", None), name, ...)
                 found = None if name in _CHANGING and not isinstance(receiver, Constant) else found
                 return Opaque((*arguments, *keywords), f"it calls .{name}()", False, found)
-            operation = Method(name, tuple(options.items()))
+            operation = Method(name, tuple(named))
         else:
             return unknown_call(..., (callee, *arguments, *keywords))
+        if isinstance(operation, Method) and "**" not in named:
+            arguments, keywords = (*arguments, *keywords), ()
         if len(options) < len(keywords) or ast.Starred in map(type, node.args):
             return Opaque((*arguments, *keywords), "a call has computed options")
         if not arguments:
             return self._folded(operation, ()) or Opaque((), "a call has no arguments")
+        if getattr(operation, "func", operation) in ops.CONSUMERS and len(node.args) == 1:
+            until = bool if operation is any else operator.not_ if operation is all else None
+            arguments = (*arguments[:-1], listed(self, node.args[0], arguments[-1], until))
         return self.call(operation, arguments)
-
-    def _written_out(self, call: ast.Call, scope: Scope) -> tuple[Function, ...]:
-        """Each turn of `any(word in text for word in WORDS)`, where the words are few and known."""
-        match call:
-            case ast.Call(
-                _, [ast.GeneratorExp(item, [ast.comprehension(ast.Name(name), over, [], 0)])], []
-            ):
-                pass
-            case _:
-                return ()
-        apart = Lowerer(self.outer, self.own_names, self.lenient)  # `lowered` is of one turn alone
-        listed = apart.value(ast.Tuple(over.elts) if isinstance(over, ast.List) else over, scope)
-        if not isinstance(listed, Constant) or type(listed.value) not in (tuple, list):
-            return ()
-        if len(set(map(type, listed.value))) > 1:  # one turn alone might be refused
-            return ()
-        # A literal would adapt, which the loop's variable does not.
-        if len(listed.value) > _MOST_TURNS or not all(map(semantics.stays_itself, listed.value)):
-            return ()
-        turns = (apart.value(item, {**scope, name: type(listed)(one)}) for one in listed.value)
-        found = tuple(takewhile(is_transparent, turns))
-        return found if len(found) == len(listed.value) else ()
-
-    def loop(
-        self, target: ast.expr, over: ast.expr, tests: list[ast.expr], item: ast.expr, scope: Scope
-    ) -> Function | None:
-        """`[item for target in over if tests]`, if each turn needs only its own `target`."""
-        inner = dict.fromkeys(scope, _LOCAL) | self.unpacked(target, RECORD)
-        keeps, given = self._all(tests, inner), self.value(item, inner)
-        if not isinstance(target, ast.Name) or not all(map(is_transparent, (*keeps, given))):
-            return None
-        return Loop((self.value(over, scope),), given, And(keeps) if keeps else None)
-
-    def unpacked(self, target: ast.expr, value: Function) -> dict[str, Function]:
-        """What an assignment gives each name; nothing, if its target is not just names."""
-        if isinstance(target, ast.Name):
-            return {target.id: value}
-        names: dict[str, Function] = {}
-        for index, part in enumerate(parts := getattr(target, "elts", [])):
-            own = self.call(ops.Unpack(index, len(parts)), (value,))
-            if isinstance(value, TupleOf) and len(value.parts) == len(parts):
-                own = value.parts[index]
-            if not (inner := self.unpacked(part, own)):
-                return {}
-            names |= inner
-        return names
 
     def opaque(self, nodes: Sequence[ast.AST], scope: Scope, why: str | None = None) -> Function:
         """Code that the tree cannot say, with all that it reads and calls as operands."""
         rebound = bound_names(*nodes) & scope.keys()
-        inner = {**scope, **dict.fromkeys(rebound, _LOCAL)}
+        inner = without(rebound, scope)
         parts = [self.value(part, inner) for node in nodes for part in _expressions_in(node)]
         pure = why is None and not any(map(_has_effects, nodes))
         why = why or f"it has {_SYNTAX.get(type(nodes[0]), 'syntax that only Python can run')}"
         return Opaque((*(scope[name] for name in sorted(rebound)), *parts), why, pure)
+
+
+def _with_pure_path(lookup: tuple[Function, ...]) -> tuple[Function, ...]:
+    """A `Path` has methods with effects, but the parts of its name are those of a pure one."""
+    match lookup:
+        case (Opaque(operands=(text,), callee=kind), Constant(value=str(part)) as name) if (
+            (kind is Path or kind is PurePath) and part in ops.FILE_PARTS and os.name == "posix"
+        ):
+            return Call((text,), PurePosixPath, lenient=False), name
+    return lookup
 
 
 def _has_effects(node: ast.AST) -> bool:

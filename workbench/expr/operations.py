@@ -11,8 +11,13 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
+from functools import reduce
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from itertools import islice, pairwise
+from pathlib import PurePosixPath
 from types import BuiltinMethodType, MethodDescriptorType
 from typing import Any, Final, TypeAlias
+from urllib.parse import ParseResult, SplitResult
 from zoneinfo import ZoneInfo
 
 from workbench.core.records import ATOMS, ISO_WEEK
@@ -28,15 +33,28 @@ def not_in(item: Any, container: Any) -> bool:
     return item not in container
 
 
+def always(value: Any) -> bool:
+    return True
+
+
+def added_in_turn(items: list[Any], total: Any) -> Any:
+    """As a loop with `+=` does. From Python 3.12 `sum` rounds floats otherwise."""
+    return reduce(operator.add, items, total)
+
+
 @dataclass(frozen=True)
 class Method:
-    """`value.name(*arguments, **options)`."""
+    """`value.name(*arguments)`, where the last arguments have the names in `keywords`."""
 
     name: str
-    options: tuple[tuple[str, Any], ...] = ()
+    keywords: tuple[str, ...] = ()
 
     def __call__(self, value: Any, *arguments: Any) -> Any:
-        return getattr(value, self.name)(*arguments, **dict(self.options))
+        if not self.keywords:
+            return getattr(value, self.name)(*arguments)
+        plain = len(arguments) - len(self.keywords)
+        options = dict(zip(self.keywords, arguments[plain:], strict=True))
+        return getattr(value, self.name)(*arguments[:plain], **options)
 
 
 def reads_item(operation: Operation) -> bool:
@@ -52,9 +70,23 @@ class Unpack:
     width: int
 
     def __call__(self, value: Any) -> Any:
-        if type(value) not in (tuple, list) or len(value) != self.width:
+        if len(parts := tuple(islice(value, self.width + 1))) != self.width:
             raise ValueError(f"expected {self.width} values to unpack")
-        return value[self.index]
+        return parts[self.index]
+
+
+@dataclass(frozen=True)
+class ByKey:
+    """`max`, `min` or `sorted` of items, given the list of their keys."""
+
+    choose: Operation
+    reverse: bool = False
+
+    def __call__(self, items: Any, keys: list[Any]) -> Any:
+        items, places = list(items), range(len(keys))
+        if self.choose is sorted:
+            return [items[at] for at in sorted(places, key=keys.__getitem__, reverse=self.reverse)]
+        return items[self.choose(places, key=keys.__getitem__)]
 
 
 OPERATORS: Final[dict[type, Operation]] = {
@@ -91,16 +123,24 @@ EQUALITIES: Final = (operator.eq, operator.ne)
 MEMBERSHIPS: Final = (is_in, not_in)
 IDENTITIES: Final = (operator.is_, operator.is_not)
 TESTS: Final = (*ORDERINGS, *EQUALITIES, *MEMBERSHIPS, *IDENTITIES, operator.not_)
-ARITHMETIC: Final = (
-    *(operator.add, operator.sub, operator.mul, operator.truediv),
-    *(operator.floordiv, operator.mod, operator.pow),
-)
+DIVISIONS: Final = (operator.truediv, operator.floordiv, operator.mod)
+ARITHMETIC: Final = (operator.add, operator.sub, operator.mul, *DIVISIONS, operator.pow)
+ITERATORS: Final = (zip, enumerate, pairwise, reversed)
+ITERATING: Final = (*ITERATORS, range, *map(Method, ("items", "keys", "values")))
+"""What gives an iterator or a view, which columns hold only as a list that is used up."""
+CONSUMERS: Final = (sum, any, all, min, max, sorted, list, tuple, set, dict, Method("join"))
+"""What gives the same for an iterator as for its list."""
+
+FILE_PARTS: Final = ("name", "stem", "suffix")
 
 SCALARS: Final = ATOMS | {bytes, Decimal, Fraction, date, datetime, time, timedelta}
 """The types of values that have no parts and cannot be changed."""
 CONTAINERS: Final = frozenset({tuple, list, set, frozenset, dict, range})
-_OTHERS = frozenset({ISO_WEEK, slice, re.Pattern, re.Match, re.RegexFlag, timezone, ZoneInfo})
-PLAIN: Final = SCALARS | CONTAINERS | _OTHERS | {Counter}
+_OTHERS = {
+    *(ISO_WEEK, slice, re.Pattern, re.Match, re.RegexFlag, timezone, ZoneInfo, PurePosixPath),
+    *(IPv4Address, IPv6Address, IPv4Network, IPv6Network),
+}
+PLAIN: Final = SCALARS | CONTAINERS | _OTHERS | {Counter, SplitResult, ParseResult}
 """The types whose subscripts and `PURE_METHODS` have no effects."""
 
 _CLOCKS = {"now", "today", "utcnow"}
@@ -115,12 +155,18 @@ _PURE_BUILTINS = {
     *(abs, all, any, bool, chr, divmod, enumerate, float, format, frozenset, int, isinstance, len),
     *(list, max, min, ord, pow, range, repr, reversed, round, set, sorted, str, sum, tuple, type),
     *(zip, dict, map, filter, Counter, Decimal, Fraction, date, datetime, time, timedelta),
-    *(timezone, ZoneInfo),
+    *(timezone, ZoneInfo, PurePosixPath, added_in_turn),
 }
 _RANDOM = {"samples", "kde_random"}
 _PURE_MODULES = {
-    *("math", "re", "statistics", "itertools", "unicodedata", "urllib.parse"),
+    *("math", "re", "statistics", "itertools", "unicodedata", "urllib.parse", "ipaddress"),
     *("workbench.expr.text", "workbench.expr.times"),
+}
+_PURE_IN = {
+    "json": ("loads", "dumps"),
+    "html": ("escape", "unescape"),
+    "email.utils": ("parseaddr", "parsedate_to_datetime"),
+    **dict.fromkeys(("posixpath", "ntpath"), ("basename", "dirname", "split", "splitext")),
 }
 
 
@@ -135,7 +181,7 @@ def is_pure(function: Any) -> bool:
         return False
     return (
         (module in _PURE_MODULES and name not in _RANDOM)
-        or (module == "json" and name in ("loads", "dumps"))
+        or name in _PURE_IN.get(module, ())
         or any(function is known for known in _PURE_BUILTINS)
     )
 

@@ -12,7 +12,7 @@ from workbench.expr import operations as ops
 from workbench.expr.expression import Expression, tree_of
 from workbench.expr.functions import Constant, Field, Function, Half, Record, Then, TupleOf
 from workbench.expr.syntax import reach
-from workbench.expr.tree import And, Call, If, Or, Tentative, field_read_by
+from workbench.expr.tree import And, Call, If, ListOf, Or, Tentative, field_read_by
 
 _SIGNS = {operation: sign() for sign, operation in ops.OPERATORS.items()}
 
@@ -50,6 +50,8 @@ def _syntax(function: Function) -> ast.expr:
             return _syntax(second)
         case TupleOf():
             return ast.Tuple(parts)
+        case ListOf():
+            return ast.List(parts)
         case And() | Or():
             return ast.BoolOp(ast.And() if isinstance(tree, And) else ast.Or(), parts)
         case If():

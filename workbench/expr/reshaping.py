@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from types import GeneratorType
 from typing import Any
 
 from workbench.batch import Batch
@@ -19,8 +20,8 @@ from workbench.expr.functions import Field, Function
 
 def items_of(result: Any) -> Iterable[Any]:
     """The records that a `flat_map` function's result stands for."""
-    if result is None:
-        return ()
+    if result is None or type(result) is GeneratorType:
+        return result or ()
     if isinstance(result, str | bytes | bytearray):
         raise UsageError(
             "got text, which would be split into characters. Use .split() for its words, "

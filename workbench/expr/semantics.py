@@ -18,6 +18,7 @@ from workbench.core.missing import is_missing
 from workbench.expr import operations as ops
 from workbench.expr.functions import Constant, Function
 from workbench.expr.operations import Operation
+from workbench.expr.syntax import reach
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?|\d\d:\d\d(?::\d\d(?:\.\d+)?)?")
 _COLLECTIONS = (tuple, list, set, frozenset)
@@ -140,6 +141,8 @@ _OWN: dict[Operation, Operation] = {
     operator.is_: _is,
     operator.is_not: lambda left, right: not _is(left, right),
 }
+_NOT_CALLS = (*ops.OPERATORS.values(), operator.getitem, getattr, reach, max, min)
+"""All else goes through `call`, to which a list with a missing item is as a missing value."""
 _FOR_MISSING = {**dict.fromkeys((*ops.ORDERINGS, ops.is_in), False), ops.not_in: True}
 
 
@@ -170,12 +173,15 @@ def on_present(operation: Operation, operands: Sequence[Function]) -> Operation:
 def lenient(operation: Operation, operands: Sequence[Function]) -> Operation:
     """`operation` as an expression means it, for the values of these operands."""
     careful, for_missing = on_present(operation, operands), _FOR_MISSING.get(operation)
+    arguments = slice(isinstance(operation, ops.Method), None)
+    if operation in _NOT_CALLS or isinstance(operation, ops.ByKey):
+        arguments = slice(isinstance(operation, ops.ByKey))
 
     def apply(*values: Any) -> Any:
         try:
             return careful(*values)
         except Exception:
-            if any(map(is_missing, values)):
+            if any(map(is_missing, values)) or any(map(_has_missing, values[arguments])):
                 return for_missing
             raise
 

@@ -97,7 +97,9 @@ def to_zone(moment: Any, name: str) -> datetime | None:
         raise UsageError(f"{brief(name)} is not a time zone such as 'Europe/Oslo'.") from None
     if is_missing(moment):
         return None
-    if not isinstance(moment, datetime) or moment.tzinfo is None:
+    if not isinstance(moment, datetime):
+        raise UsageError(f"to_zone needs a time, not {brief(moment)}. Use to_time(text).")
+    if moment.tzinfo is None:
         raise UsageError(
             f"to_zone needs a time that has a zone, not {brief(moment)}. If yours are in UTC, "
             "say so first: t.replace(tzinfo=datetime.UTC)."

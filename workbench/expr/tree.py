@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from workbench.core.missing import is_missing
 from workbench.expr import operations as ops
 from workbench.expr import semantics
 from workbench.expr.functions import (
@@ -26,8 +28,10 @@ from workbench.expr.functions import (
     walk,
 )
 from workbench.expr.operations import Operation
+from workbench.expr.syntax import reach
 
 _CHEAP = (*ops.ARITHMETIC, operator.neg, operator.and_, operator.or_, abs, len, getattr)
+_turns = threading.local()
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +112,29 @@ class After(Branch):
         return [operand(record) for operand in self.operands][-1]
 
 
+class Try(Branch):
+    """The first operand, unless that raises.
+
+    The others show what the handlers read and give. Only the user's function can choose one.
+    """
+
+    def __call__(self, record: Any) -> Any:
+        return self.operands[0](record)
+
+
+@dataclass(frozen=True, eq=False)
+class Aside(Branch):
+    """A branch that raises or counts, and whose records are left to the user's function.
+
+    Its operands are all that it takes from the record.
+    """
+
+    pure: bool
+
+    def __call__(self, record: Any) -> Any:
+        raise NotImplementedError("the function that this was lowered from is its definition")
+
+
 class Tentative(Branch):
     """Its operand's truth, and true where that raises: an early filter that only saves work."""
 
@@ -118,16 +145,67 @@ class Tentative(Branch):
             return True
 
 
-@dataclass(frozen=True, eq=False)
-class Loop(Branch):
-    """`[item(x) for x in operand if keep(x)]`. `item` and `keep` see nothing but `x`."""
-
-    item: Function
-    keep: Function | None
+class ListOf(Branch):
+    """A new list of its operands."""
 
     def __call__(self, record: Any) -> Any:
-        items = self.operands[0](record)
-        return [self.item(one) for one in items if self.keep is None or self.keep(one)]
+        return [operand(record) for operand in self.operands]
+
+
+class Item(Function):
+    """A loop's variable."""
+
+    def __call__(self, record: Any) -> Any:
+        return vars(_turns)[str(id(self))]
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Branch):
+    """`[given for variable in items if tests]`, with the operands `items`, `given` and `tests`."""
+
+    variable: Item
+    lenient: bool
+    """Whether a loop over a missing value gives `None`, as an expression's does."""
+    is_list: bool = False
+    """False for a generator that something other than `flat_map` might see as one."""
+    is_flat: bool = False
+    """Whether each turn gives a list, all of whose items are the loop's."""
+    until: Operation | None = None
+    """The test of a result after which Python needs no more, as in `any`."""
+
+    def __call__(self, record: Any) -> Any:
+        over, given, *tests = self.operands
+        items = over(record)
+        if self.lenient and is_missing(items):
+            return None
+        results: list[Any] = []
+        bound, name = vars(_turns), str(id(self.variable))
+        try:
+            for item in items:
+                bound[name] = item
+                if all(test(record) for test in tests):
+                    results += (new := given(record) if self.is_flat else [given(record)])
+                    if self.until and any(map(self.until, new)):
+                        break
+        finally:
+            bound.pop(name, None)
+        return results
+
+    def shared_parts(self) -> Iterator[Function]:
+        """The largest parts of a turn that are the same in every turn, but not for every record."""
+
+        def within(part: Function, bound: set[int]) -> Iterator[Function]:
+            if isinstance(part, Aside):
+                return
+            if not bound.isdisjoint(map(id, walk(part))):
+                inner = bound | {id(part.variable)} if isinstance(part, Loop) else bound
+                for child in part.operands[:1] if isinstance(part, Try) else part.children():
+                    yield from within(child, inner)
+            elif any(leaves(part)) or reads_an_item(part):
+                yield part
+
+        for operand in self.operands[1:]:
+            yield from within(operand, {id(self.variable)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,12 +247,21 @@ def opaque_parts(tree: Function) -> Iterator[Opaque]:
 
 
 def is_pure(tree: Function) -> bool:
-    return all(part.pure for part in opaque_parts(tree))
+    return all(part.pure for part in walk(tree) if isinstance(part, Opaque | Aside))
 
 
 def is_transparent(tree: Function) -> bool:
-    """Whether the tree says all that its function does, and so can be called in its place."""
+    """Whether the tree shows all that its function does, and gives its result unless it raises."""
     return not any(opaque_parts(tree))
+
+
+def expects_odd_records(tree: Function) -> bool:
+    return any(isinstance(part, Try | Aside) for part in walk(tree))
+
+
+def is_callable(tree: Function) -> bool:
+    """Whether the tree can be called in its function's place."""
+    return is_transparent(tree) and not expects_odd_records(tree)
 
 
 def leaves(tree: Function) -> Iterator[Function]:
@@ -182,8 +269,12 @@ def leaves(tree: Function) -> Iterator[Function]:
     if isinstance(tree, Branch | TupleOf | DictOf):
         for child in tree.children():
             yield from leaves(child)
-    elif not isinstance(tree, Constant):
+    elif not isinstance(tree, Constant | Item):
         yield tree
+
+
+def reads_an_item(tree: Function) -> bool:
+    return any(isinstance(part, Item) for part in walk(tree))
 
 
 def conjuncts(condition: Function) -> list[Function]:
@@ -205,11 +296,29 @@ def is_condition(tree: Function) -> bool:
     )
 
 
+def is_lookup(tree: Function) -> bool:
+    """Whether it gives an object that is there already, and makes none."""
+    if isinstance(tree, Call) and (ops.reads_item(tree.operation) or tree.operation is reach):
+        return all(map(is_lookup, tree.operands))
+    return not tree.children() and not isinstance(tree, Branch | DictOf)
+
+
+def _may_grow(call: Call) -> bool:
+    """As `7 ** n` and `"*" * n` do, with a value in the record."""
+    if call.operation is operator.pow:
+        return not isinstance(call.operands[1], Constant)
+    return call.operation is operator.mul and any(
+        isinstance(one, ListOf) or isinstance(getattr(one, "value", None), Sequence)
+        for one in call.operands
+    )
+
+
 def is_cheap(test: Function) -> bool:
     """Whether it costs about what a look-up does. A regular expression costs a hundred."""
     return all(
         isinstance(part, Call)
         and (is_condition(part) or part.operation in _CHEAP or ops.reads_item(part.operation))
+        and not _may_grow(part)
         for part in walk(test)
         if isinstance(part, Call | Loop)
     )

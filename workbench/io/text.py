@@ -17,7 +17,7 @@ from workbench.io.lines import Lines, Piece
 from workbench.io.source import Fields, Parts, TextSource
 from workbench.plan.source import Chunk, Reject, Split
 
-_BLOCK = 1 << 20
+_BLOCK = 2 << 20
 _BLANK_LINE = re.compile(rb"(?>\r\n?|\n)[ \t]*+(?>\r\n?|\n)")
 _PARAGRAPH = re.compile(rb"^[ \t]*+[^\n].*+(?:\n[ \t]*+[^\n].*+)*+", re.MULTILINE)
 

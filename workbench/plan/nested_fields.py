@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from types import EllipsisType
+from typing import Final, TypeAlias
 
 from workbench.expr import functions as f
+from workbench.expr import operations as ops
 from workbench.expr import tree
+from workbench.expr.cleaning import Unnest
 from workbench.expr.expression import Expression, tree_of
-from workbench.expr.operations import reads_item
+from workbench.expr.reshaping import Explode
+from workbench.expr.syntax import reach
 from workbench.plan import nodes as n
 
-Path: TypeAlias = tuple[str, ...]
-WantedParts: TypeAlias = Mapping[str, "WantedParts"]
+Step: TypeAlias = str | EllipsisType | tree.Item | None
+Paths: TypeAlias = frozenset[tuple[Step, ...]]
+"""What is needed of a value. The empty path is all of it. One may start at a loop's item."""
+WantedParts: TypeAlias = Mapping[Step, "WantedParts"]
 """The wanted keys of a dict, each with its own wanted parts. Empty means the whole value."""
+
+EACH: Final = ...
+"""The step from a list to its items. A dict in its place is wanted whole, since it has a length."""
+NO_KEY: Final = None
+"""What is wanted of a dict that need only be there."""
+
+_WHOLE: Final[Paths] = frozenset([()])
+_PRESENCE: Final[Paths] = frozenset([(NO_KEY,)])
 
 
 class NestedFields(frozenset[str]):
@@ -30,97 +45,141 @@ def with_parts(
     plan: Sequence[n.Node], ends: Collection[n.Node], needs: Mapping[n.Node, frozenset[str] | None]
 ) -> dict[n.Node, frozenset[str] | None]:
     """`needs`, with the wanted parts of each source's fields that are reached only by paths."""
-    only_user: dict[n.Node, n.Node | None] = dict.fromkeys(ends)
-    for user in plan:
-        for node in user.inputs:
-            only_user[node] = None if node in only_user else user
-    narrowed = dict(needs)
+    users: dict[n.Node, list[n.Node | None]] = {end: [None] for end in ends}
+    followed = set[n.Node]()  # the sources, and the steps that their records reach first
     for node in plan:
-        if isinstance(node, n.Read) and (names := needs.get(node)):
-            parts = _tree(_paths_after(node, only_user, needs))
-            if any(parts.values()):
-                narrowed[node] = fields = NestedFields(names)
-                fields.parts = parts
+        for source in node.inputs:
+            users.setdefault(source, []).append(node)
+        is_near = isinstance(node, n.PerRecord | n.Sort) and node.input in followed
+        if (is_near or isinstance(node, n.Read)) and needs.get(node) is not None:
+            followed.add(node)
+    wanted: dict[n.Node | None, Paths] = {}
+    narrowed = dict(needs)
+    for node in filter(followed.__contains__, reversed(plan)):
+        names = needs[node] or frozenset()
+        uses = [_of_input(user, wanted.get(user, _WHOLE)) for user in users.get(node, [None])]
+        whole = frozenset((name,) for name in names)
+        wanted[node] = whole if any(() in use for use in uses) else frozenset().union(*uses)
+        if isinstance(node, n.Read) and any((parts := _tree(wanted[node])).values()):
+            narrowed[node] = fields = NestedFields(names)
+            fields.parts = parts
     return narrowed
 
 
-def _paths_after(
-    node: n.Node,
-    only_user: Mapping[n.Node, n.Node | None],
-    needs: Mapping[n.Node, frozenset[str] | None],
-) -> list[Path]:
-    paths: list[Path] = []
-    while (user := only_user.get(node)) and (use := _use(user)):
-        read, hands_on = use
-        paths += read
-        if not hands_on:
-            return paths
-        node = user
-    later = needs.get(node)  # from here on, a field that is needed at all is needed whole
-    return [] if later is None else [*paths, *((name,) for name in later)]
-
-
-def _use(node: n.Node) -> tuple[list[Path], bool] | None:
-    """The paths that a step reads and whether it hands the record on, if both are known."""
-    functions: Sequence[f.Function]
-    match node:
+def _of_input(step: n.Node | None, later: Paths) -> Paths:
+    match step:
         case n.Filter(function=function):
-            functions, hands_on = [function], True
+            return later | _paths(function)
         case n.Sort(keys=keys):
-            functions, hands_on = keys, True
-        case n.Map(function=f.DictOf(computed=computed, base=f.Record())):
-            functions, hands_on = list(computed.values()), True
-        case n.Map(function=function) | n.FlatMap(function=function):
-            functions, hands_on = [function], False
+            return later | _all(keys)
+        case n.Map(function=function):
+            return _paths(function, later)
+        case n.FlatMap(function=Explode(field=field)):
+            items = _under(EACH, _below(field.name, later))
+            return _without({field.name}, later) | _paths(field, items)
+        case n.FlatMap(function=function):
+            return _paths(function, _under(EACH, later))
         case n.Aggregate(key=key, value=value):
-            functions, hands_on = [value, *([key] if key else [])], False
-        case _:
-            return None
-    paths = _paths(functions)
-    return None if paths is None else (paths, hands_on)
+            return _all([value, *([key] if key else [])])
+    return _WHOLE
 
 
-def _paths(functions: Iterable[f.Function]) -> list[Path] | None:
-    paths: list[Path] = []
-    for function in functions:
-        inner: list[Path] | None
-        match function:
-            case _ if path := _path_to(function):
-                inner = [path]
-            case f.Then(first=first):
-                inner = _paths([first])
-            case Expression():  # whose whole text may be the name of a field
-                lowered = tree_of(function)
-                parts = [lowered] if tree.is_transparent(lowered) else function.arguments
-                inner = _paths([f.Field(function.text), *parts])
-            case f.Python() if tree.is_transparent(lowered := tree_of(function)):
-                inner = _paths([lowered])
-            case f.Constant() | f.TupleOf() | f.Present() | f.DictOf() | tree.Branch():
-                inner = _paths(function.children())
-            case _:
-                inner = None
-        if inner is None:
-            return None
-        paths += inner
-    return paths
-
-
-def _path_to(function: f.Function) -> Path | None:
-    """The keys in `user.name`, `record["user"]["name"]` or `user.get("name")`."""
+def _paths(function: f.Function, later: Paths = _WHOLE) -> Paths:
+    """What a function needs of a record, if `later` is needed of its result."""
     match function:
         case f.Record():
-            return ()
+            return later
         case f.Field(name=name, path=path):
-            return name, *path
-        case tree.Call(operands=(owner, f.Constant(value=str(key)), *rest)):
-            is_item = reads_item(function.operation) and _paths(rest) == []
-            above = _path_to(owner) if is_item else None
-            return None if above is None else (*above, key)
+            return frozenset((name, *path, *rest) for rest in later or _PRESENCE)
+        case f.Then(first=first, second=second):
+            return _paths(first, _paths(second, later))
+        case Expression():  # whose whole text may be the name of a field
+            lowered = tree_of(function)
+            own = _paths(lowered, later) if tree.is_transparent(lowered) else None
+            return _paths(f.Field(function.text), later) | (own or _all(function.arguments))
+        case f.Python() if tree.is_transparent(lowered := tree_of(function)):
+            return _paths(lowered, later)
+        case f.DictOf(computed=computed, base=base):
+            kept = _paths(base, _without(computed, later) | _PRESENCE) if base else frozenset()
+            return kept.union(*(_paths(one, _below(name, later)) for name, one in computed.items()))
+        case Unnest(field=field, prefix=prefix) if () not in later:
+            names = ((str(name), rest) for name, *rest in later if name is not NO_KEY)
+            inner = frozenset((name.removeprefix(prefix), *rest) for name, rest in names)
+            return _without({field.name}, later) | _paths(field, inner)
+        case f.Present(parts=parts):
+            return _all(parts, _PRESENCE)
+        case tree.After(operands=(*assignments, result)):
+            return _all(assignments, _PRESENCE) | _paths(result, later)
+        case tree.If(operands=(test, *ways)):
+            return _paths(test) | _all(ways, later)
+        case tree.Try(operands=ways):
+            return _all(ways, later)
+        case tree.Item():
+            return _under(function, later)
+        case tree.Loop(operands=(items, given, *tests), variable=variable):
+            turn = _paths(given, later if function.is_flat else _below(EACH, later)) | _all(tests)
+            each = frozenset(path[1:] for path in turn if path[:1] == (variable,))
+            return _in_part(items, EACH, each) | _without({variable}, turn)
+        case tree.Call() if (paths := _of_call(function, later)) is not None:
+            return paths
+        case f.Constant() | f.TupleOf() | tree.Branch():
+            return _all(function.children())
+    return _WHOLE
+
+
+def _of_call(call: tree.Call, later: Paths) -> Paths | None:
+    operation = call.operation
+    match call.operands:
+        case (owner, f.Constant(value=str(key)), *default) if (
+            ops.reads_item(operation) or operation is reach
+        ):
+            return _in_part(owner, key, later) | _all(default)
+        case (owner, f.Constant(value=int())) if operation is operator.getitem:
+            return _in_part(owner, EACH, later)
+        case (items, keys) if isinstance(operation, ops.ByKey) and operation.choose is not sorted:
+            return _in_part(items, EACH, later) | _paths(keys)
+        case (f.Constant(value=str(key)), owner) if operation in ops.MEMBERSHIPS:
+            return _in_part(owner, key, _PRESENCE)
+        case (owner,) if operation is len:
+            return _in_part(owner, EACH, _PRESENCE)
+        case (value, f.Constant(value=None)) if operation in ops.IDENTITIES:
+            return _paths(value, _PRESENCE)
     return None
 
 
-def _tree(paths: Collection[Path]) -> WantedParts:
-    below: dict[str, list[Path]] = {}
-    for name, *rest in paths:
-        below.setdefault(name, []).append(tuple(rest))
-    return {name: _tree(rests) if all(rests) else {} for name, rests in below.items()}
+def _in_part(owner: f.Function, step: Step, later: Paths) -> Paths:
+    # A dict that is cut down may be empty, and so false, which `or {}` alone does not show.
+    match owner:
+        case tree.Or(operands=(value, tree.ListOf(operands=()))) if step is EACH:
+            owner = value
+        case tree.Or(operands=(value, f.DictOf() as other)) if not other.children():
+            owner = value
+    return _paths(owner, _under(step, later))
+
+
+def _all(functions: Iterable[f.Function], later: Paths = _WHOLE) -> Paths:
+    return frozenset(path for function in functions for path in _paths(function, later))
+
+
+def _under(step: Step, paths: Paths) -> Paths:
+    return frozenset((step, *path) for path in paths or _PRESENCE)
+
+
+def _below(step: Step, paths: Paths) -> Paths:
+    # A dict that is looped over, or a list that is read as a pair, shows more than one part.
+    if () in paths or any(
+        (one is EACH) != (step is EACH) for one, *_ in paths if one is not NO_KEY
+    ):
+        return _WHOLE
+    return frozenset(path[1:] for path in paths if path[0] == step)
+
+
+def _without(names: Collection[Step], paths: Paths) -> Paths:
+    return frozenset(path for path in paths if not path or path[0] not in names)
+
+
+def _tree(paths: Paths) -> WantedParts:
+    if () in paths:
+        return {}
+    steps = dict.fromkeys(sorted({path[0] for path in paths}, key=repr))
+    return {step: _tree(_below(step, paths)) for step in steps}

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.expr import functions as f
 from workbench.expr import operations as ops
 from workbench.expr import tree
+from workbench.expr.cleaning import Unnest
 from workbench.expr.columnar import Columnar
 from workbench.expr.expression import Expression, tree_of
 from workbench.expr.helpers import Called
@@ -57,15 +58,30 @@ def _sees_no_caller(function: Any, depth: int = 3) -> bool:
     return all(_sees_no_caller(part.callee, depth - 1) for part in inner)
 
 
-def _python_reads(own: f.Python, wanted: Needs) -> Needs:
+def _hides_nothing(own: f.Python) -> bool:
+    return all(_sees_no_caller(part.callee) for part in tree.opaque_parts(tree_of(own)))
+
+
+def _tree_reads(own: f.Function, wanted: Needs) -> Needs:
     lowered = tree_of(own)
-    if not all(_sees_no_caller(part.callee) for part in tree.opaque_parts(lowered)):
-        return None
     # A variable names one field only if nothing that the function calls can change it.
     keys = (p.operands[1] for p in f.walk(lowered) if tree.field_read_by(p) and type(p) is Call)
     if not tree.is_pure(lowered) and any(isinstance(key, tree.Variable) for key in keys):
         return None
-    return reads(lowered, wanted)
+    return (_statements_read if tree.is_transparent(lowered) else reads)(lowered, wanted)
+
+
+def _statements_read(body: f.Function, wanted: Needs) -> Needs:
+    """Where the tree shows every use of a variable, assigning the record to one reads nothing."""
+    match body:
+        case tree.After(operands=(*assignments, result)):
+            given = (_statements_read(one, frozenset()) for one in assignments)
+            return _union([*given, _statements_read(result, wanted)])
+        case tree.If(operands=(test, *ways)):
+            return _union([reads(test), *(_statements_read(way, wanted) for way in ways)])
+        case tree.Try(operands=ways):
+            return _union(_statements_read(way, wanted) for way in ways)
+    return reads(body, wanted)
 
 
 def reads(function: f.Function, wanted: Needs = None) -> Needs:
@@ -73,18 +89,23 @@ def reads(function: f.Function, wanted: Needs = None) -> Needs:
     match function:
         case f.Record() | Called():
             return wanted
-        case f.Constant():
+        case f.Constant() | tree.Item():
             return frozenset()
         case f.Field(name=name):
             return frozenset([name]) if isinstance(name, str) else None
         case f.Python():
-            return _python_reads(function, wanted)
+            return _tree_reads(function, wanted) if _hides_nothing(function) else None
         case Expression(text=text, arguments=arguments):
             itself = frozenset([text, *numbers_in(text)] if function.may_be_name else [])
-            whole = reads(tree_of(function), wanted) if f.RECORD in arguments else frozenset()
+            whole = _tree_reads(function, wanted) if f.RECORD in arguments else frozenset()
             return _union([itself, whole, *(reads(one) for one in arguments if one != f.RECORD)])
         case Call(operands=operands) if (read := tree.field_read_by(function)) is not None:
             return _union([frozenset([read]), *map(reads, operands[1:])])
+        case Call(operands=(f.Constant(value=str(name)), f.Record())) if (
+            function.operation in ops.MEMBERSHIPS
+            and not isinstance(function.operands[0], tree.Variable)
+        ):
+            return frozenset([name])
         case Columnar():
             return _union([function.passes_on(wanted), *map(reads, function.children())])
         case f.Then(first=first, second=second):
@@ -110,7 +131,7 @@ def _picks(node: n.Node) -> bool:
 
 def _needs_of_inputs(node: n.Node, wanted: Needs) -> Sequence[Needs]:
     match node:
-        case n.PerRecord(trap=True) | n.MapPartitions() | n.Cache():
+        case n.MapPartitions() | n.Cache():
             return [None]
         case n.Map(function=f.Half(index=1)) | n.FlatMap(function=f.Half(index=1)) if _picks(
             node.input
@@ -129,8 +150,6 @@ def _needs_of_inputs(node: n.Node, wanted: Needs) -> Sequence[Needs]:
             return [reads(function, wanted)]
         case n.Filter(function=function):
             return [_union([wanted, reads(function)])]
-        case n.Typed(names=names):
-            return [_union([wanted, frozenset(names)])]
         case n.FlatMap(function=Explode(field=field)):
             return [_union([wanted, reads(field)])]
         case n.FlatMap(function=function):
@@ -149,17 +168,27 @@ def _needs_of_inputs(node: n.Node, wanted: Needs) -> Sequence[Needs]:
             # A field takes the suffix only while the field it clashes with is there too.
             both = wanted | {name.removesuffix(suffix) for name in wanted}
             return [_union([both, reads(node.left_key)]), _union([both, reads(node.right_key)])]
-        case n.Limit() | n.Repartition() | n.Union():
+        case n.Limit() | n.Repartition() | n.Union() | n.Typed():
             return [wanted] * len(node.inputs)
     return [None] * len(node.inputs)
 
 
-def needed_fields(plan: Sequence[n.Node], ends: Mapping[n.Node, Needs]) -> dict[n.Node, Needs]:
+def _traps_whole(node: n.Node, lists_trapped: bool) -> bool:
+    """A clash of names sets a record aside whether or not a later step reads them."""
+    if not isinstance(node, n.PerRecord) or not node.trap:
+        return False
+    return lists_trapped or isinstance(node.function, Unnest | f.Renamed)
+
+
+def needed_fields(
+    plan: Sequence[n.Node], ends: Mapping[n.Node, Needs], lists_trapped: bool = True
+) -> dict[n.Node, Needs]:
     """What is needed of each node of `plan`, which lists inputs first."""
     needs = dict(ends)
     for node in reversed(plan):
-        for source, wanted in zip(
-            node.inputs, _needs_of_inputs(node, needs.get(node)), strict=True
-        ):
+        of_inputs = (
+            [None] if _traps_whole(node, lists_trapped) else _needs_of_inputs(node, needs.get(node))
+        )
+        for source, wanted in zip(node.inputs, of_inputs, strict=True):
             needs[source] = _union([wanted, needs.get(source, frozenset())])
     return with_parts(plan, ends, needs)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import distributed
 import pytest
-from fault_tools import dying_once, wait_for
+from fault_tools import die_once, dying_once, is_gone, wait_for
 
 import workbench as wb
 from workbench.core.errors import Cancelled
@@ -53,19 +53,28 @@ def test_cancelling_reducers_frees_the_workers_and_their_files(client, tmp_path)
     wait_for(lambda: not any(client.run(files).values()))  # though the traceback is still held
 
 
-def test_only_the_mappers_on_a_killed_worker_are_redone(client, tmp_path):
+@pytest.mark.parametrize("dies_in", ["mapper", "reducer"])
+def test_only_the_mappers_on_a_killed_worker_are_redone(client, tmp_path, dies_in):
+    def calls():
+        lines = (tmp_path / "log").read_text().splitlines()
+        return [tuple(map(int, line.split())) for line in lines]
+
     def logged(n):
         with open(tmp_path / "log", "a") as log:
             print(n, os.getpid(), file=log)
+        if dies_in == "mapper" and sum(pid == os.getpid() for _, pid in calls()) == 3:
+            die_once(tmp_path / "died")
         time.sleep(0.05)
         return n
 
-    before = set(client.run(os.getpid).values())
+    client.wait_for_workers(2, timeout=200)
     numbers = wb.from_records(range(8), partitions=8).map(logged).flat_map("range(_, _ + 50)")
     counts = numbers.group_by().count().map(dying_once(tmp_path / "died")).collect()
     assert dict(counts) == Counter(k for n in range(8) for k in range(n, n + 50))
-    survivors = before & set(client.run(os.getpid).values())
-    calls = [tuple(map(int, line.split())) for line in (tmp_path / "log").read_text().splitlines()]
-    times = Counter(n for n, _ in calls)
-    assert len(survivors) == 1
-    assert all((times[n] == 1) == (pid in survivors) for n, pid in calls[:8])
+    times, first_on = Counter(n for n, _ in calls()), dict(reversed(calls()))
+    redone = {n for n in times if times[n] > 1}
+    lost = {n for n, pid in first_on.items() if is_gone(pid)}
+    assert (tmp_path / "died").exists()
+    assert redone <= lost
+    # By the time that a reducer dies, its worker's blocks may have crossed to the other.
+    assert dies_in == "reducer" or (redone == lost and len(lost) == 3)

@@ -8,29 +8,36 @@ from workbench.batch.arrow.buffers import masked, nulls, strings, to_arrow, unpa
 from workbench.batch.arrow.column import (
     ArrowValues,
     as_arrow,
+    fields_in,
     from_arrow,
     from_scalars,
+    lists_in,
     looked_up,
+    truth_of,
     with_gaps,
 )
 from workbench.batch.arrow.objects import scalar
-from workbench.batch.arrow.texts import split_text
+from workbench.batch.arrow.texts import split_at_spaces, split_text
 from workbench.batch.arrow.types import decoded, normalised
 
 __all__ = [
     "ArrowValues",
     "as_arrow",
     "decoded",
+    "fields_in",
     "from_arrow",
     "from_scalars",
+    "lists_in",
     "looked_up",
     "masked",
     "normalised",
     "nulls",
     "scalar",
+    "split_at_spaces",
     "split_text",
     "strings",
     "to_arrow",
+    "truth_of",
     "unpack",
     "view",
     "with_gaps",

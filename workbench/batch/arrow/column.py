@@ -15,8 +15,10 @@ from pyarrow import types
 from workbench.batch.arrow.buffers import (
     decimal_words,
     joined_strings,
+    list_parts,
     nulls,
     spaced,
+    string_array,
     string_parts,
     to_arrow,
     unpack,
@@ -44,9 +46,12 @@ from workbench.batch.layouts import (
     Unit,
     Values,
 )
+from workbench.batch.lazy import TextLines
+from workbench.batch.lists import Lists
 from workbench.core.keys import key_hash
 
 _SAMPLE = 4096
+_LONG_TEXT = 256
 _AS_PY = {one.id for one in (pa.string(), CODED_TEXT, pa.date32(), pa.decimal64(1))}
 """The types whose scalars give what `to_objects` does, in a tenth of the time."""
 
@@ -72,10 +77,15 @@ def _batch(array: Any) -> Batch:
 
 def from_scalars(batch: Values, kind: type) -> Batch | None:
     """Values that seem to be of one `kind` as a column, unless they are not, or are long texts."""
+    if isinstance(batch, TextLines) and len(batch.data) < min(1 << 31, _LONG_TEXT * len(batch)):
+        lines = string_array(np.append(0, batch.ends).astype(np.int32), batch.data).view(
+            pa.binary()
+        )
+        return ArrowValues(pc.binary_slice(lines, 0, -1).view(pa.string()))
     values = batch.values
     if kind is str:
         sample = values[:: 1 + len(values) // 8]
-        if sum(len(value) for value in sample if type(value) is str) > 8 * 256:
+        if sum(len(value) for value in sample if type(value) is str) > 8 * _LONG_TEXT:
             return None
     array = joined_strings(values) if batch.all_of_type(str) else from_objects(values)
     return None if array is None else _batch(array)
@@ -95,7 +105,26 @@ def as_arrow(batch: Batch) -> Any:
         if any(field is None for field in fields):
             return None
         return pa.StructArray.from_arrays(list(map(decoded, fields)), list(batch.columns))
+    if type(batch) is Lists:
+        if (items := as_arrow(batch.items)) is None or len(items) >> 31:
+            return None
+        return pa.ListArray.from_arrays(wrap(batch.bounds, pa.int32()), decoded(items))
     return from_objects(batch.rows())
+
+
+def lists_in(array: Any) -> Lists | None:
+    """An array of lists, none of which is null, as one batch of their items."""
+    if not types.is_list(array.type):
+        return None
+    offsets, items = list_parts(array)
+    return Lists(from_arrow(items), offsets.astype(np.intp))
+
+
+def fields_in(array: Any) -> Columns | None:
+    """An array of structs, none of which is null, as one batch for each field."""
+    if not types.is_struct(array.type) or len(set(names := array.type.names)) < len(names):
+        return None
+    return Columns(dict(zip(names, map(from_arrow, array.flatten()), strict=True)), len(array))
 
 
 def looked_up(array: Any, codes: Indices) -> Batch:
@@ -108,11 +137,32 @@ def looked_up(array: Any, codes: Indices) -> Batch:
     return ArrowValues(pa.DictionaryArray.from_arrays(indices, entries, safe=False))
 
 
+def truth_of(batch: ArrowValues) -> Mask | None:
+    """`bool` of each value."""
+    array, kind = batch.array, batch.array.type
+    found: Any
+    if kind == CODED_TEXT and len(array.dictionary):
+        found = (view(pc.binary_length(array.dictionary)) > 0).take(
+            view(array.indices), mode="clip"
+        )
+    elif kind in (pa.string(), pa.binary()):
+        found = view(pc.binary_length(array)) > 0
+    elif types.is_list(kind) or types.is_map(kind):
+        found = np.diff(list_parts(array)[0]) > 0
+    elif kind.num_fields and types.is_struct(kind):
+        found = True
+    elif (ordinals := batch.ordinals()) is not None:
+        found = (types.is_temporal(kind) and not types.is_duration(kind)) or ordinals != 0
+    else:
+        return None
+    mask: Mask = unpack(array.is_valid()) & found
+    return mask
+
+
 def with_gaps(batch: Batch, present: Mask) -> Batch | None:
     """A column's records at the places that `present` marks, and `None` at the others."""
-    if not isinstance(batch, Numbers | ArrowValues):
-        return None
-    return _batch(spaced(as_arrow(batch), ~present))
+    array = as_arrow(batch) if type(batch) in (Numbers, ArrowValues, Lists) else None
+    return None if array is None else _batch(spaced(array, ~present))
 
 
 class ArrowValues(Batch):
@@ -200,6 +250,10 @@ class ArrowValues(Batch):
     def unit(self) -> Unit | None:
         return _unit(self.array.type)
 
+    def zones(self) -> tuple[str, ...]:
+        kind = self.array.type
+        return (kind.tz,) if getattr(kind, "tz", None) and kind.unit == "us" else ()
+
     def like(self, ordinals: NDArray[np.int64]) -> Batch:
         return _batch(wrap(ordinals, self.array.type))
 
@@ -208,6 +262,12 @@ class ArrowValues(Batch):
             return None
         high, low = decimal_words(self.array)
         return self.array.type.scale, high, low.view(np.uint64)
+
+    def ordered_words(self) -> list[NDArray[np.uint64]] | None:
+        if self.array.type != pa.string() or self.array.null_count or not len(self):
+            return None
+        words = text_words(*string_parts(self.array))
+        return words and [word.byteswap() for word in words]
 
     def among_first(self, count: int, down: bool) -> Mask | None:
         array = self.array

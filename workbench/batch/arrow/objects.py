@@ -222,7 +222,9 @@ def _of_moments(values: list[datetime]) -> Any:
     if zone is not None and name is None:
         return None
     zones = list(map(attrgetter("tzinfo"), values))
-    if not all(map(is_, zones, repeat(zone))) and len(set(map(repr, zones))) > 1:
+    if not all(map(is_, zones, repeat(zone))) and (
+        isinstance(zone, ZoneInfo) or len(set(map(repr, zones))) > 1
+    ):
         return None
     # The fold of an unambiguous time would be lost, and a time that spring skips would move.
     if isinstance(zone, ZoneInfo):
@@ -239,12 +241,11 @@ def _of_moments(values: list[datetime]) -> Any:
 def _zone_name(zone: tzinfo) -> str | None:
     """The name from which `_zone` makes this zone again."""
     if isinstance(zone, ZoneInfo):
-        name = zone.key
-    elif isinstance(zone, timezone):
-        name = "UTC" if zone is UTC else _EPOCH.replace(tzinfo=zone).isoformat()[19:25]
-    else:
+        return zone.key if zone.key and _zone(zone.key) is zone else None  # Python tests identity
+    if not isinstance(zone, timezone):
         return None
-    return name if name and repr(_zone(name)) == repr(zone) else None
+    name = "UTC" if zone is UTC else _EPOCH.replace(tzinfo=zone).isoformat()[19:25]
+    return name if repr(_zone(name)) == repr(zone) else None
 
 
 def _of_lists(values: list[list[Any]], depth: int) -> Any:

@@ -1,13 +1,14 @@
-"""The words of a text as a column."""
+"""The words of texts as columns."""
 
 from __future__ import annotations
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from workbench.batch.arrow.buffers import string_array
+from workbench.batch.arrow.buffers import string_array, string_parts
 from workbench.batch.arrow.column import ArrowValues
 from workbench.batch.layouts import Batch
 
@@ -15,6 +16,15 @@ from workbench.batch.layouts import Batch
 @cache
 def _other_spaces() -> list[str]:
     return [c for c in map(chr, range(0x3001)) if c.isspace() and not c.encode().isspace()]
+
+
+def split_at_spaces(texts: Any) -> Any:
+    """`text.split()` of each, unless one is blank or may have a space that Arrow does not know."""
+    offsets, data = string_parts(trimmed := pc.ascii_trim_whitespace(texts))
+    codes = np.frombuffer(data, np.int8, offsets[-1])
+    if not np.diff(offsets).all() or codes.min() < 0 or (codes >> 2 == 0x1C >> 2).any():
+        return None
+    return pc.ascii_split_whitespace(trimmed)
 
 
 def split_text(text: str) -> Batch | None:

@@ -15,7 +15,7 @@ from workbench.builder.model.holes import Names, constant
 from workbench.builder.model.spelling import log_name, spelled
 from workbench.builder.model.steps import Code
 from workbench.builder.model.templates import BLANK
-from workbench.builder.widgets import checkbox, classed, control, place, show_if
+from workbench.builder.widgets import checkbox, classed, control, place, row, show_if
 from workbench.core.redaction import redacted
 
 _PARTITIONERS = [f"wb.partitioners.{name}()" for name in ("Hash", "Balanced", "Range")]
@@ -101,13 +101,12 @@ class Rows(Control):
     """A list that always ends in a blank row, so that it needs no Add button."""
 
     def __init__(
-        self, values: Sequence[Any], row: Callable[[Any, int, Context], Control], context: Context
+        self, values: Sequence[Any], make: Callable[[Any, int, Context], Control], context: Context
     ) -> None:
-        self._row, self._outer = row, context
+        self._row, self._outer = make, context
         self._context = replace(context, changed=self._changed)
-        self.rows = [row(value, i, self._context) for i, value in enumerate([*values, None])]
-        boxes = [row.widget for row in self.rows]
-        self.widget = classed(widgets.Box(boxes), "wb-row wb-wide wb-growing")
+        self.rows = [make(value, i, self._context) for i, value in enumerate([*values, None])]
+        self.widget = row(*(one.widget for one in self.rows), css="wb-wide wb-growing")
 
     def _changed(self, widget: object) -> None:
         if self.rows[-1].value() is not None:
@@ -245,7 +244,7 @@ class OtherChain(Control):
             "wb-typed wb-grow wb-hidden wb-on-enter",
             placeholder="prices.csv, or wb.read_csv(…).filter(…)",
         )
-        self.widget = classed(widgets.Box([self._list, self._typed]), "wb-row")
+        self.widget = row(self._list, self._typed)
         context.watch(self._list, lambda: show_if(self._typed, self._list.value == _OTHER))
         context.watch(self._typed)
 

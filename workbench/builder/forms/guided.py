@@ -17,7 +17,7 @@ from workbench.builder.model.conditions import TESTS, Condition, Row
 from workbench.builder.model.fields import Field
 from workbench.builder.model.holes import items
 from workbench.builder.model.templates import BLANK, Hole, Kind, Template
-from workbench.builder.widgets import classed, control, replace_children, row, show_if
+from workbench.builder.widgets import caption, control, replace_children, row, show_if
 
 _DAY = re.compile(r"(\d{4}-\d\d-\d\d)?")
 _HINTS = {"term": "field or number", "operand": "value or field"}
@@ -186,7 +186,7 @@ class _Holes(Control):
             if hole.kind == "test":
                 tests = _Tests(conditions.read(code, context.names) or Condition(), number, context)
                 tests.widget.children = (
-                    classed(widgets.Label(label), "wb-caption"),
+                    caption(label),
                     *tests.widget.children,
                 )
                 return tests
@@ -223,7 +223,7 @@ class Guided(Control):
         self._text = Box(replace(entry, required=True), value, typing, "wb-grow")
         self.text_box = self._text.widget
         self._holder = row(css="wb-wide")
-        as_text = classed(widgets.Label("Edit as text"), "wb-caption")
+        as_text = caption("Edit as text")
         self.widget = row(self._holder, as_text, self._text.widget, css="wb-wide wb-guided")
         self._read()
         context.on_fields(self.widget, self._read)

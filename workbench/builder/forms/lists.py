@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import ipywidgets as widgets
-
 from workbench.builder.forms.computed import Bare, Named
 from workbench.builder.forms.controls import Box, Context, Control, Rows, single
 from workbench.builder.forms.guided import Guided
@@ -46,7 +44,7 @@ class Directions(Control):
         self._keys, self._context = keys, context
         one_each = isinstance(value, list | tuple)
         self._flags = list(value) if one_each else [value] * max(len(keys.rows) - 1, 1)
-        self.widget = classed(widgets.Box(), "wb-row wb-wide")
+        self.widget = row(css="wb-wide")
         self.value()
 
     def value(self) -> Any:
@@ -70,7 +68,7 @@ class _Rename(Control):
             Box(replace(plain, kind="field", label=f"Field{number}"), old, context, "wb-short"),
             Box(replace(plain, kind="text", label=f"New name{number}"), new, context, "wb-short"),
         ]
-        self.widget = classed(widgets.Box([box.widget for box in self._boxes]), "wb-row wb-wide")
+        self.widget = row(*(box.widget for box in self._boxes), css="wb-wide")
 
     def value(self) -> Any:
         old, new = (box.value() for box in self._boxes)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import doctest
-import importlib
 import inspect
 import re
 from collections.abc import Mapping
@@ -302,7 +301,6 @@ def sections() -> dict[str, list[Form]]:
 
 
 def datasets() -> list[Form]:
-    importlib.import_module("workbench.datasets")  # which declares them
     return [form_of(name) for name in STEPS if name.startswith("wb.datasets.")]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from types import FunctionType
@@ -127,5 +127,10 @@ def _is_typed(function: FunctionType) -> bool:
 
 def outer_values(step: Step) -> dict[str, Any]:
     """The variables that a step's Python functions read."""
-    functions = (v for v in leaves(step) if isinstance(v, FunctionType) and _is_typed(v))
+    return read_by(leaves(step))
+
+
+def read_by(values: Iterable[Any]) -> dict[str, Any]:
+    """The variables that the user's own functions among these read."""
+    functions = (v for v in values if isinstance(v, FunctionType) and _is_typed(v))
     return {name: value for one in functions for name, value in outer_variables(one).items()}

@@ -65,7 +65,13 @@ class Sample:
         return columns_of(self.rows, self.headings)
 
     def profile(self, column: Column) -> Profile:
-        return profile(column.values(self.batch.slice(0, SAMPLE)))
+        if column not in self._profiles:
+            self._profiles[column] = profile(column.values(self.batch.slice(0, SAMPLE)))
+        return self._profiles[column]
+
+    @cached_property
+    def _profiles(self) -> dict[Column, Profile]:
+        return {}
 
 
 class Previews:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sized
-from inspect import isfunction, ismodule
+from inspect import ismodule
 from typing import Any
 
 from workbench.api.pipe import Pipe
 from workbench.builder.model.building import Link
 from workbench.builder.model.catalog import LOGS
-from workbench.builder.model.following import outer_values
+from workbench.builder.model.following import outer_values, read_by
 from workbench.builder.model.steps import Code, Joined, Step
 from workbench.core.errors import UsageError
-from workbench.core.user_code import outer_variables
 from workbench.core.wording import clip, show
 from workbench.export.code import step_code, value_code
 
@@ -52,9 +51,8 @@ def variables_read(link: Link) -> str:
     """The values that a step was made with, for its card: `cut = 7`."""
     if link.step.is_source:  # its variables are records, or may be passwords
         return ""
-    read = {**link.step.captured, **outer_values(link.step), **link.used}
-    for function in filter(isfunction, link.used.values()):
-        read = outer_variables(function) | read
+    held = {**link.step.captured, **outer_values(link.step), **link.used}
+    read = read_by(link.used.values()) | held
     plain = (
         f"{name} = {show(value, 24)}"
         for name, value in read.items()

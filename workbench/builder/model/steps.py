@@ -13,10 +13,16 @@ from itertools import count
 from operator import is_
 from typing import Any, TypeAlias
 
+import workbench
 from workbench.core.calls import STEPS, Call
 from workbench.core.errors import UsageError
 from workbench.core.redaction import redacted
 from workbench.export.script import call_of
+
+for _package in (workbench, workbench.agg):  # a step is declared when its module is loaded
+    for _name in _package.__all__:
+        if _name not in ("Workbench", "testing"):
+            getattr(_package, _name)
 
 FLOWS = ("wb.iterate", "wb.map_reduce")
 """Functions whose first argument is a chain. In the builder they follow it, as methods do."""

@@ -90,13 +90,13 @@ class Cluster(Backend):
 
     def fetch(self, blocks: Sequence[Any]) -> Sequence[Sequence[Frame]]:
         stored = [i for i, block in enumerate(blocks) if block and block.output.is_in_file]
-        _, values = self._read([blocks[i] for i in stored], _result)
+        _, values = self._read([blocks[i] for i in stored], remote.read, _result)
         fetched = dict(zip(stored, values, strict=True))
         return [fetched.get(i) or (block and block.frames()) for i, block in enumerate(blocks)]
 
     def for_graph(self, blocks: Sequence[Any]) -> Sequence[Any]:
-        """Futures, whose values Dask holds, moves and spills as it does those of its own bags."""
-        futures, _ = self._read([block for block in blocks if block], _completion)
+        """Futures of bundles, which stay in files. Dask moves them as it does any value."""
+        futures, _ = self._read([block for block in blocks if block], remote.keep, _completion)
         # One that is lost later must fail, and not wait for ever for the worker that died.
         anywhere = {future.key: None for future in futures}
         self.client.run_on_scheduler(
@@ -105,14 +105,16 @@ class Cluster(Backend):
         remaining = iter(futures)
         return [next(remaining) if block else DataNode(None, []) for block in blocks]
 
-    def _read(self, blocks: Sequence[HeldBlock], wait: Any) -> tuple[list[Future[Any]], list[Any]]:
-        """A future of each block's frames, and what `wait` gives for it."""
+    def _read(
+        self, blocks: Sequence[HeldBlock], read: Any, wait: Any
+    ) -> tuple[list[Future[Any]], list[Any]]:
+        """A future of what `read` makes of each block's frames, and what `wait` gives for it."""
         outputs, label = _outputs_in(blocks), "the reading of a result"
         for _ in range(ATTEMPTS):
             with self._explaining(), self._noting_losses(outputs):
                 self._restore(outputs, label)
                 parts = [(block.output.worker, block.frames()) for block in blocks]
-                futures = run_beside_files(self.client, remote.read, parts)
+                futures = run_beside_files(self.client, read, parts)
                 ready, values = queue.SimpleQueue[Outcome](), dict[Future[Any], Any]()
                 self._monitor.watch(futures, ready, wait)
                 while len(values) < len(futures):

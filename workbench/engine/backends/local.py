@@ -8,12 +8,14 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
 from workbench.core.errors import ResourceError, WorkerError
 from workbench.core.settings import Settings
+from workbench.engine.backends import pool
 from workbench.engine.backends.backend import (
     ATTEMPTS,
     GRACE,
@@ -26,6 +28,7 @@ from workbench.engine.backends.backend import (
     task_key,
 )
 from workbench.engine.backends.bags import BagPartition, run_bag_task
+from workbench.engine.backends.worker import Environment
 from workbench.engine.options import Options
 from workbench.engine.tasks.task import run_tasks
 
@@ -36,11 +39,6 @@ class Local(Backend):
     """Dask's local scheduler on the warm pool, with tasks redone if a worker dies."""
 
     def __init__(self, options: Options, settings: Settings, folder: str) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
-        from workbench.engine.backends.pool import POOL
-        from workbench.engine.backends.worker import Environment
-
         super().__init__(options)
         self.settings, self.folder = settings, folder
         self.workers = settings.workers
@@ -51,7 +49,7 @@ class Local(Backend):
         self.environment = Environment(
             directory, sys.path[:], sys.argv[:], dict(os.environ), settings.memory_limit
         )
-        POOL.resize(settings.workers)
+        pool.POOL.resize(settings.workers)
         self.threads = ThreadPoolExecutor(self.workers, "workbench-task")
 
     def run(self, launches: Sequence[Launch], label: str, done: Callable[[Finished], None]) -> None:
@@ -80,8 +78,6 @@ class _LocalStage:
         self.first_failed = self.failed_at = self.ended_at = math.inf
 
     def run(self, launches: Sequence[Launch]) -> None:
-        from concurrent.futures import wait
-
         from dask.callbacks import Callback
         from dask.local import get_async
 
@@ -167,8 +163,6 @@ class _LocalStage:
         self, partition: int, function: Callable[..., Any], *arguments: Any
     ) -> tuple[Any, int]:
         """The call's result, or `None` if another task's failure stopped it; and its attempts."""
-        from workbench.engine.backends import pool
-
         limit = self.backend.settings.memory_limit
         for attempt in range(1, ATTEMPTS + 1):
             try:

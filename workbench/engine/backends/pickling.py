@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from enum import EnumType
 from operator import attrgetter
-from types import FunctionType, MethodType, ModuleType, NoneType
+from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, ClassVar, TypeAlias, cast
 
 import cloudpickle
@@ -29,7 +29,8 @@ from numpy.typing import NDArray
 from workbench.core.calls import Call
 from workbench.core.errors import UsageError
 from workbench.core.records import ISO_WEEK
-from workbench.core.user_code import is_local_module, is_users, outer_variables
+from workbench.core.user_code import is_library_file, is_local_module, is_users, outer_variables
+from workbench.expr import definitions
 
 _BufferCallback: TypeAlias = Callable[[pickle.PickleBuffer], bool]
 _Memoized: Any = type(functools.cache(len))
@@ -195,10 +196,17 @@ def _reduce_call(call: Call) -> Any:
     return NoneType if call.owner == "agg" else _CallLeftBehind, ()
 
 
+def _reduce_with_source(code: CodeType) -> Any:
+    make, parts = _CLOUDPICKLE_TABLE[CodeType](code)
+    source = None if is_library_file(code.co_filename) else definitions.proven_source(code)
+    return (definitions.received, (source, *parts)) if source else (make, parts)
+
+
 class _KernelPickler(_Pickler):
     def __init__(self) -> None:
         super().__init__()
         self.dispatch_table[Call] = _reduce_call
+        self.dispatch_table[CodeType] = _reduce_with_source
         # After `from random import choice`, a copy would draw the same numbers in every task.
         for module, name in _SHARED_GENERATORS.items():
             if function := getattr(sys.modules.get(module), name, None):

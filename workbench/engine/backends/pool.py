@@ -171,6 +171,11 @@ class Pool:
         # A worker dies with the thread that started it, so one lasting thread starts them all.
         self._starter = ThreadPoolExecutor(1, "workbench-starter")
 
+    def start(self) -> None:
+        """Have at least one worker."""
+        with self._changed:
+            self.resize(self._size or 1)
+
     def resize(self, size: int) -> None:
         with self._changed:
             if size and not self._size:

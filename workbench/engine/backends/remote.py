@@ -19,16 +19,17 @@ import tempfile
 import threading
 import weakref
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import xxhash
 from distributed import Worker, WorkerPlugin, get_worker
 from distributed.utils import sync
 
-from workbench.engine.tasks.frames import FileSlice, Frame, cannot_spill, raw
+from workbench.engine.backends.allocator import keep_freed_memory
+from workbench.engine.tasks.frames import FileSlice, Frame, cannot_spill, is_readable, raw
 from workbench.engine.tasks.task import TaskSpec, run_task
 
 Key: TypeAlias = tuple[str, int]
@@ -36,6 +37,8 @@ Key: TypeAlias = tuple[str, int]
 
 _KEPT_IN_MEMORY = 256 << 10
 """A larger bundle goes to disk as it arrives, so that a task's input need not fit in memory."""
+
+_MOST_KEPT = 32 << 20
 
 _threads: dict[Key, int] = {}
 _stopped = deque[str](maxlen=100)
@@ -62,6 +65,9 @@ class Order:
     numbers: Sequence[int]
     """Of the task's inputs, which are bundles and the partitions of a bag."""
 
+    def __dask_tokenize__(self) -> Key:
+        return self.key  # Dask would otherwise hash every block, to name the graph
+
 
 class Lost(Exception):
     """Stored records are gone. The arguments are the paths of their files, where known."""
@@ -74,19 +80,30 @@ class _Stop(BaseException):
     pass
 
 
+class _Folder:
+    """A task's folder, which is removed with this object."""
+
+    alive: ClassVar[weakref.WeakValueDictionary[str, _Folder]] = weakref.WeakValueDictionary()
+
+    def __init__(self, parent: str) -> None:
+        self.path = tempfile.mkdtemp(prefix="workbench-", dir=parent)
+        self.alive[self.path] = self
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
 class _TaskFolders(WorkerPlugin):
-    """Removes a task's folder when Dask releases its key, as it does if the kernel dies."""
+    """Lets go of a task's folder when Dask releases its key, as it does if the kernel dies."""
 
     name = "workbench-task-folders"
     local_directory: str | None = None
     """That of a worker in this process. Dask does not tell a value where it is being unpickled."""
 
     def __init__(self) -> None:
-        self.folders: dict[Any, str] = {}
+        self.folders: dict[Any, _Folder] = {}
 
     def transition(self, key: Any, start: str, finish: str, **_: Any) -> None:
-        if finish in ("released", "forgotten") and (folder := self.folders.pop(key, None)):
-            shutil.rmtree(folder, ignore_errors=True)
+        if finish in ("released", "forgotten"):
+            self.folders.pop(key, None)
 
 
 _installing = threading.Lock()
@@ -100,10 +117,10 @@ def _new_folder(worker: Worker, key: Key) -> str:
     plugin = worker.plugins[_TaskFolders.name]
     assert isinstance(plugin, _TaskFolders)
     try:
-        plugin.folders[key] = tempfile.mkdtemp(prefix="workbench-", dir=worker.local_directory)
+        plugin.folders[key] = _Folder(worker.local_directory)
     except OSError as error:
         raise cannot_spill(error) from error
-    return plugin.folders[key]
+    return plugin.folders[key].path
 
 
 class Capacity(NamedTuple):
@@ -144,6 +161,8 @@ def run(order: Order, work: bytes, inputs: Sequence[Any]) -> Ran | None:
     if lost := [path for one in inputs if isinstance(one, Bundle) for path in one.lost]:
         raise Lost(*lost)
     worker = get_worker()
+    limit = worker.memory_manager.memory_limit or sys.maxsize
+    keep_freed_memory(min(limit // 64 // worker.state.nthreads, _MOST_KEPT))
     spec = order.spec._replace(work=work, folder=_new_folder(worker, key))
     blocks = {step: list(map(found, own)) for step, own in order.blocks.items()}
     try:
@@ -159,7 +178,10 @@ def run(order: Order, work: bytes, inputs: Sequence[Any]) -> Ran | None:
     except _Stop:
         return None
     finally:
-        if arrow := sys.modules.get("pyarrow"):  # Dask pauses a worker for memory that is only kept
+        # Dask pauses a worker for memory that is only kept.
+        if (
+            arrow := sys.modules.get("pyarrow")
+        ) and worker.monitor.get_process_memory() > limit / 3:
             arrow.default_memory_pool().release_unused()
     return Ran(report, frames, _digest(frames), worker.address)
 
@@ -185,6 +207,11 @@ class Bundle:
 
     def __init__(self, frames: Sequence[Frame], size: int, lost: Sequence[str] = ()) -> None:
         self.frames, self.size, self.lost = frames, size, lost
+
+    def __iter__(self) -> Iterator[Frame]:
+        if self.lost or not all(map(is_readable, self.frames)):
+            raise Lost(*self.lost)
+        return iter(self.frames)
 
     def __sizeof__(self) -> int:
         return self.size  # by this Dask limits the bytes in transit, and places tasks
@@ -233,6 +260,9 @@ class Slices:
 
     frames: list[FileSlice]
 
+    def __dask_tokenize__(self) -> int:
+        return id(self)  # its task's key is unique already
+
 
 def gather(slices: Slices) -> Bundle:
     frames = slices.frames
@@ -241,8 +271,17 @@ def gather(slices: Slices) -> Bundle:
     return Bundle(frames, sum(frame.size for frame in frames))
 
 
+def keep(slices: Slices) -> Bundle:
+    """A bundle for a bag, which keeps its files for longer than the run does."""
+    folders = [_Folder.alive.get(os.path.dirname(frame.path)) for frame in slices.frames]
+    if (bundle := gather(slices)).lost:
+        raise Lost(*bundle.lost)
+    weakref.finalize(bundle, folders.clear)
+    return bundle
+
+
 def read(slices: Slices) -> list[bytes]:
-    """The frames themselves: for the kernel, or for a bag."""
+    """The frames themselves, for the kernel."""
     if (frames := _read(slices.frames)) is None:
         raise Lost(*_missing(slices.frames))
     return frames

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
 import gc
 import importlib
 import io
@@ -17,10 +16,10 @@ from multiprocessing import connection
 from typing import Any, NamedTuple
 
 from workbench.core.user_code import is_local_module
+from workbench.engine.backends.allocator import keep_freed_memory
 from workbench.engine.backends.pickling import dumps
 
 _PR_SET_PDEATHSIG = 1
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _MOST_KEPT = 128 << 20
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 """There is a worker for each core already."""
@@ -78,14 +77,6 @@ def _answer(
                 stream.flush()
 
 
-@functools.lru_cache(maxsize=1)
-def _keep_freed_memory(size: int) -> None:
-    """glibc hands each large array's pages back at once, and the next must fault them in again."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_TRIM_THRESHOLD, size)
-        mallopt(_M_MMAP_THRESHOLD, size // 4)
-
-
 class _Follower:
     """Brings this process in line with the kernel at the start of each job."""
 
@@ -100,7 +91,7 @@ class _Follower:
             os.environ.update(variables)
             if sys.platform != "win32":
                 time.tzset()
-        _keep_freed_memory(min(environment.memory_limit // 16, _MOST_KEPT))
+        keep_freed_memory(min(environment.memory_limit // 16, _MOST_KEPT))
         importlib.invalidate_caches()
         self._forget_local_modules()
 

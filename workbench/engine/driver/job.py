@@ -10,7 +10,8 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from workbench.core import settings
 from workbench.core.calls import user_frame
@@ -26,23 +27,19 @@ from workbench.core.errors import (
     WorkerError,
 )
 from workbench.engine.backends.backend import Backend, Inline, Restart
-from workbench.engine.backends.local import Local
 from workbench.engine.backends.pickling import nested_run
 from workbench.engine.driver import caching
-from workbench.engine.driver.planner import Planner
-from workbench.engine.driver.result import Result
-from workbench.engine.driver.stage_runner import StageRunner
 from workbench.engine.measurements import Measurements
 from workbench.engine.options import Options
-from workbench.engine.tasks.endpoints import Count, names_in
-from workbench.engine.tasks.operators import Prober
-from workbench.engine.tasks.segments import is_vague
+from workbench.engine.tasks.endpoints import Count
 from workbench.engine.tasks.task import IN_TASK
-from workbench.expr.functions import RECORD
 from workbench.plan import checks
 from workbench.plan import nodes as n
 from workbench.plan.pruning import Needs
-from workbench.plan.source import Misfit
+
+if TYPE_CHECKING:
+    from workbench.engine.driver.planner import Planner
+    from workbench.engine.driver.result import Result
 
 T = TypeVar("T")
 
@@ -62,7 +59,7 @@ def _active_client() -> Any:
 
 
 @contextlib.contextmanager
-def _backend(options: Options, chosen: settings.Settings) -> Iterator[Backend]:
+def _backend(options: Options) -> Iterator[Backend]:
     if options.inline:
         yield Inline(options)
     elif client := _active_client():
@@ -70,6 +67,12 @@ def _backend(options: Options, chosen: settings.Settings) -> Iterator[Backend]:
 
         yield Cluster(client, options)
     else:
+        # Not at the top, since importing them fails while Python exits, and that is explained.
+        from workbench.engine.backends.local import Local
+        from workbench.engine.backends.pool import POOL
+
+        POOL.start()  # a worker boots while Dask is imported, to count the cores
+        chosen = settings.current()
         try:
             folder = caching.Folder(chosen.temp_dir)
         except OSError as error:
@@ -93,11 +96,15 @@ def _attempt(
     unsplit: bool = False,
 ) -> T:
     """Run `body` until no source asks for a restart. The last job is left in `jobs`."""
-    chosen = settings.current()
     while True:
         if not options.sampled:
             checks.check_plan(ends)  # again after a restart, which may have widened a type
-        with _backend(options, chosen) as backend, contextlib.suppress(Restart):
+        with _backend(options) as backend, contextlib.suppress(Restart):
+            # Most of the engine loads here, while the first workers start.
+            from workbench.engine.driver.planner import Planner
+            from workbench.engine.driver.stage_runner import StageRunner
+
+            chosen = settings.current()
             memory = min(chosen.memory_limit, backend.memory_limit or chosen.memory_limit)
             runner = StageRunner(backend, options, _budget(memory), careful)
             jobs[:] = [Planner(ends, runner, chosen, unsplit)]
@@ -113,7 +120,7 @@ def _execute(
 ) -> tuple[T, Measurements]:
     if IN_TASK.get():
         raise nested_run()
-    jobs = list[Planner]()
+    jobs: list[Planner] = []
     try:
         return _checked(ends, body, options, jobs)
     except (RecordError, UsageError, UnknownFieldError) as error:
@@ -185,7 +192,7 @@ def _types_widen(job: Planner, options: Options) -> bool:
         ):
             before, quiet = node.source.decisions(), replace(options, lose_worker=None)
             with contextlib.suppress(RecordError):
-                _attempt({node: job.needs.get(node)}, partial(Planner.count, node=node), quiet, [])
+                _attempt({node: job.needs.get(node)}, methodcaller("count", node), quiet, [])
             widened |= node.source.decisions() != before
     return widened
 
@@ -198,6 +205,8 @@ def _better_error(
     options: Options,
 ) -> WorkbenchError:
     """The error to show: a misspelt field that caused it, or a rerun's with the whole record."""
+    from workbench.engine.tasks.segments import is_vague
+
     if failed := job.runner.failed:
         names = {key: had or job.runner.names.get(key, False) for key, had in failed.names.items()}
         try:
@@ -229,10 +238,10 @@ def _check_names(
     """Raise for a field that no record has. A run that ended `early` has not seen them all."""
     for (step, name), had in sorted(names.items(), key=lambda item: item[0][0]):
         node = job.runner.nodes[step]
-        if had or _is_found_elsewhere(node, name, options, early):
+        beside = None if had else _names_beside(node, name, options, early, job.pruned)
+        if beside is None:
             continue
-        choices = dict.fromkeys(_unread_fields(node) if job.pruned and "." not in name else ())
-        choices |= dict.fromkeys(others.get((step, name), ()))
+        choices = dict.fromkeys((*beside, *others.get((step, name), ())))
         choices.pop(name, None)
         blamed = job.runner.steps[step]
         error = UnknownFieldError(name, choices, blamed.label)
@@ -240,43 +249,36 @@ def _check_names(
         raise error
 
 
-def _is_found_elsewhere(node: n.Node, name: str, options: Options, early: bool) -> bool:
-    """Whether a record that the step never saw, or that a filter took from it, has the field."""
-    sides = [(n.unfiltered(source), applied) for source, applied in n.functions_of(node)]
-    if not early and [makers for makers, _ in sides] == [[source] for source in node.inputs]:
-        return False
+def _names_beside(
+    node: n.Node, name: str, options: Options, early: bool, pruned: bool
+) -> list[Any] | None:
+    """What records have in place of a field that a step never met, if a pruned run missed that.
 
-    def probe(job: Planner) -> bool:
+    `None` if a record that the step never saw, or that a filter took from it, may have the field.
+    """
+    from workbench.engine.tasks.operators import Prober
+
+    sides = [(n.unfiltered(source), applied) for source, applied in n.functions_of(node)]
+    saw_all = not early and [makers for makers, _ in sides] == [[source] for source in node.inputs]
+    if saw_all and not pruned:
+        return []
+
+    def probe(job: Planner) -> list[Any] | None:
         for makers, functions in sides:
             step = job.runner.step(node, counted=False)
-            prober = Prober(step, functions, name)
+            prober = Prober(step, functions, name, glances=saw_all)
             job.runner.run(
                 [part.then(prober) for one in makers for part in job.partitions(one)], Count(step)
             )
             if not job.runner.names.get((step.id, name), True):
-                return False
-        return True
+                return job.runner.other_names.get((step.id, name), [])
+        return None
 
     ends = dict.fromkeys(one for makers, _ in sides for one in makers)
-    try:
-        return _attempt(ends, probe, replace(options, lose_worker=None), [])
-    except RecordError:
-        return True  # the input cannot be read to its end, so nothing is proved
-
-
-def _unread_fields(node: n.Node) -> list[Any]:
-    """The fields of the sources' first records that would reach `node` in a run not pruned."""
-
-    def makes_new_records(one: n.Node) -> bool:
-        keeps = isinstance(one, n.Map) and any(part == RECORD for part in one.function.children())
-        return one is not node and isinstance(one, n.Aggregate | n.FlatMap | n.Map) and not keeps
-
-    names: list[Any] = []
-    for source in n.upstream(node, stop=makes_new_records):
-        if isinstance(source, n.Read):
-            with contextlib.suppress(WorkbenchError, Misfit, StopIteration):
-                names += names_in(next(source.source.read_whole(lambda *_: None)).batch)
-    return names
+    found = None
+    with contextlib.suppress(RecordError):  # the input cannot be read to its end
+        found = _attempt(ends, probe, replace(options, lose_worker=None), [])
+    return found or [] if saw_all else found
 
 
 def execute(

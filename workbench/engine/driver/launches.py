@@ -17,8 +17,7 @@ from workbench.engine.driver.partitions import Block, Partition, Partitions
 from workbench.engine.tasks.endpoints import Consume
 from workbench.engine.tasks.frames import INLINE_BYTES, Frame, FrameWriter
 from workbench.engine.tasks.task import Sink, TaskSpec
-from workbench.expr.expression import tree_of
-from workbench.expr.functions import walk
+from workbench.expr.expression import tree_of, users_parts
 from workbench.expr.tree import is_transparent
 from workbench.plan.nodes import Aggregate, Node, functions_of
 
@@ -39,7 +38,7 @@ def launches_for(
     collected: bool = False,
 ) -> list[Launch]:
     """A task for each partition. What several have in common is pickled or listed once."""
-    stage, measure, careful = uuid.uuid4().hex, runner.options.measure, runner.careful
+    stage, flags = uuid.uuid4().hex, (runner.options.measure, runner.careful, runner.lists_trapped)
     inline = min(INLINE_BYTES, _INLINE_PER_STAGE // max(1, len(partitions)))
     if runner.backend.is_remote and not collected:
         inline = 0
@@ -56,9 +55,7 @@ def launches_for(
             if id(blocks) not in handles:
                 handles[id(blocks)] = [b.handle() if type(b) is Block else b for b in blocks]
         head = _shipped(part.head, [part.head])
-        spec = TaskSpec(
-            head, work[identity], stage, index, folder, inline, runner.budget, measure, careful
-        )
+        spec = TaskSpec(head, work[identity], stage, index, folder, inline, runner.budget, *flags)
         inputs = {step: handles[id(blocks)] for step, blocks in part.blocks.items()}
         common = frozenset(s for s, blocks in part.blocks.items() if readers[id(blocks)] > 1)
         size = _stored_size(part) if type(sink) is not Consume else math.inf
@@ -92,7 +89,7 @@ def _stored_size(part: Partition) -> float:
 
 def is_plain(node: Node) -> bool:
     """Whether a step calls none of the user's code, which might take long over a single record."""
-    functions = (part for _, own in functions_of(node) for one in own for part in walk(one))
+    functions = (part for _, own in functions_of(node) for one in own for part in users_parts(one))
     folds = [node.aggregator] if isinstance(node, Aggregate) else []
     folds = [part for fold in folds for part in getattr(fold, "parts", {None: fold}).values()]
     return all(isinstance(fold, Builtin) and fold.combines for fold in folds) and all(

@@ -12,7 +12,6 @@ from workbench.core.errors import ResourceError, UsageError
 from workbench.core.settings import Settings
 from workbench.engine.backends.bags import bag_partitions
 from workbench.engine.driver import caching, selection, shuffles, sorts, windows
-from workbench.engine.driver.join_planner import JoinPlanner
 from workbench.engine.driver.launches import is_plain
 from workbench.engine.driver.partitions import Partition, Partitions, recut, stored_partition
 from workbench.engine.driver.result import Result, collector_paused
@@ -33,6 +32,7 @@ R = TypeVar("R")
 
 _PER_RECORD: dict[type, Callable[..., operators.PerRecord]] = {
     n.Map: operators.Mapper,
+    n.Filter: operators.Filterer,
     n.FlatMap: operators.FlatMapper,
     n.MapPartitions: operators.PartitionMapper,
 }
@@ -75,9 +75,10 @@ class Planner:
     def _prepare(self, ends: Mapping[n.Node, Needs]) -> list[n.Node]:
         plan = [node for node in n.upstream(*ends, stop=self._is_ready) if node not in self.built]
         self.stages.add((node for node in plan if not self._is_ready(node)), ends)
+        self.runner.lists_trapped |= any(isinstance(node, n.Cache) for node in plan)
         # A loop's later rounds may want fields that its first does not.
         if not self.runner.careful and not any(isinstance(node, n.Iterate) for node in plan):
-            self.needs.update(needed_fields(plan, ends))
+            self.needs.update(needed_fields(plan, ends, self.runner.lists_trapped))
         return plan
 
     def partitions(self, end: n.Node) -> Partitions:
@@ -144,16 +145,16 @@ class Planner:
         inputs = [self.built[source] for source in node.inputs]
         boundary = self.stages.boundary(node, list(map(len, inputs)))
         match node:
-            case n.Filter():
+            case n.PerRecord():
                 wanted = self.needs.get(node)
                 self.pruned |= wanted is not None
-                keeper = operators.Filterer(runner.step(node), node.function, node.trap, wanted)
-                return [part.then(keeper) for part in inputs[0]]
-            case n.PerRecord():
-                operator = _PER_RECORD[type(node)](runner.step(node), node.function, node.trap)
+                make = _PER_RECORD[type(node)]
+                operator = make(runner.step(node), node.function, node.trap, wanted)
                 return [part.then(operator) for part in inputs[0]]
             case n.Typed():
-                typer = operators.Typer(runner.step(node), dict.fromkeys(node.names, Kind.BLANK))
+                wanted = self.needs.get(node)
+                names = [name for name in node.names if wanted is None or name in wanted]
+                typer = operators.Typer(runner.step(node), dict.fromkeys(names, Kind.BLANK))
                 return [part.then(typer) for part in inputs[0]]
             case n.Sample():
                 return selection.sample(runner, node, inputs[0])
@@ -172,6 +173,8 @@ class Planner:
             case n.Union():
                 return inputs[0] + inputs[1]
             case n.Join() if boundary:
+                from workbench.engine.driver.join_planner import JoinPlanner
+
                 self.pruned = True  # it may drop fields, and where its table's records were read
                 return JoinPlanner(runner, node, self.needs, self.plan.estimates).plan(
                     inputs, boundary

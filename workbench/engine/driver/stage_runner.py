@@ -35,6 +35,8 @@ class StageRunner:
         self.uncounted: set[int] = set()
         self.names: dict[tuple[int, str], bool] = {}
         self.other_names: dict[tuple[int, str], list[Any]] = {}
+        self.lists_trapped = options.measure
+        """Whether a `Run`, now or through a cache, will list trapped records and not only count."""
         self.trapped: dict[Node, list[Trapped]] = defaultdict(list)
         self.trapped_counts: Counter[Node] = Counter()
         self.corrections = 0

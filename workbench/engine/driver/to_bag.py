@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import dask.bag
@@ -25,7 +25,7 @@ _MOST_IN_GRAPH = 4 << 20
 """A graph that holds its own records runs on any scheduler, even once the cluster has gone."""
 
 
-def _records(frames: Sequence[Frame], *_: object) -> list[Any]:
+def _records(frames: Iterable[Frame], *_: object) -> list[Any]:
     return [record for frame in frames for record in load(frame).batch.rows()]
 
 

@@ -11,7 +11,7 @@ from workbench.batch.compaction import compact
 from workbench.batch.sizes import footprint, slices, weight
 from workbench.core.errors import Location, RecordError
 from workbench.core.records import field_names
-from workbench.engine.measurements import LEFT_OUT, MAX_TRAPPED, LeftOutRow
+from workbench.engine.measurements import LEFT_OUT, MAX_TRAPPED, LeftOutRow, Trapped
 from workbench.engine.tasks.chunks import sliced
 from workbench.engine.tasks.frames import load
 from workbench.engine.tasks.task import Head, Sink, Step, Task, WrongGuess
@@ -34,10 +34,9 @@ class Reader(Head):
                     row = LeftOutRow(text, str(cause), location)
                     task.report.left_out.append((self.step.id, row))
                 return
-            error = RecordError(self.step.label, text, cause, location)
             if not self.trap:
-                raise error
-            task.trap(self.step, error)
+                raise RecordError(self.step.label, text, cause, location)
+            task.trap(self.step, 1, [Trapped(self.step.label, text, cause, location)])
 
         try:
             yield from self.split.read(self.fields, reject)

@@ -4,31 +4,37 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import repeat
-from operator import attrgetter, contains
-from typing import Any
+from itertools import compress
+from typing import Any, TypeVar
 
 import numpy as np
 
 from workbench.batch import Batch, Columns, Numbers, Repeated, Tuples, Values
-from workbench.core.errors import RecordError
-from workbench.core.keys import Container
+from workbench.batch.gaps import Gapped
+from workbench.batch.layouts import Mask
+from workbench.batch.lists import Lists
+from workbench.core.errors import RecordError, UsageError
 from workbench.core.missing import is_missing
-from workbench.core.records import ABSENT, ATOMS, HALVES, as_dict, field_names, field_of, member_of
-from workbench.engine.tasks.repetition import distinct_inputs, has_mutable
+from workbench.core.records import ABSENT, as_dict, field_names, member_of
+from workbench.engine.tasks.record_parts import FieldNames, column_of, frozen_keys, half_of
+from workbench.engine.tasks.repetition import distinct_inputs
 from workbench.engine.tasks.task import Step, Task
 from workbench.expr import columns, tree
 from workbench.expr import functions as f
 from workbench.expr.columnar import Columnar
-from workbench.expr.columns import Flattened, merged
+from workbench.expr.columns import holds_dicts, merged
+from workbench.expr.doubts import Doubts
 from workbench.expr.expression import Expression, tree_of
 from workbench.expr.helpers import Called
 from workbench.expr.kernels import interleaved, members, truth
+from workbench.expr.kernels.lists import Flattened, flattened
 from workbench.expr.kernels.reshaping import exploded, parsed
-from workbench.expr.kernels.spreading import expanded
+from workbench.expr.kernels.spreading import expanded, has_mutable, uniform
 from workbench.expr.kinds import Watch
-from workbench.expr.reshaping import Explode, Frozen, Parse
+from workbench.expr.reshaping import Explode, Frozen, Parse, items_of
 from workbench.plan.source import Chunk
+
+T = TypeVar("T")
 
 
 class _Failure(Exception):
@@ -37,11 +43,22 @@ class _Failure(Exception):
 
 
 def _call_each(function: Callable[[Any], Any]) -> Callable[[list[Any], Iterator[Any]], None]:
+    call = function.function if type(function) is f.Python else function
+
     def loop(out: list[Any], items: Iterator[Any]) -> None:
         for item in items:  # map() would take the function's StopIteration for the end
-            out.append(function(item))
+            out.append(call(item))
 
     return loop
+
+
+def _listed(result: Any) -> list[Any]:
+    return list(items_of(result))
+
+
+def users_record(record: Any) -> Any:
+    """The plan's own pair may hold it."""
+    return getattr(record, "original", record) if isinstance(record, tuple) else record
 
 
 def record_error(
@@ -55,8 +72,7 @@ def record_error(
         names = ", ".join(map(repr, missing))
         hint = f". It is missing {names}; drop_missing({names}) leaves such records out."
     location = chunk.origin.locate(index) if chunk.origin else None
-    if isinstance(record, tuple):  # the plan's own pair may hold the user's record
-        record = getattr(record, "original", record)
+    record = users_record(record)
     error = RecordError(
         step.label, record, cause, location, hint, {str(one): one(record) for one in read}
     )
@@ -77,25 +93,43 @@ class Evaluator:
 
     def __call__(self, function: f.Function, chunk: Chunk, as_test: bool = False) -> Batch:
         """With `as_test`, only the truth of each result is wanted."""
-        self.failures, self._test = {}, function if as_test else None
+        self._test = function if as_test else None
+        return self._blaming(self._evaluate, function, chunk)
+
+    def unrolled(self, function: f.Function, chunk: Chunk) -> Flattened | None:
+        """What a `flat_map` function gives, if that can be found a batch at a time."""
+        self._test = None
+        return self._blaming(self._unrolled, function, chunk)
+
+    def listed(self, results: Batch) -> Batch:
+        """The last chunk's `flat_map` results as lists. One that raises joins the `failures`."""
+        return self._loop(_call_each(_listed), results.rows())
+
+    def _blaming(
+        self, compute: Callable[[f.Function, Batch], T], function: f.Function, chunk: Chunk
+    ) -> T:
+        self.failures = {}
         try:
-            return self._evaluate(function, chunk.batch)
+            return compute(function, chunk.batch)
         except _Failure as failure:
             error = record_error(self.step, chunk, failure.index, failure.cause, function)
         raise error
 
-    def unrolled(self, function: f.Function, chunk: Chunk) -> Flattened | None:
-        """What a `flat_map` function gives, if that can be found a batch at a time."""
-        if len(chunk.batch) < columns.LEAST_RECORDS:
+    def _unrolled(self, function: f.Function, batch: Batch) -> Flattened | None:
+        if len(batch) < columns.LEAST_RECORDS:
             return None
         if isinstance(function, Explode):
-            return exploded(function, chunk.batch, self(function.field, chunk))
+            return exploded(function, batch, self._evaluate(function.field, batch))
         if not tree.is_transparent(lowered := tree_of(function)):
             return None
-        inputs = {
-            id(leaf): self(leaf, chunk) for leaf in tree.leaves(lowered) if leaf is not lowered
-        }
-        return columns.unrolled(lowered, inputs, len(chunk.batch))
+        leaves = (leaf for leaf in tree.leaves(lowered) if leaf is not lowered)
+        inputs = {id(leaf): self._evaluate(leaf, batch) for leaf in leaves}
+        doubts = self._doubts(lowered, batch)
+        flat = columns.unrolled(lowered, inputs, len(batch), doubts)
+        if not flat or not doubts or not doubts.marks.any():
+            return flat
+        lists = Lists.of_sizes(flat.records, flat.sizes())
+        return flattened(self._settled(f.Then(function, f.Python(_listed)), batch, lists, doubts))
 
     def _evaluate(self, function: f.Function, batch: Batch) -> Batch:
         match function:
@@ -107,20 +141,22 @@ class Evaluator:
                 return Repeated(value, len(batch))
             case f.Python() | Expression() if found := self._by_distinct(function, batch):
                 return found
-            case f.Python(function=own):
+            case f.Python():
                 whole = self._on_columns(function, batch, {id(f.RECORD): batch})
-                return whole or self._loop(_call_each(own), batch.rows())
+                return whole or self._loop(_call_each(function), batch.rows())
             case tree.Branch():
                 return self._branch(function, batch)
-            case Parse() if (groups := parsed(function, batch, self._evaluate)) is not None:
-                return groups
+            case Parse() if groups := parsed(
+                function, batch, self._evaluate, doubts := Doubts.among(len(batch))
+            ):
+                return self._settled(function, batch, groups, doubts)
             case Columnar() if (made := function.on_columns(batch, self._evaluate)) is not None:
                 return made
             case f.Field():
                 return self._field(function, batch)
             case Expression():
                 return self._expression(function, batch)
-            case f.Half(index=index) if (half := _half(batch, index)) is not None:
+            case f.Half(index=index) if (half := half_of(batch, index)) is not None:
                 return half
             case f.Part(index=index, width=width):
                 return Tuples.parts_of(batch, width)[index]
@@ -136,28 +172,80 @@ class Evaluator:
                     if (missing := self._evaluate(member, batch).missing()) is not None:
                         present &= ~missing
                 return Numbers(present)
-            case Frozen() if (keys := _frozen(batch)) is not None:
+            case Frozen() if (keys := frozen_keys(batch)) is not None:
                 return keys
         for field in function.children():
             self._evaluate(field, batch)  # only to note whether the records have it
         if isinstance(function, f.Renamed) and isinstance(batch, Columns):
-            names = function.names(batch.columns)
-            return Columns({new: batch.columns[old] for new, old in names.items()}, len(batch))
+            with contextlib.suppress(UsageError):  # a clash, which is each record's own error
+                names = function.names(batch.columns)
+                return Columns({new: batch.columns[old] for new, old in names.items()}, len(batch))
         return self._loop(_call_each(function), batch.rows())
 
     def _by_distinct(self, function: f.Function, batch: Batch) -> Batch | None:
         """A costly function without effects, once for each combination of the fields it reads."""
-        if self.trap or not (found := distinct_inputs(function, batch)):
+        if not (found := distinct_inputs(function, batch)):
             return None
+        (distinct, codes), failures, self.failures = found, self.failures, {}
         try:
-            results = self._evaluate(function, found[0])
+            results, failed = self._evaluate(function, distinct), self.failed(len(distinct))
         except _Failure:  # to be found again, on the record that has it first
             return None
-        return None if has_mutable(results) else expanded(results, found[1])
+        finally:
+            self.failures = failures
+        if has_mutable(results):
+            return None
+        if not failed.any():
+            return expanded(results, codes)
+        return self._settled(function, batch, expanded(results, codes), Doubts(failed.take(codes)))
+
+    def failed(self, count: int) -> Mask:
+        mask = np.zeros(count, np.bool_)
+        mask[list(self.failures)] = True
+        return mask
+
+    def _doubts(self, lowered: f.Function, batch: Batch) -> Doubts | None:
+        return Doubts.among(len(batch)) if self.trap or tree.expects_odd_records(lowered) else None
+
+    def _settled(
+        self, function: f.Function, batch: Batch, made: Batch, doubts: Doubts | None
+    ) -> Batch:
+        """`made`, with what the definition gives for the doubted records."""
+        if not doubts or not doubts.marks.any():
+            return made
+        with self._only(doubts.marks):
+            own = batch.keep(doubts.marks)
+            if isinstance(function, Expression):
+                results = self._compiled_loop(function, self._arguments(function, own), len(own))
+            else:
+                results = self._loop(_call_each(function), own.rows())
+        mended = doubts.marks & ~self.failed(len(batch))
+        if not mended.any():
+            return made
+        return interleaved(mended, uniform(results.keep(mended[doubts.marks])), made.keep(~mended))
+
+    @contextlib.contextmanager
+    def _only(self, marks: Mask) -> Iterator[None]:
+        """Gives the failures among the marked records their places in the whole batch."""
+        places, earlier = np.flatnonzero(marks), self.failures
+        own = [index for index in earlier if marks[index]]
+        self.failures = dict(
+            zip(places.searchsorted(own).tolist(), map(earlier.__getitem__, own), strict=True)
+        )
+        try:
+            yield
+        except _Failure as failure:
+            raise _Failure(int(places[failure.index]), failure.cause) from None
+        self.failures = {int(places[index]): why for index, why in self.failures.items()} | earlier
 
     def _loop(
         self, loop: Callable[[list[Any], Iterator[Any]], None], items: Iterable[Any]
     ) -> Batch:
+        if self.failures:  # no more of the user's code may see those records, or their stand-ins
+            alive = ~self.failed(len(items := list(items)))
+            with self._only(alive):
+                results = self._loop(loop, compress(items, alive))
+            return Values(Gapped(results, alive).rows())
         out: list[Any] = []
         remaining = iter(items)
         while True:
@@ -173,18 +261,23 @@ class Evaluator:
                 out.append(None)
 
     def _expression(self, expression: Expression, batch: Batch) -> Batch:
-        if expression.may_be_name and (field := expression.as_field(_Names(batch))):
+        if expression.may_be_name and (field := expression.as_field(FieldNames(batch))):
             for argument in expression.arguments:
                 self.report.names[self.step.id, str(argument)] = True
             return self._field(field, batch)
+        inputs = self._arguments(expression, batch)
+        whole = self._on_columns(expression, batch, inputs)
+        return whole or self._compiled_loop(expression, inputs, len(batch))
+
+    def _arguments(self, expression: Expression, batch: Batch) -> dict[int, Batch]:
         arguments = expression.compiled.arguments.values()
-        inputs = {id(one): self._evaluate(one, batch) for one in arguments}
-        if whole := self._on_columns(expression, batch, inputs):
-            return whole
-        values = [inputs[id(argument)].rows() for argument in arguments]
+        return {id(one): self._evaluate(one, batch) for one in arguments}
+
+    def _compiled_loop(self, expression: Expression, inputs: dict[int, Batch], count: int) -> Batch:
+        values = [inputs[id(one)].rows() for one in expression.compiled.arguments.values()]
         if len(values) > 1:
             return self._loop(expression.compiled.loop, zip(*values, strict=True))
-        return self._loop(expression.compiled.loop, values[0] if values else range(len(batch)))
+        return self._loop(expression.compiled.loop, values[0] if values else range(count))
 
     def _branch(self, branch: tree.Branch, batch: Batch) -> Batch:
         """A node that the plan made, or took from a tree."""
@@ -198,16 +291,11 @@ class Evaluator:
         """Each way on its own records alone, since on the others the user's code may raise."""
         test, *ways = choice.operands
         mask = truth(self._evaluate(test, batch))
-        results, failures = [], self.failures
+        results = []
         for way, marks in zip(ways, (mask, ~mask), strict=True):
             self._note_names(way, batch)
-            places, self.failures = np.flatnonzero(marks), {}
-            try:
+            with self._only(marks):
                 results.append(self._evaluate(way, batch.keep(marks)))
-            except _Failure as failure:
-                raise _Failure(int(places[failure.index]), failure.cause) from None
-            failures = {int(places[index]): why for index, why in self.failures.items()} | failures
-        self.failures = failures
         return interleaved(mask, *results)
 
     def _note_names(self, function: f.Function, batch: Batch) -> None:
@@ -231,7 +319,10 @@ class Evaluator:
             return None
         if function is self._test:
             lowered = tree.Call((lowered,), bool, lenient=False)
-        return columns.on_columns(lowered, inputs, len(batch))
+        made = columns.on_columns(
+            lowered, inputs, len(batch), doubts := self._doubts(lowered, batch)
+        )
+        return made and self._settled(function, batch, made, doubts)
 
     def _dict(self, function: f.DictOf, batch: Batch) -> Batch:
         computed = {name: self._evaluate(part, batch) for name, part in function.computed.items()}
@@ -239,7 +330,7 @@ class Evaluator:
         if function.base is None:
             return added
         base = self._evaluate(function.base, batch)
-        if not isinstance(base, Columns) and not Values.of(base).all_of_type(dict):
+        if not holds_dicts(base):
             base = self._loop(_call_each(as_dict), base.rows())
             base = Values([row or {} for row in base.rows()]) if self.failures else base
         return merged(base, added) if computed else base
@@ -249,12 +340,13 @@ class Evaluator:
             return self._path(field, batch)
         if not field.known and field.default is None:
             self._note(field.name, batch, field.name)
-        return _column(batch, field.name, field.default)
+        return column_of(batch, field.name, field.default)
 
     def _path(self, field: f.Field, batch: Batch) -> Batch:
         if not field.known and field.default is None:
             self._note(field.name, batch, field.name)
-        owners, is_whole = _column(batch, field.name, ABSENT), True
+        owners = column_of(batch, field.name, None if field.default is None else ABSENT)
+        is_whole = True
         for depth, name in enumerate(field.path, 1):
             shown = ".".join((str(field.name), *field.path[:depth]))
             if field.default is None and (found := members(owners, name)) is not None:
@@ -271,7 +363,7 @@ class Evaluator:
     def _note(self, shown: str, batch: Batch, name: str) -> None:
         key = self.step.id, shown
         if len(batch) and not self.report.names.get(key):
-            self.report.names[key] = name in _Names(batch)
+            self.report.names[key] = name in FieldNames(batch)
             if not self.report.names[key]:
                 self.report.other_names.setdefault(key, list(field_names(batch.row(0))))
 
@@ -286,79 +378,9 @@ class Evaluator:
                     return
                 if key not in self.report.other_names:
                     prefix = shown.removesuffix(name)
-                    self.report.other_names[key] = [f"{prefix}{n}" for n in field_names(parent)]
+                    names = () if type(parent) in (list, tuple) else field_names(parent)
+                    self.report.other_names[key] = [f"{prefix}{one}" for one in names]
 
 
 def _is_ours(function: f.Function) -> bool:
     return not isinstance(function, Expression | f.Python)
-
-
-class _Names:
-    """The fields that any record of a batch has."""
-
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-
-    def __contains__(self, name: Any) -> bool:
-        if isinstance(self.batch, Columns):
-            return name in self.batch.columns
-        if isinstance(self.batch, Tuples):
-            return name in HALVES and len(self.batch.parts) == 2
-        rows = self.batch.rows()
-        if rows and field_of(rows[0], name) is not ABSENT:
-            return True
-        kinds = set(map(type, rows))
-        if kinds == {dict}:
-            return any(map(contains, rows, repeat(name)))
-        if kinds <= {int, float, str} or (kinds == {tuple} and name not in HALVES):
-            return False
-        return any(field_of(row, name) is not ABSENT for row in rows)
-
-
-def _half(batch: Batch, index: int) -> Batch | None:
-    """The keys or the values, if the records are all plain pairs."""
-    if isinstance(batch, Tuples):
-        return batch.parts[index] if len(batch.parts) == 2 else None
-    if isinstance(batch, Values) and batch.all_of_type(tuple):
-        with contextlib.suppress(ValueError):
-            rows = batch.values
-            return Values([b for _, b in rows] if index else [a for a, _ in rows])
-    return None
-
-
-def _column(batch: Batch, name: str, default: Any) -> Batch:
-    if isinstance(batch, Columns):
-        return batch.columns[name] if name in batch.columns else Repeated(default, len(batch))
-    if name in HALVES and (half := _half(batch, HALVES[name])) is not None:
-        return half
-    rows = Values.of(batch)
-    kind = type(rows.values[0]) if len(rows) else dict
-    if kind is dict:
-        try:
-            return Values(list(map(dict.get, rows.values, repeat(name), repeat(default))))
-        except TypeError:
-            pass  # not all are dicts
-    elif name in getattr(kind, "_fields", ()) and rows.all_of_type(kind):
-        return Values(list(map(attrgetter(name), rows.values)))
-    found = (field_of(row, name) for row in rows.values)
-    return Values([default if value is ABSENT else value for value in found])
-
-
-_ATOMS = ATOMS | {bytes}
-
-
-def _frozen(batch: Batch) -> Batch | None:
-    """`keys.frozen` of each record, where that needs no look at each one."""
-    if isinstance(batch, Columns) and all(type(name) is str for name in batch.columns):
-        names = tuple(sorted(batch.columns))
-        marks = (Repeated(Container.DICT, len(batch)), Repeated(names, len(batch)))
-        batch = Tuples(*marks, *(batch.columns[name] for name in names))
-    batch = Tuples.transposed(batch)
-    if isinstance(batch, Tuples):
-        parts = [frozen for part in batch.parts if (frozen := _frozen(part)) is not None]
-        return Tuples(*parts) if len(parts) == len(batch.parts) else None
-    if isinstance(batch, Numbers | Repeated):
-        return batch
-    if isinstance(batch, Values):
-        return batch if batch.kind in _ATOMS or set(map(type, batch.values)) <= _ATOMS else None
-    return batch if batch.slice(0, 0).encoded() or batch.ordinals() is not None else None

@@ -19,11 +19,11 @@ from workbench.batch.sizes import SLICE, slices
 from workbench.engine.tasks.chunks import Picked, kept
 from workbench.engine.tasks.endpoints import names_in
 from workbench.engine.tasks.join_index import Index, Places, has_missing
-from workbench.engine.tasks.repetition import has_mutable
 from workbench.engine.tasks.task import Step, Task
 from workbench.expr import kinds
 from workbench.expr.columns import merged
 from workbench.expr.functions import RECORD, DictOf, Function
+from workbench.expr.kernels.spreading import has_mutable
 from workbench.plan.cardinality import Cardinality, RepeatedKeyError, must_be_unique
 from workbench.plan.nodes import How, Merge
 from workbench.plan.pruning import Needs

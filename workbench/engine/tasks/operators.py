@@ -11,18 +11,23 @@ from typing import Any
 import numpy as np
 
 from workbench.batch import Batch, Columns, Indices, Values
+from workbench.batch.compaction import transposed
+from workbench.batch.gaps import Sparse
 from workbench.batch.layouts import Mask
 from workbench.batch.sizes import SLICE, footprint
 from workbench.core.errors import Location
-from workbench.engine.measurements import MISSING
+from workbench.engine.measurements import MISSING, Trapped
 from workbench.engine.tasks.chunks import Picked, kept, parsed_fields, sliced
-from workbench.engine.tasks.evaluator import Evaluator, record_error
+from workbench.engine.tasks.evaluator import Evaluator, record_error, users_record
 from workbench.engine.tasks.task import Operator, Step, Task, WrongGuess
 from workbench.expr import tree
-from workbench.expr.columns import flattened, merged
+from workbench.expr.columns import LEAST_RECORDS, merged
 from workbench.expr.expression import Expression, tree_of, users_parts
-from workbench.expr.functions import RECORD, Field, Function, Present, Python, Then, TupleOf
+from workbench.expr.functions import RECORD, Field, Function, Present, TupleOf
 from workbench.expr.kernels import truth
+from workbench.expr.kernels.lists import flattened
+from workbench.expr.kernels.operands import as_columns
+from workbench.expr.kernels.reshaping import plain_ints
 from workbench.expr.reshaping import Complete, Kind, converted, items_of, kind_of
 from workbench.plan.source import Chunk, Origin
 
@@ -35,14 +40,29 @@ class PerRecord(Operator):
     step: Step
     function: Function
     trap: bool
+    wanted: frozenset[str] | None = None
+    """The fields that later steps need, if not all."""
+
+    def _narrowed(self, chunk: Chunk) -> Chunk:
+        if self.wanted is None or (columns := Sparse.columns_of(chunk.batch)) is None:
+            return chunk
+        columns = {name: column for name, column in columns.items() if name in self.wanted}
+        return Chunk(Sparse.of(columns, len(chunk.batch)), chunk.origin)
 
     def _survivors(self, evaluate: Evaluator, chunk: Chunk, task: Task) -> Mask:
         """Trap the records that failed, and mark the others."""
-        mask = np.ones(len(chunk.batch), np.bool_)
-        for index, cause in sorted(evaluate.failures.items()):
-            task.trap(self.step, record_error(self.step, chunk, index, cause))
-            mask[index] = False
-        return mask
+        failed = evaluate.failed(len(chunk.batch))
+
+        def listed() -> Iterator[Trapped]:
+            records = kept(chunk, failed).batch.rows()
+            for record, (index, cause) in zip(
+                records, sorted(evaluate.failures.items()), strict=True
+            ):
+                location = chunk.origin.locate(index) if chunk.origin else None
+                yield Trapped(self.step.label, users_record(record), cause, location)
+
+        task.trap(self.step, len(evaluate.failures), listed())
+        return ~failed
 
 
 def _as_many_as_fit(given: int, result: Batch, task: Task) -> int:
@@ -67,7 +87,14 @@ class Mapper(PerRecord):
             start = 0
             while start < len(whole.batch):
                 chunk = sliced(whole, start, start + size)
-                result = Chunk(evaluate(self.function, chunk), chunk.origin)
+                made = as_columns(evaluate(self.function, chunk))
+                if (
+                    self.wanted is not None
+                    and type(made) is Values
+                    and 0 < len(made) < LEAST_RECORDS
+                ):
+                    made = transposed(made)  # so that it is narrowed as the larger batches are
+                result = self._narrowed(Chunk(made, chunk.origin))
                 start += len(chunk.batch)
                 if own and (start < len(whole.batch) or len(chunk.batch) > _FIRST_SLICE):
                     size = min(16 * size, _as_many_as_fit(len(chunk.batch), result.batch, task))
@@ -75,11 +102,7 @@ class Mapper(PerRecord):
                 yield kept(result, self._survivors(evaluate, chunk, task)) if failed else result
 
 
-@dataclass
 class Filterer(PerRecord):
-    wanted: frozenset[str] | None = None
-    """The fields that later steps need, if not all."""
-
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate = Evaluator(self.step, task, self.trap)
         for chunk in chunks:
@@ -92,13 +115,6 @@ class Filterer(PerRecord):
             if task.spec.measure and (count := self._for_missing(fields, dropped, evaluate)):
                 task.report.tallies[self.step.id, MISSING] += count
             yield kept(self._narrowed(chunk), mask)
-
-    def _narrowed(self, chunk: Chunk) -> Chunk:
-        batch = chunk.batch
-        if self.wanted is None or not isinstance(batch, Columns):
-            return chunk
-        columns = {name: column for name, column in batch.columns.items() if name in self.wanted}
-        return Chunk(Columns(columns, len(batch)), chunk.origin)
 
     def _truth(self, results: Batch, evaluate: Evaluator, chunk: Chunk) -> Mask:
         try:
@@ -118,7 +134,7 @@ class Filterer(PerRecord):
     def _conditions(self) -> list[tuple[Function, Function]]:
         """Each part of the condition, with the test that nothing that it reads is missing."""
         whole = tree_of(self.function)
-        parts = tree.conjuncts(whole) if tree.is_transparent(whole) else [whole]
+        parts = tree.conjuncts(whole) if tree.is_callable(whole) else [whole]
         if isinstance(whole, Complete):
             return [(whole, whole)]
         reads_record = isinstance(self.function, Expression) and RECORD in self.function.arguments
@@ -170,18 +186,19 @@ class FlatMapper(PerRecord):
                 size = max(1, min(16 * size, fitting * len(chunk.batch) // max(1, given)))
 
     def _flatten(self, evaluate: Evaluator, chunk: Chunk, task: Task) -> Iterator[Chunk]:
-        flat = None if self.trap else evaluate.unrolled(self.function, chunk)
-        if flat is None:
-            # A trapped record must give nothing, so its generator is run to the end first.
-            function = Then(self.function, Python(_listed)) if self.trap else self.function
-            lists = evaluate(function, chunk)
-            if evaluate.failures:
-                alive = zip(lists.rows(), self._survivors(evaluate, chunk, task), strict=True)
-                lists = Values([result if ok else () for result, ok in alive])
-            if (flat := flattened(lists)) is None:
+        if (flat := evaluate.unrolled(self.function, chunk)) is None:
+            flat = flattened(lists := evaluate(self.function, chunk))
+            if flat is None and self.trap:
+                # A trapped record must give nothing, so its generator is run to the end first.
+                flat = flattened(evaluate.listed(lists))
+            if flat is None:
                 yield from self._stream(lists.rows(), chunk, task)
                 return
-        yield Chunk(flat.records, chunk.origin and _Expanded(chunk.origin, flat.sizes))
+        origin = chunk.origin and _Expanded(chunk.origin, flat.sizes)
+        made = self._narrowed(Chunk(as_columns(flat.records), origin))
+        if evaluate.failures:
+            made = kept(made, self._survivors(evaluate, chunk, task).repeat(flat.sizes()))
+        yield made
 
     def _stream(self, results: list[Any], chunk: Chunk, task: Task) -> Iterator[Chunk]:
         size = _FIRST_SLICE
@@ -209,10 +226,6 @@ class FlatMapper(PerRecord):
         yield Chunk(Values(records), chunk.origin and Picked(chunk.origin, np.array(owners)))
 
 
-def _listed(result: Any) -> list[Any]:
-    return list(items_of(result))
-
-
 class PartitionMapper(FlatMapper):
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         records = [record for chunk in chunks for record in chunk.batch.rows()]
@@ -228,14 +241,21 @@ class Typer(Operator):
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate = Evaluator(self.step, task)
         for chunk in chunks:
-            texts = {name: evaluate(Field(name, known=True), chunk).rows() for name in self.kinds}
-            found = {name: kind_of(texts[name], kind) for name, kind in self.kinds.items()}
+            unsure = [name for name, kind in self.kinds.items() if kind is not Kind.TEXT]
+            texts = {name: evaluate(Field(name, known=True), chunk).rows() for name in unsure}
+            typed: dict[str, Batch] = {
+                name: ints
+                for name, own in texts.items()
+                if self.kinds[name] is Kind.INT and (ints := plain_ints(own))
+            }
+            texts = {name: own for name, own in texts.items() if name not in typed}
+            found = {name: kind_of(texts.get(name, ()), kind) for name, kind in self.kinds.items()}
             if found != self.kinds:
                 raise WrongGuess(self.step.id, found)
-            typed: dict[str, Batch] = {
-                name: Values(converted(texts[name], kind))
-                for name, kind in found.items()
-                if kind in (Kind.INT, Kind.FLOAT)
+            typed |= {
+                name: Values(converted(own, found[name]))
+                for name, own in texts.items()
+                if found[name] in (Kind.INT, Kind.FLOAT)
             }
             batch = merged(chunk.batch, Columns(typed, len(chunk.batch))) if typed else chunk.batch
             yield Chunk(batch, chunk.origin)
@@ -277,11 +297,14 @@ class Prober(Operator):
     step: Step
     functions: tuple[Function, ...]
     name: str
+    glances: bool
+    """Whether none is known to have it, so that the first other names will do."""
 
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
         evaluate = Evaluator(self.step, task, trap=True)
         for chunk in chunks:
             evaluate(TupleOf(self.functions), chunk)
-            if task.report.names.get((self.step.id, self.name)):
+            key = self.step.id, self.name
+            if task.report.names.get(key) or (self.glances and key in task.report.other_names):
                 return
             yield chunk

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from workbench.batch import Batch, Columns, Indices, Repeated, Tuples
+from workbench.batch import Batch, Columns, Indices, Values
 from workbench.batch.compaction import is_worthwhile
-from workbench.batch.keying import first_of_each
 from workbench.expr import tree
 from workbench.expr.expression import tree_of
 from workbench.expr.functions import Constant, Function, walk
-from workbench.expr.kernels.spreading import is_exact, repeats
-from workbench.expr.operations import PLAIN, SCALARS, is_immutable, is_pure
+from workbench.expr.kernels.spreading import distinct, is_exact
+from workbench.expr.operations import PLAIN, SCALARS, is_pure
 from workbench.plan.pruning import reads
+
+_TEXT = {str, type(None)}
 
 
 def distinct_inputs(function: Function, records: Batch) -> tuple[Batch, Indices] | None:
@@ -33,19 +34,30 @@ def distinct_inputs(function: Function, records: Batch) -> tuple[Batch, Indices]
     if (is_cheap and not chooses) or not tree.is_pure(lowered) or not (names := reads(function)):
         return None
     columns = {name: column for name, column in records.columns.items() if name in names}
-    if not columns or not all(map(is_exact, columns.values())):
+    flat = list(_flat(Columns(columns, len(records))))
+    if not all(is_exact(one) or _is_texts(one) for one in flat):
         return None
-    if is_cheap and not all(column.slots() for column in columns.values()):
-        return None
-    if not repeats(keys := Tuples(*columns.values())):
+    if is_cheap and not all(column.slots() for column in flat):
         return None
     constants = [part.value for part in parts if isinstance(part, Constant)]
     if not _holds_only_data(constants, len(records) // 16):
         return None
-    firsts, groups = first_of_each(keys)
-    if 2 * len(firsts) > len(records):
-        return None
-    return Columns(columns, len(records)).take(firsts), groups.codes
+    found = distinct(flat)
+    return found and (Columns(columns, len(records)).take(found.firsts), found.codes)
+
+
+def _flat(batch: Batch) -> Iterator[Batch]:
+    if isinstance(batch, Columns):
+        for column in batch.columns.values():
+            yield from _flat(column)
+    else:
+        yield batch
+
+
+def _is_texts(column: Batch) -> bool:
+    if not isinstance(column, Values) or type(column.row(0)) not in _TEXT:
+        return False
+    return column.kind is str or set(map(type, column.values)) <= _TEXT
 
 
 def _holds_only_data(values: list[Any], most: int) -> bool:
@@ -64,13 +76,3 @@ def _holds_only_data(values: list[Any], most: int) -> bool:
 
 def _items(holder: Collection[Any]) -> Iterable[Any]:
     return chain(holder, holder.values()) if isinstance(holder, dict) else holder
-
-
-def has_mutable(batch: Batch) -> bool:
-    if isinstance(batch, Columns | Tuples):
-        parts = batch.parts if isinstance(batch, Tuples) else batch.columns.values()
-        return any(map(has_mutable, parts))
-    if hasattr(batch, "array"):
-        return False
-    rows = batch.slice(0, 1).rows() if isinstance(batch, Repeated) else batch.rows()
-    return not set(map(type, rows)) <= SCALARS and not all(map(is_immutable, rows))

@@ -10,9 +10,10 @@ import time
 import traceback
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from workbench.core.counters import counting
@@ -80,6 +81,7 @@ class TaskSpec(NamedTuple):
     measure: bool
     careful: bool
     """Whether to trade speed for a more exact error."""
+    lists_trapped: bool
     die_once: str | None = None
 
 
@@ -126,14 +128,14 @@ class Task:
         value: T = STAGE_CACHE.get(self.spec.stage, key, build)
         return value
 
-    def trap(self, step: Step, error: RecordError) -> None:
+    def trap(self, step: Step, count: int, records: Iterable[Trapped]) -> None:
+        """Count records that were set aside. `records` is read only as far as they are listed."""
         report = self.report
-        report.trapped_counts[step.id] = report.trapped_counts.get(step.id, 0) + 1
-        if len(report.trapped) < MAX_TRAPPED and (cause := error.__cause__):
-            cause = cause.with_traceback(None)
-            report.trapped.append(
-                (step.id, Trapped(step.label, error.record, cause, error.location))
-            )
+        report.trapped_counts[step.id] = report.trapped_counts.get(step.id, 0) + count
+        room = MAX_TRAPPED - len(report.trapped) if self.spec.lists_trapped else 0
+        for one in islice(records, room):
+            one.error.with_traceback(None)
+            report.trapped.append((step.id, one))
 
 
 class Member(ABC):

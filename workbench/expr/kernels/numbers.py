@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.batch import Batch, Numbers, Repeated, Values
+from workbench.batch.sizes import magnitude
 from workbench.expr import operations as ops
 
 _EXACT = 1 << 53
@@ -18,8 +19,8 @@ _COMPARISONS = (*ops.ORDERINGS, *ops.EQUALITIES)
 _BITWISE = (operator.and_, operator.or_, operator.xor)
 _TO_INT: dict[Any, Any] = {int: np.trunc, round: np.rint, math.floor: np.floor, math.ceil: np.ceil}
 _HANDLED = {
-    *(*_COMPARISONS, *_BITWISE, *ops.ARITHMETIC, *ops.MEMBERSHIPS, *ops.IDENTITIES, *_TO_INT),
-    *(operator.neg, operator.not_, abs, float, bool, max, min, math.sqrt),
+    *(*_COMPARISONS, *_BITWISE, *ops.ARITHMETIC, *ops.MEMBERSHIPS, *_TO_INT),
+    *(operator.neg, abs, float, max, min, math.sqrt),
 }
 
 
@@ -32,9 +33,9 @@ def uniform_array(batch: Batch) -> NDArray[Any] | None:
     return batch.array if isinstance(batch, Numbers) else None
 
 
-def magnitude(array: NDArray[Any]) -> int:
-    """The size of the largest integer."""
-    return max(-int(array.min()), int(array.max())) if array.dtype.kind == "i" else 0
+def _size(array: NDArray[Any]) -> int:
+    """That of the largest integer. Floats cannot overflow."""
+    return int(magnitude(array)) if array.dtype.kind == "i" else 0
 
 
 def among(array: NDArray[Any], values: Sequence[Any]) -> NDArray[np.bool_]:
@@ -49,7 +50,7 @@ def among(array: NDArray[Any], values: Sequence[Any]) -> NDArray[np.bool_]:
 def applied(operation: ops.Operation, operands: Sequence[Batch]) -> Batch | None:
     if operation not in _HANDLED or all(isinstance(one, Repeated) for one in operands):
         return None
-    if operation in (*ops.MEMBERSHIPS, *ops.IDENTITIES):
+    if operation in ops.MEMBERSHIPS:
         return _test(operation, *operands)
     arrays = [o.numbers() if isinstance(o, Values) else uniform_array(o) for o in operands]
     known = [array for array in arrays if array is not None]
@@ -63,25 +64,19 @@ def applied(operation: ops.Operation, operands: Sequence[Batch]) -> Batch | None
 def _test(operation: ops.Operation, column: Batch, other: Batch) -> Batch | None:
     if not isinstance(column, Numbers) or not isinstance(other, Repeated):
         return None
-    if operation in ops.IDENTITIES:
-        if other.value is not None or column.missing() is not None:
-            return None  # whether NaN is None depends on whose meaning it is
-        return Repeated(operation is operator.is_not, len(column))
     if type(other.value) not in ops.CONTAINERS or len(other.value) > len(column):
         return None
     if not all(type(one) in (int, float) and abs(one) < _EXACT for one in other.value):
         return None
-    if magnitude(column.array) >= _EXACT:
+    if _size(column.array) >= _EXACT:
         return None
     found = among(column.array, list(other.value))
     return Numbers(found if operation is ops.is_in else ~found)
 
 
 def _unary(operation: ops.Operation, array: NDArray[Any]) -> Any:
-    if operation is bool or operation is operator.not_:
-        return array == 0 if operation is operator.not_ else array != 0
     array = array.astype(np.int64) if array.dtype.kind == "b" else array
-    if magnitude(array) >= _EXACT:
+    if _size(array) >= _EXACT:
         return None
     if operation is operator.neg or operation is abs:
         return operation(array)
@@ -104,7 +99,7 @@ def _binary(operation: ops.Operation, a: NDArray[Any], b: NDArray[Any]) -> Any:
     if operation in _COMPARISONS and len(kinds) == 1:
         return operation(a, b)
     a, b = (one.astype(np.int64) if one.dtype.kind == "b" else one for one in (a, b))
-    sizes = magnitude(a), magnitude(b)
+    sizes = _size(a), _size(b)
     if max(sizes) >= _EXACT:
         return None
     if operation is round:
@@ -114,7 +109,7 @@ def _binary(operation: ops.Operation, a: NDArray[Any], b: NDArray[Any]) -> Any:
         return a**b if exact else None
     if operation is operator.mul and sizes[0] * sizes[1] >= 1 << 63:
         return None
-    if operation in (operator.truediv, operator.floordiv, operator.mod) and not b.all():
+    if operation in ops.DIVISIONS and not b.all():
         return None
     if operation in (operator.floordiv, operator.mod) and not all(
         np.isfinite(one).all() for one in (a, b) if one.dtype.kind == "f"

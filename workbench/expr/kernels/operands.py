@@ -21,10 +21,19 @@ def is_arrow(batch: Batch) -> TypeGuard[ArrowValues]:
     return not isinstance(batch, Numbers) and hasattr(type(batch), "array")
 
 
+def as_columns(records: Batch) -> Batch:
+    """Arrow's structs as one batch for each field, unless one is null; any other batch as it is."""
+    if not is_arrow(records) or records.array.null_count or not records.array.type.num_fields:
+        return records
+    from workbench.batch.arrow import fields_in
+
+    return fields_in(records.array) or records
+
+
 def name_of(operation: Operation) -> str | None:
     """The name of a method, whether it is called as `text.lower()` or as `str.lower(text)`."""
     if isinstance(operation, Method):
-        return None if operation.options else operation.name
+        return None if operation.keywords else operation.name
     return operation.__name__ if getattr(operation, "__objclass__", None) is str else None
 
 

@@ -15,8 +15,9 @@ import pyarrow as pa
 
 from workbench.batch import Batch, Numbers, Repeated
 from workbench.batch.arrow import ArrowValues, from_arrow, view, wrap
+from workbench.batch.sizes import magnitude
 from workbench.expr import operations as ops
-from workbench.expr.kernels.numbers import among, magnitude
+from workbench.expr.kernels.numbers import among
 from workbench.expr.kernels.texts import ARROW_COMPARISONS
 from workbench.expr.tree import Call
 
@@ -88,8 +89,6 @@ def _unary(operation: ops.Operation, column: Batch) -> Batch | None:
     units, scale = view(column.array), column.array.type.scale
     if operation is operator.neg or operation is abs:
         return _decimals(operation(units), scale)
-    if operation is bool or operation is operator.not_:
-        return Numbers(units == 0 if operation is operator.not_ else units != 0)
     if operation is float and magnitude(units) < 1 << 53:
         return Numbers(units / float(10**scale))
     return None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,18 +15,24 @@ import pyarrow.compute as pc
 from workbench.batch import Batch, Numbers, Repeated, Tuples
 from workbench.batch.arrow import (
     ArrowValues,
+    as_arrow,
     decoded,
     from_arrow,
+    nulls,
     scalar,
+    split_at_spaces,
     strings,
     unpack,
     view,
     wrap,
 )
 from workbench.batch.arrow.buffers import list_parts, string_parts
+from workbench.batch.compaction import holds_ints
+from workbench.batch.layouts import Mask
 from workbench.expr import operations as ops
+from workbench.expr.kernels.lists import as_lists
 from workbench.expr.kernels.operands import constants, name_of
-from workbench.expr.kernels.searching import containing
+from workbench.expr.kernels.searching import containing, substituted
 from workbench.expr.tree import Call
 
 ARROW_COMPARISONS = {
@@ -60,6 +68,44 @@ def _is_ascii(array: Any) -> bool:
     return bool(np.frombuffer(data, np.uint8, int(offsets[-1])).max(initial=0) < 128)
 
 
+def _holds_only(array: Any, characters: bytes) -> bool:
+    offsets, data = string_parts(array)
+    return not bytes(data)[: offsets[-1]].translate(None, characters)
+
+
+def unlike_numbers(array: Any, characters: bytes) -> Mask:
+    """Which texts have a character that is not among these, or do not end with a digit."""
+    offsets, data = string_parts(array)
+    text = bytes(data)[: offsets[-1]] + b"0"
+    is_other = np.frombuffer(text.translate(bytes(c not in characters for c in range(256))), bool)
+    lasts = np.frombuffer(text, np.uint8).take(offsets[1:] - 1)
+    odd: Mask = (lasts - np.uint8(ord("0")) > 9) | (offsets[1:] == offsets[:-1])
+    odd[np.searchsorted(offsets, np.flatnonzero(is_other), side="right") - 1] = True
+    return odd if (gaps := nulls(array)) is None else odd & ~gaps
+
+
+def _printed(batch: Batch) -> Any:
+    """`str` of each text or int."""
+    return (
+        as_arrow(batch).cast(pa.string())
+        if holds_ints(batch) and isinstance(batch, Numbers)
+        else _texts(batch)
+    )
+
+
+def _formatted(template: str, values: Sequence[Batch]) -> Batch | None:
+    """An f-string of texts and ints that has no formats."""
+    between, parts = template.split("{:}"), list(map(_printed, values))
+    if (
+        len(between) != len(parts) + 1
+        or {"{", "}"} & set("".join(between))
+        or any(one is None for one in parts)
+    ):
+        return None
+    pieces = chain.from_iterable(zip(map(scalar, between), [*parts, scalar("")], strict=True))
+    return from_arrow(pc.binary_join_element_wise(*pieces))
+
+
 def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
     operation, arrays = call.operation, list(map(_texts, operands))
     if len(arrays) == 2 and arrays[0] is not None and arrays[1] is not None:
@@ -69,12 +115,19 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
             return from_arrow(pc.binary_join_element_wise(*arrays, scalar("")))
         if operation in ops.MEMBERSHIPS and isinstance(operands[0], Repeated):
             offsets, data = string_parts(arrays[1])
-            found = containing(data, offsets[1:], operands[0].value)
-            return None if found is None else _flags(operation, found)
+            return _flags(operation, containing(data, offsets[1:], operands[0].value))
     if name_of(operation) == "join" and len(arrays) == 2 and isinstance(arrays[0], pa.Scalar):
-        lists: Any = getattr(operands[1], "array", None)
+        lists: Any = as_arrow(operands[1]) if as_lists(operands[1]) else None
         if getattr(lists, "type", None) == pa.list_(pa.string()) and not lists.values.null_count:
             return from_arrow(pc.binary_join(lists, arrays[0]))
+    if (
+        name_of(operation) == "format"
+        and isinstance(operands[0], Repeated)
+        and arrays[0] is not None
+    ):
+        return _formatted(operands[0].value, operands[1:])
+    if (replaced := substituted(operation, operands)) is not None:
+        return from_arrow(replaced)
     rest = constants(operands[1:])
     if not isinstance(arrays[0], pa.Array) or rest is None:
         return None
@@ -95,10 +148,13 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
     return None if result is None else from_arrow(result)
 
 
-def pieces_of(array: Any, separator: str, count: int) -> list[Batch] | None:
-    """Each of the first `count` pieces of the texts. One that a text lacks is null."""
-    if (array := decoded(array)).type != pa.string():
+def pieces_of(array: Any, separator: str | None, count: int) -> list[Batch] | None:
+    """Each of the first `count` pieces of the texts, null where one lacks it; for 0, lists."""
+    if (array := decoded(array)).type != pa.string() or (count and not separator):
         return None
+    if not count:
+        lists = _method("split", array, (separator,) if separator else ())
+        return None if lists is None else [from_arrow(lists)]
     offsets, pieces = list_parts(pc.split_pattern(array, separator, max_splits=count - 1))
     places = (offsets[:-1] + index for index in range(count))
     return [from_arrow(pieces.take(wrap(own, pa.int32(), own >= offsets[1:]))) for own in places]
@@ -122,13 +178,17 @@ def _flags(operation: ops.Operation, found: Any) -> Batch:
 def _function(operation: ops.Operation, array: Any, rest: tuple[Any, ...]) -> Any:
     if not rest and operation is len:
         return pc.utf8_length(array)
-    if not rest and operation in (bool, operator.not_):
-        return wrap((view(pc.binary_length(array)) > 0) == (operation is bool), pa.bool_())
     if not rest and operation is str:
         return array
     if not rest and operation is int:
         digits = unpack(pc.ascii_is_decimal(array)) & (view(pc.binary_length(array)) < 19)
         return array.cast(pa.int64()) if digits.all() else None
+    if not rest and operation is float and _holds_only(array, b"0123456789.-"):
+        with suppress(pa.ArrowInvalid):
+            return array.cast(pa.float64())
+    if operation is operator.getitem and type(index := rest[0]) is int and abs(index) < 1 << 30:
+        found = _function(operation, array, (slice(index, index + 1 or None),))
+        return found if found is not None and view(pc.binary_length(found)).all() else None
     if operation is operator.getitem and type(cut := rest[0]) is slice and cut.step is None:
         start, stop = cut.start or 0, (1 << 31) if cut.stop is None else cut.stop
         if type(start) is int and type(stop) is int and max(abs(start), abs(stop)) <= 1 << 31:
@@ -161,6 +221,8 @@ def _method(name: str, array: Any, rest: tuple[Any, ...]) -> Any:
                 array.view(pa.binary()), *((size, 1 << 31) if is_prefix else (0, -size))
             )
             return pc.if_else(has, cut, array.view(pa.binary())).view(pa.string())
+        case "split", ():
+            return split_at_spaces(array)
         case "find", (str(part),) if part:
             return pc.find_substring(array, part) if _is_ascii(array) else None
         case "count", (str(part),) if part:

@@ -21,11 +21,11 @@ from workbench.expr.kernels.spreading import interleaved
 from workbench.expr.tree import Call
 
 _USUAL = (
-    r"^(?:https?://[a-z0-9.-]+(?::[0-9]*)?)?(?:/(?:[!-\"$-.0-:<->@-~][!-\"$-:<->@-~]*)?)?"
-    r"(?:\?[!-\"$-~]*)?(?:#[!-~]*)?\z"
+    r"^(?:[a-zA-Z][a-zA-Z0-9+.-]*://[\w.-]*(?::[0-9]*)?(?:/[^\x00-\x1f#?;]*)?"
+    r"|[\w.-]*(?:/(?:[^\x00-\x1f#?;/][^\x00-\x1f#?;]*)?)?)(?:[?#][^\x00-\x1f]*)?\z"
 )
-"""Printable ASCII, with no login, no `;` in a path and no `//` at its start."""
-_PARTS = ("scheme", "netloc", "hostname", "path", "query", "fragment")
+"""A scheme and an ASCII host with no login, or neither. No control character or `;` in a path."""
+_PARTS = ("scheme", "netloc", "hostname", "port", "path", "query", "fragment")
 
 
 def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
@@ -46,36 +46,50 @@ def _attribute(parse: Callable[[str], Any], sources: Batch, name: Any) -> Batch 
         return None
     texts, marks = Tuples.parts_of(sources, 2)
     is_usual = truth(marks)
-    others = Values(list(map(attrgetter(name), map(parse, texts.keep(~is_usual).rows()))))
-    usual = _part(as_arrow(texts.keep(is_usual)), name) if is_usual.any() else Values([])
-    return interleaved(is_usual, usual, others)
+    try:
+        others = Values(list(map(attrgetter(name), map(parse, texts.keep(~is_usual).rows()))))
+        usual = texts if is_usual.all() else texts.keep(is_usual)
+        return interleaved(is_usual, _part(as_arrow(usual), name) if len(usual) else usual, others)
+    except ValueError:  # a port that is out of range
+        return None
 
 
 def _part(array: Any, name: str) -> Batch:
     offsets, data = string_parts(array)
     codes, starts, ends = np.frombuffer(data, np.uint8, offsets[-1]), offsets[:-1], offsets[1:]
 
-    def first(mark: str, after: Any, before: Any) -> Any:
-        places = np.append(np.flatnonzero(codes == ord(mark)), len(codes))
-        return np.minimum(places[np.searchsorted(places, after)], before)
+    def places(mark: str) -> Any:
+        return np.append(np.flatnonzero(codes == ord(mark)), len(codes)).astype(np.int32)
 
-    fragment = first("#", starts, ends)
-    query = first("?", starts, fragment)
+    def first(marks: Any, after: Any, before: Any) -> Any:
+        return (
+            np.minimum(marks.take(np.searchsorted(marks, after)), before)
+            if marks[1:].size
+            else before
+        )
+
+    fragment = first(places("#"), starts, ends)
+    query = first(places("?"), starts, fragment)
     if name in ("query", "fragment"):
         mark, stop = (query, fragment) if name == "query" else (fragment, ends)
-        return _between(data, np.minimum(mark + 1, stop), stop)
-    has_host = unpack(pc.starts_with(array, "h"))
-    scheme = np.where(has_host, first(":", starts, ends), starts)
-    host = scheme + 3 * has_host
-    path = first("/", host, query)
+        return from_arrow(_between(data, np.minimum(mark + 1, stop), stop))
+    colons, slashes = places(":"), places("/")
+    colon = first(colons, starts, query)
+    has_host = colon < first(slashes, starts, query)
+    host = np.where(has_host, colon + 3, starts)
+    path = np.where(has_host, first(slashes, host, query), starts)
+    if name in ("netloc", "path"):
+        return from_arrow(_between(data, *((host, path) if name == "netloc" else (path, query))))
+    if name == "scheme":
+        return from_arrow(pc.ascii_lower(_between(data, starts, np.where(has_host, colon, starts))))
+    colon = first(colons, host, path)
     if name == "hostname":
-        return _between(data, host, first(":", host, path), ~has_host)
-    return _between(
-        data, *{"scheme": (starts, scheme), "netloc": (host, path)}.get(name, (path, query))
-    )
+        return from_arrow(pc.ascii_lower(_between(data, host, colon, host == colon)))
+    ports = _between(data, np.minimum(colon + 1, path), path, colon + 1 >= path).cast(pa.uint16())
+    return from_arrow(ports)
 
 
-def _between(data: Any, starts: Any, stops: Any, missing: Any = None) -> Batch:
+def _between(data: Any, starts: Any, stops: Any, missing: Any = None) -> Any:
     """The texts at these rising places: every other one of an array that has the gaps too."""
     both = string_array(np.stack((starts, stops), 1).ravel().astype(np.int32), data)
-    return from_arrow(both.take(wrap(np.arange(0, len(both), 2), pa.int64(), missing)))
+    return both.take(wrap(np.arange(0, len(both), 2), pa.int64(), missing))

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from workbench.batch import Columns, Indices, Values
-from workbench.batch.lazy import Deferred
+from workbench.batch import Batch, Indices, Values
+from workbench.batch.attempts import attempted
+from workbench.batch.lazy import Deferred, TextLines
+from workbench.core.json_values import ANY, FAILURES
 from workbench.io import encodings, lines
 from workbench.io.files import Paths
-from workbench.io.json.blocks import ANY, FAILURES, at_once
+from workbench.io.json.blocks import at_once, is_cut_down
 from workbench.io.json.document import BLOCK, NOT_BRACKETS, TOO_DEEP, Document, too_deep
 from workbench.io.lines import Block, Piece
 from workbench.io.source import Fields, Parts, TextSource, listing
 from workbench.plan.source import Chunk, Reject, Split
+
+_FEW_LINES = 64
+_SKIPPING = msgspec.json.Decoder(msgspec.Raw)
 
 
 class JsonFiles(TextSource):
@@ -61,19 +67,34 @@ class JsonReader:
         return _looks_like_lines(piece._replace(start=0, stop=None))
 
     def __call__(self, piece: Piece, fields: Fields, reject: Reject) -> Iterator[Chunk]:
+        decode = _Deferring(fields) if self.defers else partial(at_once, fields=fields)
         if not self.reads_lines(piece):
-            yield from Document(piece, self.at, partial(at_once, fields=fields)).chunks()
+            yield from Document(piece, self.at, decode).chunks()
             return
-        for block in lines.blocks(lines.aligned(piece), BLOCK):
-            batch = at_once(block, fields)
-            if self.defers and isinstance(batch, Columns):
-                batch = Deferred(batch, partial(_chosen, block))
-            if batch is None:
-                yield from _line_by_line(piece, block, reject)
+        # Whole records are quickest while they fit the CPU's cache.
+        size = BLOCK if fields is None or self.defers else lines.BLOCK
+        for block in lines.blocks(lines.aligned(piece), size):
+            if (batch := decode(block)) is None:
+                yield from _around_odd_lines(piece, block, decode, reject)
             else:
                 yield Chunk(batch, block.origin)
-            if isinstance(batch, Deferred) and 2 * batch.parsed > len(batch):
-                fields = None  # so many are kept that parsing twice costs more than it saves
+
+
+@dataclass
+class _Deferring:
+    """Decodes a block's `fields`, and leaves its whole records until they are taken."""
+
+    fields: Fields
+    last: Deferred | None = None
+
+    def __call__(self, block: Block) -> Batch | None:
+        if self.last and 2 * self.last.parsed > len(self.last):
+            self.fields = None  # so many are kept that parsing twice costs more than it saves
+        batch = at_once(block, self.fields)
+        if batch is None or not is_cut_down(batch):
+            return batch
+        self.last = Deferred(batch, partial(_chosen, block))
+        return self.last
 
 
 @lru_cache(maxsize=256)
@@ -102,19 +123,45 @@ def _looks_like_lines(piece: Piece) -> bool:
 
 
 def _chosen(block: Block, indices: Indices) -> list[Any]:
-    starts = np.concatenate(([0], block.ends))
-    spans = map(slice, starts[indices].tolist(), block.ends[indices].tolist())
-    texts = list(map(block.data.__getitem__, spans))
+    data = TextLines(block.data, block.ends).cut_out(indices).data
     try:
-        return ANY.decode_lines(b"".join(texts))
+        return ANY.decode_lines(data)
     except FAILURES:
-        return [record for text in texts for record in _values(text)]
+        return [record for text in data.splitlines() for record in _values(text)]
 
 
-def _line_by_line(piece: Piece, block: Block, reject: Reject) -> Iterator[Chunk]:
+def _around_odd_lines(
+    piece: Piece, block: Block, decode: Callable[[Block], Batch | None], reject: Reject
+) -> Iterator[Chunk]:
+    """A few blank or broken lines leave the others to be decoded at once."""
+    texts = block.data.splitlines()
+    singly = partial(_line_by_line, piece, block, texts, reject)
+    if not block.sound:
+        yield from singly(range(len(texts)))
+        return
+    is_valid = attempted(_SKIPPING.decode, texts).present
+    valid, odd = np.flatnonzero(is_valid), np.flatnonzero(~is_valid)
+    is_read, records = attempted(_values, Values(texts).take(odd).rows())
+    if any(records.rows()):
+        yield from singly(range(len(texts)))
+        return
+    broken = odd[~is_read].tolist()
+    for index, run in enumerate(np.split(valid, np.searchsorted(valid, broken))):
+        part = TextLines(block.data, block.ends).cut_out(run) if len(run) > _FEW_LINES else None
+        if part and (batch := decode(block._replace(data=part.data, ends=part.ends))):
+            yield Chunk(batch, block.origin.at(run))
+        else:
+            yield from singly(run.tolist())
+        yield from singly(broken[index : index + 1])
+
+
+def _line_by_line(
+    piece: Piece, block: Block, texts: list[bytes], reject: Reject, wanted: Iterable[int]
+) -> Iterator[Chunk]:
     records: list[Any] = []
     offsets: list[int] = []
-    for offset, line in enumerate(block.data.splitlines()):
+    for offset in wanted:
+        line = texts[offset]
         try:
             if not block.sound and not encodings.is_utf8(line):
                 raise lines.undecodable(piece)

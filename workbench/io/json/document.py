@@ -13,6 +13,7 @@ import numpy as np
 
 from workbench.batch import Batch, Values
 from workbench.core.errors import ReadError, brief
+from workbench.core.json_values import FAILURES
 from workbench.io import lines
 from workbench.io.lines import Block, Lines, Piece
 from workbench.plan.source import Chunk
@@ -98,7 +99,7 @@ class Document:
             stop = self.text.rfind(gap[0], self.position) if gap else self.position
             data = self.text[self.position : stop].encode()
             elements = _UNPARSED.decode(b"[" + data + b"]")
-        except (ValueError, msgspec.DecodeError, RecursionError):
+        except FAILURES:
             return None
         if not gap or not elements or gap[1].encode().join(elements) != data:
             return None

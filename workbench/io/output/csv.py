@@ -60,7 +60,7 @@ class Csv(Lines):
         self.special = re.compile(f'[{re.escape(delimiter)}"\r\n]')
 
     def _texts(self, column: Batch) -> list[str]:
-        if coded := column.encoded() or _encoded_times(column):  # format each distinct value once
+        if coded := column.variants() or _encoded_times(column):  # format each distinct value once
             distinct, codes = coded
             formatted = np.array(self._texts(Values(distinct.rows())), object)
             texts: list[str] = formatted[codes].tolist()

@@ -85,8 +85,7 @@ class Keys:
         """The different folders for a key's values, and each record's index among them."""
         if column is None:
             return [folders.name_for(key, None)], np.zeros(count, np.intp)
-        # Equal objects may differ in type or zone, so only an array's values are told apart first.
-        coded = None if isinstance(column, Values) else column.encoded()
+        coded = column.variants()
         values = (coded[0] if coded else column).rows()
         texts = [None if is_missing(value) else str(value) for value in values]
         kinds = {type(value) for value, text in zip(values, texts, strict=True) if text is not None}

@@ -16,7 +16,7 @@ from workbench.batch.arrow.types import DIGITS_64
 from workbench.core.errors import ReadError
 from workbench.io.files import File
 from workbench.io.parquet.values import python_type
-from workbench.plan.nested_fields import WantedParts
+from workbench.plan.nested_fields import EACH, NO_KEY, WantedParts
 
 BYTES_A_VALUE = 8
 
@@ -60,15 +60,25 @@ def leaves(fields: Any, parts: WantedParts, start: int = 0) -> dict[str, list[in
     """For each field, the places in a row group of the columns that hold its wanted values."""
     found = {}
     for field in fields:
-        stop, wanted = start + _leaf_count(field.type), parts.get(field.name)
-        is_dict = pa.types.is_struct(field.type) and python_type(field) is dict
-        if wanted and is_dict and wanted.keys() <= set(field.type.names):
-            inner = leaves(field.type, wanted, start)
-            found[field.name] = [place for name in inner if name in wanted for place in inner[name]]
-        else:
-            found[field.name] = list(range(start, stop))
-        start = stop
+        found[field.name] = _places(field, parts.get(field.name, {}), start)
+        start += _leaf_count(field.type)
     return found
+
+
+def _places(field: Any, wanted: WantedParts, start: int) -> list[int]:
+    kind = python_type(field) if wanted else None
+    if kind is list and EACH in wanted:
+        return _places(field.type.value_field, wanted[EACH], start)
+    if (
+        kind is dict
+        and pa.types.is_struct(field.type)
+        and wanted.keys() <= {*field.type.names, NO_KEY}
+    ):
+        inner = leaves(field.type, wanted, start)
+        # Any one part shows where the dict is missing.
+        names = [name for name in inner if name in wanted] or list(inner)[:1]
+        return [place for name in names for place in inner[name]]
+    return list(range(start, start + _leaf_count(field.type)))
 
 
 def _leaf_count(kind: Any) -> int:

@@ -95,36 +95,66 @@ class ParquetReader:
                 first += count
 
 
+class _Sizing(NamedTuple):
+    rows: int
+    """For each batch."""
+    coded: list[int]
+    """The places of the texts that are worth keeping as dictionaries."""
+
+
+def _sizing(
+    metadata: Any,
+    group: Any,
+    places: Mapping[str, list[int]],
+    texts: set[Any],
+    apart: set[str],
+    bulk: int,
+) -> _Sizing:
+    """How to read these fields' columns, judged from one row group."""
+    chunks = [(name, place, group.column(place)) for name in places for place in places[name]]
+    sizes = (sum(group.column(p).total_uncompressed_size for p in own) for own in places.values())
+    weight = sum(max(size, BYTES_A_VALUE * group.num_rows) for size in sizes)
+    coded = [
+        place
+        for name, place, chunk in chunks
+        if name in apart
+        and metadata.schema.column(place).converted_type == "UTF8"
+        and _repeats(chunk, group.num_rows)
+    ]
+    # Only for these does the size in the file bound that in memory.
+    is_bounded = all(
+        not metadata.schema.column(place).max_repetition_level
+        and (chunk.physical_type != "BYTE_ARRAY" or (name in texts and place in coded))
+        for name, place, chunk in chunks
+    )
+    per_row = max(weight / max(1, group.num_rows), BYTES_A_VALUE)
+    in_bulk = bulk * is_bounded / max(per_row, _LEAST_ROW)
+    return _Sizing(int(max(1, min(_BATCH_BYTES / per_row, _BATCH_ROWS), in_bulk)), coded)
+
+
+def _repeats(texts: Any, rows: int) -> bool:
+    """Whether a column's chunk is much smaller than its texts would be, spelt out."""
+    known = texts.statistics
+    usual = min(len(known.min_raw), len(known.max_raw)) if known and known.has_min_max else 0
+    most = max(_REPEATED_TEXT_BYTES, usual / 4)
+    return bool(texts.has_dictionary_page and texts.total_uncompressed_size < most * rows)
+
+
 def _batches(
     stream: Any, part: Groups, names: Sequence[str], texts: set[Any], parts: WantedParts, bulk: int
 ) -> Iterator[tuple[int, dict[str, Batch]]]:
     """The number of rows and the named columns of each batch."""
     schema, metadata = parsed(part.file)
-    group, places = metadata.row_group(part.indices.start), leaves(schema, parts)
-    chunks = {name: list(map(group.column, places[name])) for name in names}
-    sizes = {name: sum(c.total_uncompressed_size for c in chunks[name]) for name in names}
-    weight = sum(max(size, BYTES_A_VALUE * group.num_rows) for size in sizes.values())
+    group, every = metadata.row_group(part.indices.start), leaves(schema, parts)
+    places = {name: every[name] for name in names}
     # A struct of which only some fields are wanted becomes columns, and so keeps its dictionaries.
     apart = {name for name in names if name in texts or parts.get(name)}
-    repeated = [
-        place
-        for name in apart
-        for place, chunk in zip(places[name], chunks[name], strict=True)
-        if metadata.schema.column(place).converted_type == "UTF8"
-        and chunk.has_dictionary_page
-        and chunk.total_uncompressed_size < _REPEATED_TEXT_BYTES * group.num_rows
-    ]
-    # Only for these does the size in the file bound that in memory.
-    is_bounded = all(
-        not metadata.schema.column(place).max_repetition_level
-        and (chunk.physical_type != "BYTE_ARRAY" or (name in texts and place in repeated))
+    rows, coded = _sizing(metadata, group, places, texts, apart, bulk)
+    int96 = [
+        name
         for name in names
-        for place, chunk in zip(places[name], chunks[name], strict=True)
-    )
-    per_row = max(weight / max(1, group.num_rows), BYTES_A_VALUE)
-    in_bulk = bulk * is_bounded / max(per_row, _LEAST_ROW)
-    rows = int(max(1, min(_BATCH_BYTES / per_row, _BATCH_ROWS), in_bulk))
-    int96 = [name for name in names if any(c.physical_type == "INT96" for c in chunks[name])]
+        if any(group.column(p).physical_type == "INT96" for p in places[name])
+    ]
     # With no buffer a column's chunk is read whole, which saves a copy.
     groups = footer(part.file).groups
     buffer = 0 if all(groups[index][1] <= _UNBUFFERED_GROUP for index in part.indices) else 1 << 20
@@ -136,7 +166,7 @@ def _batches(
         reader = parquet_file(stream, **options).reader
         return reader.iter_batches(rows, part.indices, indices, use_threads=False)
 
-    tables = _cut(read(names, read_dictionary=repeated), max(bulk, _BATCH_BYTES))
+    tables = _cut(read(names, read_dictionary=coded), max(bulk, _BATCH_BYTES))
     finer = _Aligned(read(int96, int96_unit="ns")) if int96 else None
     for table in tables:
         nanos = finer.take(len(table)) if finer else None

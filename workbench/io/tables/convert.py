@@ -19,6 +19,7 @@ from workbench.io.tables.readings import MARKERS, Reading
 from workbench.io.tables.schema import Missing
 
 _UNFIT = object()
+_MOST_DAYS = 1 << 15
 _FEW_MOMENTS = 400  # up to here it is cheaper to parse each distinct cell once
 
 
@@ -44,7 +45,7 @@ def convert(cells: Any, reading: Reading, missing: Missing) -> Converted:
     return _by_distinct_value(cells, reading, missing)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=32)
 def _cell_reader(reading: Reading, missing: Missing) -> Callable[[str | None], Any]:
     parse, covers = reading.parser(), missing.covers
     also_missing = _parsed(reading, missing)
@@ -58,7 +59,8 @@ def _cell_reader(reading: Reading, missing: Missing) -> Callable[[str | None], A
             return _UNFIT
         return None if also_missing and value in also_missing else value
 
-    return value_of
+    is_dear = reading.type in (date, datetime)  # and the same days come again in each block
+    return lru_cache(maxsize=_MOST_DAYS)(value_of) if is_dear else value_of
 
 
 def _by_distinct_value(cells: Any, reading: Reading, missing: Missing) -> Converted:

@@ -25,7 +25,7 @@ def leading_tests(node: n.Filter) -> list[Function]:
         return []
     whole, found = tree_of(function), list[Function]()
     for test in tree.conjuncts(whole):
-        if not tree.is_transparent(test):
+        if not tree.is_callable(test):
             # What the rest does might change a variable that these read.
             changes = not tree.is_pure(whole) and any(type(p) is tree.Variable for p in walk(whole))
             return [] if changes else found

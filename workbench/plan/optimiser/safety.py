@@ -19,7 +19,6 @@ from workbench.plan.optimiser.lineage import source_of
 from workbench.plan.schema import Schemas, parts_of
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.neg, abs, len)
-_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _TEXT_METHODS = ("lower", "upper", "casefold", "title", "strip", "lstrip", "rstrip", "replace")
 
 
@@ -76,7 +75,7 @@ class Safety:
             return False
         if tree.is_condition(call) or operation is getattr:
             return True
-        if operation in _DIVISIONS:
+        if operation in ops.DIVISIONS:
             return isinstance(last, f.Constant) and result.kind in (int, float)
         if operation in _ARITHMETIC:
             return result.kind in (int, float, Decimal)
