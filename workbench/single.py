@@ -162,14 +162,16 @@ class Machine:
         return streams[end].whole()
 
     def _note_kinds(self, node: Node, inputs: Sequence[_Stream]) -> None:
-        for side, (given, (_, functions)) in enumerate(
-            zip(inputs, nodes.functions_of(node), strict=False)
-        ):
+        for given, (_, functions) in zip(inputs, nodes.functions_of(node), strict=False):
             for function in functions:
                 self.tallies[node].update(kinds_met(function, given.records))
-            if isinstance(node, nodes.Join) and not node.lookup:
-                keys = kinds.values_of(functions[0], Values(given.records))
-                self.tallies[node].update(kinds.of_keys(side, keys))
+
+    def _join_keys(self, node: nodes.Join, side: int, given: _Stream) -> list[Any]:
+        shown: dict[Any, Any] = {}
+        keys = _keys(node, (node.left_key, node.right_key)[side], given, shown)
+        if self._checks and not node.lookup:
+            self.tallies[node].update(kinds.of_keys(side, Values(list(shown.values()))))
+        return keys
 
     def apply(self, node: Node, *inputs: list[Any]) -> list[Any]:
         """What one step gives for these records, which its functions may change."""
@@ -220,7 +222,8 @@ class Machine:
             case nodes.Window(), [given]:
                 out.records = _window(node, given)
             case nodes.Join(), [left, right]:
-                out.records = _join(node, left, right)
+                keys = self._join_keys(node, 0, left), self._join_keys(node, 1, right)
+                out.records = _join(node, left, right, *keys)
             case nodes.Iterate(), [given]:
                 out.records = self._iterate(node, given.whole())
             case _:
@@ -482,8 +485,9 @@ def _folded(fold: Fold, values: list[Any]) -> Any:
     return fold.present(reduce(fold.add, values, fold.zero()))
 
 
-def _join(node: nodes.Join, left: _Stream, right: _Stream) -> list[Any]:
-    left_keys, right_keys = _keys(node, node.left_key, left), _keys(node, node.right_key, right)
+def _join(
+    node: nodes.Join, left: _Stream, right: _Stream, left_keys: list[Any], right_keys: list[Any]
+) -> list[Any]:
     check_unique(node.validate, left_keys, left=True)
     check_unique(node.validate, right_keys, left=False)
     partners: dict[Any, list[Any]] = {}

@@ -117,9 +117,13 @@ def tree_of(function: Function) -> Function:
     return lambdas.tree_of(function) if isinstance(function, Python) else function
 
 
+def is_users(function: Function) -> bool:
+    return isinstance(function, Expression | Python)
+
+
 def users_parts(function: Function) -> Iterator[Function]:
     for part in walk(function):
-        if isinstance(part, Expression | Python):
+        if is_users(part):
             yield part
         elif isinstance(part, Then):
             yield from users_parts(part.second)

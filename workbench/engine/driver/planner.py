@@ -19,6 +19,7 @@ from workbench.engine.driver.stage_runner import StageRunner
 from workbench.engine.driver.stored import Stored, fetch
 from workbench.engine.tasks import operators
 from workbench.engine.tasks.endpoints import BagReader, Consume, Count, Reader, Store
+from workbench.engine.tasks.exposure import NOTHING, Exposer, changeable
 from workbench.expr.functions import RECORD, TupleOf
 from workbench.expr.reshaping import Kind
 from workbench.io.bags import BagSource
@@ -138,11 +139,19 @@ class Planner:
         self.runner.measurements.records_out.setdefault(node, [sum(map(len, p)) for p in parts])
         return Result(parts, node.fields)
 
+    def _inputs(self, node: n.Node) -> list[Partitions]:
+        inputs = [self.built[source] for source in node.inputs]
+        for side, (_, functions) in enumerate(n.functions_of(node)):
+            if (fields := changeable(functions)) != NOTHING:
+                exposer = Exposer(self.runner.step(node, counted=False), fields)
+                inputs[side] = [part.then(exposer) for part in inputs[side]]
+        return inputs
+
     def _build(self, node: n.Node) -> Partitions:
         runner = self.runner
         if isinstance(node, n.Cache):
             return self._cache(node)
-        inputs = [self.built[source] for source in node.inputs]
+        inputs = self._inputs(node)
         boundary = self.stages.boundary(node, list(map(len, inputs)))
         match node:
             case n.PerRecord():

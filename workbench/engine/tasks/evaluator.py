@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import compress
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from workbench.batch.lists import Lists
 from workbench.core.errors import RecordError, UsageError
 from workbench.core.missing import is_missing
 from workbench.core.records import ABSENT, as_dict, field_names, member_of
+from workbench.engine.tasks.exposure import changeable, exposed
 from workbench.engine.tasks.record_parts import FieldNames, column_of, frozen_keys, half_of
 from workbench.engine.tasks.repetition import distinct_inputs
 from workbench.engine.tasks.task import Step, Task
@@ -24,7 +26,7 @@ from workbench.expr import functions as f
 from workbench.expr.columnar import Columnar
 from workbench.expr.columns import holds_dicts, merged
 from workbench.expr.doubts import Doubts
-from workbench.expr.expression import Expression, tree_of
+from workbench.expr.expression import Expression, is_users, tree_of
 from workbench.expr.helpers import Called
 from workbench.expr.kernels import interleaved, members, truth
 from workbench.expr.kernels.lists import Flattened, flattened
@@ -89,6 +91,7 @@ class Evaluator:
         """When trapping, why each record of the last chunk failed. Its result is a stand-in."""
         self._test: f.Function | None = None
         self._opaque: set[f.Function] = set()
+        self._changeable = cache(lambda function: changeable([function]))
         self._watches: dict[f.Function, Watch] = {}
 
     def __call__(self, function: f.Function, chunk: Chunk, as_test: bool = False) -> Batch:
@@ -161,7 +164,8 @@ class Evaluator:
             case f.Part(index=index, width=width):
                 return Tuples.parts_of(batch, width)[index]
             case f.Then(first=first, second=second):
-                return self._evaluate(second, self._evaluate(first, batch))
+                given = exposed(self._evaluate(first, batch), self._changeable(second))
+                return self._evaluate(second, given)
             case f.TupleOf(parts=parts) if parts:
                 return Tuples(*(self._evaluate(member, batch) for member in parts))
             case f.DictOf():
@@ -281,7 +285,7 @@ class Evaluator:
 
     def _branch(self, branch: tree.Branch, batch: Batch) -> Batch:
         """A node that the plan made, or took from a tree."""
-        if isinstance(branch, tree.If) and not all(map(_is_ours, f.walk(branch))):
+        if isinstance(branch, tree.If) and any(map(is_users, f.walk(branch))):
             return self._chosen(branch, batch)
         inputs = {id(leaf): self._evaluate(leaf, batch) for leaf in tree.leaves(branch)}
         whole = self._on_columns(branch, batch, inputs)
@@ -380,7 +384,3 @@ class Evaluator:
                     prefix = shown.removesuffix(name)
                     names = () if type(parent) in (list, tuple) else field_names(parent)
                     self.report.other_names[key] = [f"{prefix}{one}" for one in names]
-
-
-def _is_ours(function: f.Function) -> bool:
-    return not isinstance(function, Expression | f.Python)

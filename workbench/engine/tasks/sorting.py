@@ -23,6 +23,7 @@ from workbench.core.errors import UsageError
 from workbench.core.ordering import sort_key
 from workbench.engine.tasks.chunks import parsed_fields
 from workbench.engine.tasks.evaluator import Evaluator
+from workbench.engine.tasks.exposure import NOTHING, changeable
 from workbench.engine.tasks.frames import load
 from workbench.engine.tasks.segments import KeyTally
 from workbench.engine.tasks.task import Head, Sink, Step, Task
@@ -86,9 +87,10 @@ class RunSorter(Sink):
         evaluate, boundaries = Evaluator(self.step, task), []
         held: list[Batch] = []
         records = heaviness = 0
+        packs_first = self.top is None and changeable(self.keys) == NOTHING
         for chunk in chunks:
             records += len(chunk.batch)
-            if self.top is None:  # packed once, as both the keys and the records
+            if packs_first:  # packed once, as both the keys and the records
                 chunk = Chunk(compact(chunk.batch), chunk.origin)
             items = Tuples(
                 *(compact(evaluate(key, parsed_fields(chunk))) for key in self.keys), chunk.batch

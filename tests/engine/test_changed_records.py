@@ -1,0 +1,63 @@
+"""A function that changes its record gives the same answer from any file, at any size."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import workbench as wb
+from workbench import agg
+
+
+def marked(record):
+    record["seen"] = True
+    return record["n"] % 5 == 0
+
+
+CHAINS = {
+    "a list of an earlier field": lambda p: p.assign(w="t.split()", last=lambda r: r["w"].pop()),
+    "a list of an earlier step": lambda p: p.assign(w="t.split()").assign(last="w.pop()"),
+    "a list of the file": lambda p: p.assign(last=lambda r: r["tags"].pop()),
+    "a nested dict": lambda p: p.assign(x=lambda r: r["d"].pop("x")),
+    "the record": lambda p: p.assign(text=lambda r: r.pop("t")),
+    "another selected field": lambda p: p.select(last="tags.pop()", left="len(tags)"),
+    "a filter": lambda p: p.filter(marked),
+    "a filter that keeps few": lambda p: p.filter(lambda r: r["tags"].pop(0) % 5 == 0),
+    "a sort key": lambda p: p.sort_by(lambda r: -r.pop("n")),
+    "a top's key": lambda p: p.sort_by(lambda r: -r["tags"].pop(0)).limit(3),
+    "a group's key": lambda p: (
+        p.group_by(lambda r: r.pop("n")).aggregate(agg.first()).sort_by("key")
+    ),
+    "pairs": lambda p: p.map("(n, tags)").filter(lambda pair: pair[1].pop()),
+    "a join's key": lambda p: p.join(
+        wb.from_records([{"k": 1}]), on=lambda r: r["tags"].pop(1), right_on="k"
+    ).sort_by("n"),
+}
+
+
+@pytest.fixture(scope="module", params=[5, 6000])
+def sources(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("changed")
+    rows = [
+        {"n": n, "t": f"a b c{n}", "tags": [n, 1, 2], "d": {"x": n, "y": 2}}
+        for n in range(request.param)
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), folder / "rows.parquet")
+    (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return [
+        wb.from_records(rows, partitions=1),
+        wb.read_parquet(folder / "rows.parquet"),
+        wb.read_json(folder / "rows.jsonl"),
+    ]
+
+
+@pytest.mark.parametrize("chain", CHAINS.values(), ids=CHAINS)
+def test_the_change_is_kept(sources, chain):
+    expected = wb.single_machine(chain(sources[2]))
+    assert [chain(source).collect() == expected for source in sources] == [True] * 3
+
+
+def test_what_is_popped_is_gone(sources):
+    first = sources[1].assign(w="t.split()", last=lambda r: r["w"].pop()).collect()[0]
+    assert (first["w"], first["last"]) == (["a", "b"], "c0")
