@@ -1,4 +1,4 @@
-"""A function that changes its record gives the same answer from any file, at any size."""
+"""A function that changes or uses up its record gives one answer from any file, at any size."""
 
 import json
 
@@ -61,3 +61,40 @@ def test_the_change_is_kept(sources, chain):
 def test_what_is_popped_is_gone(sources):
     first = sources[1].assign(w="t.split()", last=lambda r: r["w"].pop()).collect()[0]
     assert (first["w"], first["last"]) == (["a", "b"], "c0")
+
+
+@pytest.mark.parametrize("count", [20, 300])
+def test_an_iterator_is_used_once(count):
+    lines = wb.from_records([f"{n} {n + 1}" for n in range(count)], partitions=1)
+    totals = [2 * n + 1 for n in range(count)]
+    numbers = lines.map(lambda s: map(int, s.split()))
+    nested = lines.map(lambda s: {"xs": (int(one) for one in s.split())})
+    for run in (wb.Pipe.collect, wb.single_machine):
+        assert run(numbers.map(sum)) == totals
+        assert run(numbers.map(lambda xs: sum(xs) == 1)) == [True] + [False] * (count - 1)
+        assert run(nested.select(total="sum(xs)").map("total")) == totals
+        assert run(nested.filter("sum(xs) == 1").map("1")) == [1]
+
+
+def test_the_oracle_changes_a_record_once():
+    chain = wb.from_records([{"xs": [1, 2]}]).assign(last="xs.pop()", is_two="last == 2")
+    assert wb.single_machine(chain) == [{"xs": [1], "last": 2, "is_two": True}]
+
+
+@pytest.mark.parametrize(
+    "twice",
+    [
+        lambda r: (dict(r["d"]), dict(r["d"])),
+        lambda r: [json.loads(r["text"]), json.loads(r["text"])],
+        lambda r: ({"d": json.loads(r["text"])}["d"], json.loads(r["text"])),
+    ],
+)
+def test_equal_calls_make_separate_objects(twice):
+    def changed(pair):
+        pair[1]["n"] += 1
+        return pair[0]["n"], pair[1]["n"]
+
+    records = wb.from_records(
+        [{"d": {"n": 1}, "text": '{"n": 1}'} for _ in range(300)], partitions=1
+    )
+    assert set(records.map(twice).map(changed).collect()) == {(1, 2)}

@@ -1,6 +1,7 @@
 """Functions with loops and helpers give on columns what Python gives."""
 
 import random
+import tracemalloc
 from collections import Counter
 from urllib.parse import parse_qs
 
@@ -275,3 +276,35 @@ def test_the_copy_of_a_counter_stays_one():
     return row""")
     found = wb.from_records([Counter(a=n) for n in range(600)], partitions=1).map(function)
     assert set(map(type, found.collect())) == {Counter}
+
+
+BANDS = [(10 * n, f"b{n}") for n in range(20_000)]
+COSTLY = {
+    "a long table": lambda r: next(name for top, name in BANDS if r["xs"][0] < top),
+    "all pairs": lambda r: sum(1 for a in r["xs"] for b in r["xs"] if a + b == 7),
+    "a copy of the list for each turn": lambda r: [r["xs"][at] for at in r["xs"]],
+    "a dict for each turn": defined("""
+    own = dict(zip(r["xs"], r["xs"]))
+    return sum(own[x] for x in r["xs"])"""),
+}
+
+
+@pytest.mark.parametrize("function", COSTLY.values(), ids=COSTLY)
+@pytest.mark.parametrize("hold", [Values, lambda values: from_arrow(pa.array(values))])
+def test_a_loop_holds_little_more_than_its_input(function, hold):
+    batch = Columns({"xs": hold([list(range(200)) for _ in range(300)])}, 300)
+    tracemalloc.start()
+    try:
+        found = columns.on_columns(tree_of(as_function(function)), {id(RECORD): batch}, len(batch))
+        assert tracemalloc.get_traced_memory()[1] < 30 << 20
+    finally:
+        tracemalloc.stop()
+    assert found is None or found.row(0) == function(batch.row(0))
+
+
+def test_a_loop_may_assign_one_name_many_times():
+    steps = "\n        name = name[:-1] if name.endswith('x') else name" * 40
+    function = defined(f"\n    for name in r:{steps}\n        yield name")
+    assert (
+        wb.from_records([["axx"]] * 300, partitions=1).flat_map(function).collect() == ["a"] * 300
+    )

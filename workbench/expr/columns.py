@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -18,15 +18,16 @@ from workbench.batch import Batch, Columns, Indices, Numbers, Repeated, Tuples, 
 from workbench.batch.compaction import compact
 from workbench.batch.gaps import Sparse
 from workbench.batch.layouts import Entries, Mask
+from workbench.batch.lazy import Made
 from workbench.batch.lists import Lists
 from workbench.batch.sizes import footprint
 from workbench.expr import operations as ops
 from workbench.expr.doubts import Doubts
-from workbench.expr.functions import Constant, DictOf, Function, TupleOf
+from workbench.expr.functions import Constant, DictOf, Function, TupleOf, walk
 from workbench.expr.kernels import applied, interleaved, truth
 from workbench.expr.kernels.failures import among_others, where_it_works
-from workbench.expr.kernels.iterators import items_of, or_keys
-from workbench.expr.kernels.lists import Flattened, flattened, listed
+from workbench.expr.kernels.iterators import MOST_ITEMS, items_of, or_keys
+from workbench.expr.kernels.lists import Flattened, as_lists, flattened, listed
 from workbench.expr.kernels.operands import as_columns
 from workbench.expr.kernels.searching import extracted, matching, search_of
 from workbench.expr.kernels.spreading import has_mutable
@@ -56,6 +57,8 @@ _LONGEST_DISPLAY = 12
 """A longer `[a, b, ...]` is quicker to build record by record."""
 
 _MOST_BYTES = 256 << 20
+_FEW_COPIES = 32
+"""Of a list, one for each turn of a loop, as `items[i]` needs."""
 
 _BOUNDED = (operator.add, operator.sub, operator.truediv, getattr, len)
 """What is quick whatever its operands are."""
@@ -116,6 +119,10 @@ def merged(left: Batch, right: Batch) -> Batch:
         if all(one.present.all() for one in replaced if isinstance(one, Entries)):
             return Sparse.of(columns | right.columns, len(left))
     return Values(list(map(dict.__or__, left.rows(), right.rows())))
+
+
+def _can_change(values: Batch) -> bool:
+    return isinstance(values, Made) or has_mutable(values)
 
 
 class _View:
@@ -189,10 +196,11 @@ class _View:
     def turns(self, loop: Loop) -> Flattened | None:
         """All that the loops give. One over `None` gives nothing, if it is lenient."""
         over, given, *tests = loop.operands
-        if not (flat := self._items(over, loop.lenient)):
+        most = _FEW_ITEMS * self.count if loop.until else MOST_ITEMS
+        if not (flat := self._items(over, loop.lenient, most)):
             return None
         items, sizes = flat
-        if not len(items) or (loop.until and len(items) > _FEW_ITEMS * self.count):
+        if not len(items) or (loop.until and len(items) > most):
             return None if len(items) else flat
         doubts = self.doubts and self.doubts.through(partial(_owners, sizes))
         known = {id(loop.variable): items, **self._for_each_turn(loop, flat)}
@@ -204,16 +212,19 @@ class _View:
                 return Flattened(Values([]), sizes)
         if not loop.is_flat:
             return Flattened(view.value(given), sizes)
-        inner = view.turns(given) if isinstance(given, Loop) else flattened(view.value(given))
+        if isinstance(given, Loop):
+            inner = view.turns(given)
+        else:
+            inner = flattened(view.value(given), MOST_ITEMS)
         return inner and Flattened(inner.records, lambda: _totals(sizes, inner.sizes()))
 
-    def _items(self, over: Function, lenient: bool) -> Flattened | None:
+    def _items(self, over: Function, lenient: bool, most: int) -> Flattened | None:
         over = self.after_assignments(over)
         is_new = not lenient and not self.has_at_hand(over)  # a lenient loop asks for it again
         if is_new and isinstance(over, Loop) and over.is_list and not over.lenient:
             return self.turns(over)  # whose sizes may never be needed
         lists = or_keys(self.iterated(over))
-        return flattened(lists) if lenient or lists.missing() is None else None
+        return flattened(lists, most) if lenient or lists.missing() is None else None
 
     def _for_each_turn(self, loop: Loop, flat: Flattened) -> dict[int, Batch]:
         """What the turns take from their record, computed once for it."""
@@ -222,9 +233,11 @@ class _View:
         sizes = flat.sizes()
         view = self.narrowed(sizes > 0)
         owners, shared = np.arange(view.count).repeat(sizes[sizes > 0]), {}
+        is_long = sizes @ sizes > _FEW_COPIES * len(owners)
         for key, part in parts.items():
-            value = view.value(part)
-            if not isinstance(value, Values) and footprint(value) * sizes.max() > _MOST_BYTES:
+            if isinstance(value := view.value(part), Values):
+                value = Values(value.rows(), value.kind)  # lest a lazy one be made for each turn
+            elif footprint(value) * sizes.max() > _MOST_BYTES or (is_long and as_lists(value)):
                 raise NotImplementedError("each turn would hold a copy")
             if not is_lookup(part) and has_mutable(value):
                 raise NotImplementedError("each turn must make its own")
@@ -281,23 +294,34 @@ class _View:
             case After() | Try():
                 return self.value(self.after_assignments(tree))
             case ListOf(operands=operands) if len(operands) <= _LONGEST_DISPLAY:
-                return listed(list(map(self.value, operands)), self.count)
+                return listed(self._members(operands), self.count)
             case Loop(is_list=True) if flat := self.turns(tree):
                 made = Lists.of_sizes(flat.records, flat.sizes())
                 if not tree.lenient or (gaps := self.iterated(tree.operands[0]).missing()) is None:
                     return made
                 return interleaved(gaps, Repeated(None, int(gaps.sum())), made.keep(~gaps))
             case TupleOf(parts=parts) if parts:
-                return Tuples(*map(self.value, parts))
+                return Tuples(*self._members(parts))
             case DictOf(computed=computed, base=base):
-                added = Columns(
-                    {name: self.value(one) for name, one in computed.items()}, self.count
-                )
+                members = self._members(list(computed.values()))
+                added = Columns(dict(zip(computed, members, strict=True)), self.count)
                 if base is None:
                     return added
                 if holds_dicts(kept := self.value(base)):  # the copy of a Counter is one too
                     return merged(kept, added)
         raise NotImplementedError
+
+    def _members(self, parts: Sequence[Function]) -> list[Batch]:
+        """Of a new container. Equal calls are one node, but each must make its own list or dict."""
+        values = list(map(self.value, parts))
+        users: dict[Function, list[Batch]] = {}
+        for part, value in zip(parts, values, strict=True):
+            for call in (one for one in walk(part) if type(one) is Call and not is_lookup(one)):
+                users.setdefault(call, []).append(value)
+        can_change = cache(_can_change)
+        if any(len(own) > 1 and sum(map(can_change, own)) > 1 for own in users.values()):
+            raise NotImplementedError
+        return values
 
     def _group(self, call: Call) -> Batch | None:
         """`re.search(pattern, text).group(1)` and the like, without the matches."""

@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache, partial, reduce
 from numbers import Real
 from typing import Any
 
+from workbench.batch import Batch
 from workbench.core.arguments import takes
 from workbench.core.calls import STEPS, capture
 from workbench.core.errors import UnknownFieldError, UsageError, WorkbenchError, brief, corrected
@@ -34,6 +35,7 @@ from workbench.expr.functions import (
     walk,
 )
 from workbench.expr.helpers import CALLED_ON, FieldOrCall, helper
+from workbench.expr.operations import holds_iterator
 from workbench.expr.syntax import (
     NotAnExpression,
     Parsed,
@@ -131,6 +133,11 @@ def users_parts(function: Function) -> Iterator[Function]:
 
 def may_have_effects(function: Function) -> bool:
     return not all(is_pure(tree_of(part)) for part in users_parts(function))
+
+
+def can_repeat(function: Function, records: Batch) -> bool:
+    """Whether applying it leaves no trace: it has no effects, and meets no iterator to use up."""
+    return not may_have_effects(function) and not holds_iterator(records.rows())
 
 
 def _in_our_spelling(text: str, fields: Fields, problem: str) -> UsageError | None:

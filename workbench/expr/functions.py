@@ -57,9 +57,13 @@ class Function:
 
 
 def walk(function: Function) -> Iterator[Function]:
-    yield function
-    for child in function.children():
-        yield from walk(child)
+    """Each part once, parents first. Assignments that build on each other share many."""
+    pending, seen = [function], set()
+    while pending:
+        if id(part := pending.pop()) not in seen:
+            seen.add(id(part))
+            yield part
+            pending += reversed(part.children())
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from workbench.batch import Batch, Tuples, Values
 from workbench.core.missing import is_missing
 from workbench.expr import operations as ops
 from workbench.expr import semantics
-from workbench.expr.expression import tree_of
+from workbench.expr.expression import can_repeat, tree_of
 from workbench.expr.functions import Constant, Function, walk
 from workbench.expr.printing import text_of
 from workbench.expr.tree import Call, is_callable, is_condition, is_pure, reads_an_item
@@ -152,8 +152,9 @@ class Watch:
 
 
 def values_of(function: Function, records: Batch) -> Batch:
-    values = []
-    for record in records.rows():
+    """Its results in an extra run. There are none if that could change what the step gives."""
+    values: list[Any] = []
+    for record in records.rows() if can_repeat(function, records) else ():
         try:
             values.append(function(record))
         except Exception:  # the step reports it, unless a condition guards it

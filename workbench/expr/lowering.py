@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 from pathlib import Path, PurePath, PurePosixPath
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -23,7 +24,7 @@ from workbench.expr.comprehensions import (
     mapped,
     written_out,
 )
-from workbench.expr.functions import Constant, DictOf, Function, TupleOf, walk
+from workbench.expr.functions import Constant, DictOf, Function, TupleOf
 from workbench.expr.loops import is_lazy, used_up
 from workbench.expr.operations import Method, Operation
 from workbench.expr.scopes import LOCAL, Scope, bound_names, without
@@ -360,5 +361,8 @@ def unknown_call(callee: Any, operands: tuple[Function, ...]) -> Function:
 
 
 def size_of(tree: Function, limit: int) -> int:
-    """How many nodes it has, up to `limit`."""
-    return sum(1 for _ in zip(walk(tree), range(limit), strict=False))
+    """How many nodes it has, up to `limit`, with a shared one counted for each use."""
+    parts = [tree]
+    for part in islice(parts, limit):
+        parts += part.children()
+    return min(len(parts), limit)

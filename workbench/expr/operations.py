@@ -6,7 +6,7 @@ import ast
 import operator
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -15,7 +15,7 @@ from functools import reduce
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from itertools import islice, pairwise
 from pathlib import PurePosixPath
-from types import BuiltinMethodType, MethodDescriptorType
+from types import BuiltinMethodType, MethodDescriptorType, ModuleType
 from typing import Any, Final, TypeAlias
 from urllib.parse import ParseResult, SplitResult
 from zoneinfo import ZoneInfo
@@ -184,6 +184,24 @@ def is_pure(function: Any) -> bool:
         or name in _PURE_IN.get(module, ())
         or any(function is known for known in _PURE_BUILTINS)
     )
+
+
+def holds_iterator(values: list[Any]) -> bool:
+    """Whether even a function without effects may use up a part of these."""
+    seen: set[int] = set()
+    while values := [one for one in values if type(one) not in SCALARS and id(one) not in seen]:
+        if any(isinstance(one, Iterator) for one in values):
+            return True
+        seen.update(map(id, values))
+        values = [part for one in values for part in _parts(one)]
+    return False
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, list | tuple):
+        return value
+    held = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return () if callable(value) or isinstance(value, ModuleType) else held.values()
 
 
 def is_fixed(value: Any) -> bool:

@@ -241,3 +241,10 @@ def test_batches_are_large_only_for_steps_on_columns_that_read_everything(save, 
             largest(wb.read_parquet("u.parquet", partitions=1).aggregate(wb.agg.sum("len(v)")))
             < most
         )
+
+
+def test_a_map_with_a_key_twice_is_refused_by_its_entries(tmp_path):
+    maps = pa.array([[("a", 1)], [("b", 2), ("b", 3)]], pa.map_(pa.string(), pa.int64()))
+    pq.write_table(pa.table({"m": maps}), tmp_path / "maps.parquet")
+    with pytest.raises(wb.WorkbenchError, match=r"a key twice.*\('b', 2\), \('b', 3\)"):
+        wb.read_parquet(tmp_path / "maps.parquet").collect()

@@ -29,6 +29,7 @@ from workbench.batch.arrow.buffers import (
 )
 from workbench.batch.arrow.types import DIGITS_128, normalised
 from workbench.batch.layouts import Columns, Values
+from workbench.core.errors import ReadError, brief
 from workbench.core.instants import instants
 
 _EPOCH = datetime(1970, 1, 1)
@@ -134,8 +135,16 @@ def _lists(array: Any) -> list[Any]:
 def _maps(array: Any) -> list[Any]:
     offsets, entries = list_parts(array)
     pairs = list(zip(*map(to_objects, entries.flatten()), strict=True))
-    maps = [dict(pairs[start:stop]) for start, stop in pairwise(offsets.tolist())]
-    return maps if sum(map(len, maps)) == len(pairs) else _by_arrow(array)  # refuses a repeated key
+    spans = list(pairwise(offsets.tolist()))
+    maps = [dict(pairs[start:stop]) for start, stop in spans]
+    if sum(map(len, maps)) < len(pairs):
+        every = (pairs[start:stop] for start, stop in spans)
+        odd = next(own for own in every if len(dict(own)) < len(own))
+        raise ReadError(
+            f"A map has a key twice, which a dict cannot hold: {brief(odd)}. "
+            "Choose the other fields with select."
+        )
+    return maps
 
 
 _TO_OBJECTS: dict[int, Callable[[Any], list[Any]]] = {

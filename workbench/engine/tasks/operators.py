@@ -22,7 +22,7 @@ from workbench.engine.tasks.evaluator import Evaluator, record_error, users_reco
 from workbench.engine.tasks.task import Operator, Step, Task, WrongGuess
 from workbench.expr import tree
 from workbench.expr.columns import LEAST_RECORDS, merged
-from workbench.expr.expression import Expression, tree_of, users_parts
+from workbench.expr.expression import Expression, can_repeat, tree_of, users_parts
 from workbench.expr.functions import RECORD, Field, Function, Present, TupleOf
 from workbench.expr.kernels import truth
 from workbench.expr.kernels.lists import flattened
@@ -80,10 +80,10 @@ class Mapper(PerRecord):
             elif (
                 not number
                 and len(whole.batch) > size
-                and all(tree.is_pure(tree_of(f)) for f in own)
+                and can_repeat(self.function, (trial := sliced(whole, 0, size)).batch)
             ):
                 # A trial that is thrown away, so that the batch need not be cut.
-                size = _as_many_as_fit(size, evaluate(self.function, sliced(whole, 0, size)), task)
+                size = _as_many_as_fit(size, evaluate(self.function, trial), task)
             start = 0
             while start < len(whole.batch):
                 chunk = sliced(whole, start, start + size)

@@ -17,7 +17,8 @@ from workbench.expr.kernels.spreading import interleaved
 from workbench.expr.operations import Method
 from workbench.expr.tree import Call
 
-_MOST_ITEMS = 1 << 22
+MOST_ITEMS = 1 << 21
+"""Python makes a loop's items one at a time, and need not hold them all."""
 _KEYS = Call((), Method("keys"), lenient=True)
 
 
@@ -59,7 +60,7 @@ def _zipped(sizes: Indices, *parts: Batch) -> Lists:
 
 
 def _lists(batch: Batch) -> Lists:
-    if (flat := flattened(batch)) is None:
+    if (flat := flattened(batch, MOST_ITEMS)) is None:
         raise NotImplementedError
     return as_lists(batch) or Lists.of_sizes(flat.records, flat.sizes())
 
@@ -72,8 +73,8 @@ def _ints(batch: Batch) -> Indices:
 
 
 def _counted(starts: Indices, sizes: Indices) -> Lists:
-    if sizes.sum() > _MOST_ITEMS:
-        raise NotImplementedError("a loop need not hold them all")
+    if sizes.sum() > MOST_ITEMS:
+        raise NotImplementedError
     bounds = np.append(0, sizes.cumsum())
     return Lists(Numbers(np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(sizes)), bounds)
 

@@ -47,8 +47,11 @@ def as_lists(batch: Batch) -> Lists | None:
     return lists_in(batch.array)
 
 
-def flattened(lists: Batch) -> Flattened | None:
-    """The items of records that are all lists, tuples or `None`, which has none."""
+def flattened(lists: Batch, most: int | None = None) -> Flattened | None:
+    """The items of records that are all lists, tuples or `None`, which has none.
+
+    Records may all hold one long list, so `most` bounds how many items are copied.
+    """
 
     def sizes() -> Indices:
         if held := as_lists(lists):
@@ -60,7 +63,8 @@ def flattened(lists: Batch) -> Flattened | None:
         return Flattened(lists.flattened(), sizes)
     lists = Gapped.unwrapped(lists)
     if not isinstance(lists, Values) and (gaps := lists.missing()) is not None:
-        present = flattened(lists.keep(~gaps)) if lists.row(int(gaps.argmax())) is None else None
+        is_none = lists.row(int(gaps.argmax())) is None
+        present = flattened(lists.keep(~gaps), most) if is_none else None
         return present and Flattened(present.records, lambda: _spread(present.sizes(), ~gaps))
     if held := as_lists(lists):
         return Flattened(held.items, held.sizes)
@@ -69,6 +73,8 @@ def flattened(lists: Batch) -> Flattened | None:
         return None
     if type(None) in kinds:
         rows = [row or () for row in rows]
+    if most is not None and sum(map(len, rows)) > most:
+        return None
     return Flattened(Values(reduce(operator.iadd, rows, [])), sizes)
 
 
