@@ -27,31 +27,34 @@ class _Named(str):
         return self.__name__
 
 
-# Each first way, and each run before a lazy part, only makes the usual case three times as quick.
+# These only make the usual case quicker: each first way, each run before a lazy part, and
+# `(?:x|)` in place of `(?:x)?`.
 _QUOTED = r'(?:[^"]*+(?<!\\)|[^"\\]*(?:\\.[^"\\]*)*)'
+_BRACKETED = r"[^\]]*+.*?"
 
 ACCESS_LOG: str = _Named(
     "ACCESS_LOG",
     r"^(?P<ip>\S+) \S+ (?:-|(?P<user>[^\[]+?)) \[(?P<time>[^\]]+)\] "
-    rf'"(?:(?P<method>[A-Z]+) (?P<path>[^"\\ ]*+(?:[^"\\]|\\.)*?)(?: HTTP/[\d.]+)?|{_QUOTED})" '
+    rf'"(?:(?P<method>[A-Z]+) (?P<path>[^"\\ ]*+(?:|(?:[^"\\]|\\.)+?))'
+    rf'(?: HTTP/[\d.]+|)|{_QUOTED})" '
     r"(?P<status>\d{3}) (?:-|(?P<size>\d+))"
-    rf'(?: "(?:-|(?P<referrer>{_QUOTED}))" "(?:-|(?P<agent>{_QUOTED}))")?(?!\S)',
+    rf'(?: "(?:-|(?P<referrer>{_QUOTED}))" "(?:-|(?P<agent>{_QUOTED}))"|)(?!\S)',
 )
 """Apache's and nginx's common and combined formats. A field that is logged as `-` is missing."""
 
 SYSLOG: str = _Named(
     "SYSLOG",
-    r"^(?:<\d+>)?(?P<time>[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d|\d{4}-\d\d-\d\dT\S+) (?P<host>\S++) "
-    r"(?:(?P<program>[^\s:\[]++)(?:\[(?P<pid>\d++)\])?: ?)?(?P<message>.*)",
+    r"^(?:<\d+>|)(?P<time>[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d|\d{4}-\d\d-\d\dT\S+) (?P<host>\S++) "
+    r"(?:(?P<program>[^\s:\[]++)(?:\[(?P<pid>\d++)\]|): ?|)(?P<message>.*)",
 )
 """Lines of /var/log/syslog. `time` stays text, since the traditional form has no year."""
 
 LOG4J: str = _Named(
     "LOG4J",
-    r"^(?P<time>\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?) +"
-    r"(?=(?:[A-Z]+ +)?\[(?P<thread>.*?)\] |)(?:\[.*?\] +)?"
-    r"(?P<level>TRACE|DEBUG|INFO|WARN|ERROR|FATAL) +(?:\[.*?\] +)?"
-    r"(?:(?P<logger>\S[^\s:]*+\S*?)(?::| +-)(?: |$))?(?P<message>.*)",
+    r"^(?P<time>\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+|)(?:Z|[-+]\d\d:?\d\d|)) +"
+    rf"(?=(?:[A-Z]+ +|)\[(?P<thread>{_BRACKETED})\] |)(?:\[{_BRACKETED}\] +|)"
+    rf"(?P<level>TRACE|DEBUG|INFO|WARN|ERROR|FATAL) +(?:\[{_BRACKETED}\] +|)"
+    r"(?:(?P<logger>\S[^\s:]*+\S*?)(?::| +-)(?: |$)|)(?P<message>.*)",
 )
 """The usual layouts, Hadoop's among them, with the thread before the level, after it or absent."""
 

@@ -98,3 +98,15 @@ def test_equal_calls_make_separate_objects(twice):
         [{"d": {"n": 1}, "text": '{"n": 1}'} for _ in range(300)], partitions=1
     )
     assert set(records.map(twice).map(changed).collect()) == {(1, 2)}
+
+
+def test_adding_in_place_changes_a_list_and_not_a_number(sources):
+    def grown(record):
+        tags, n = record["tags"], record["n"]
+        tags += [9]
+        n *= 2
+        return n
+
+    for source in sources:
+        last = source.assign(twice=grown).collect()[4]
+        assert (last["n"], last["twice"], last["tags"]) == (4, 8, [4, 1, 2, 9])

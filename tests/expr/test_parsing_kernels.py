@@ -29,7 +29,7 @@ from workbench.expr import columns
 from workbench.expr.expression import as_function, tree_of
 from workbench.expr.functions import RECORD
 from workbench.expr.kernels import applied, members, objects, urls
-from workbench.expr.kernels.searching import extracted
+from workbench.expr.kernels.searching import extracted, matching, substituted
 from workbench.expr.operations import Method
 from workbench.expr.tree import Call
 
@@ -217,6 +217,18 @@ def test_a_group_is_the_one_that_python_finds(texts, patterns):
         operands = Repeated(pattern, len(texts)), from_arrow(strings(texts))
         found = extracted(search, operands, group)
         assert found is None or found.rows() == expected, pattern
+
+
+@pytest.mark.parametrize("pattern", [r"\s(\w+)$", r"^(\d+).\S", r"b(.*)"])
+def test_a_few_texts_beyond_ascii_leave_the_others_on_columns(pattern):
+    odd = ["٣\x1cé", "a\vb", "1 b\n", "bé\nc", "7\tb"]
+    texts = [odd[n // 9 % 5] if n % 9 == 0 else f"{n}\tb{n}" for n in range(300)]
+    operands = Repeated(pattern, len(texts)), from_arrow(strings(texts))
+    matches = [re.search(pattern, text) for text in texts]
+    assert matching(re.search, operands).tolist() == list(map(bool, matches))
+    assert extracted(re.search, operands, 0).rows() == [one and one[0] for one in matches]
+    replaced = substituted(re.sub, [operands[0], Repeated("#", len(texts)), operands[1]])
+    assert replaced.to_pylist() == [re.sub(pattern, "#", text) for text in texts]
 
 
 JSON = ['"a":', '"\\u0061":', *"{}[],1\n\t", '"x"', '"\t"', '"\\x"', "01", "1e999", "NaN", "1."]

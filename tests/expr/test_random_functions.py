@@ -46,7 +46,7 @@ SIMPLE = [
     'e = {{}}\nfor x in r["items"]:\n    e[str(x % 2)] = {value}',
     'if {test}:\n    wb.increment("rare")',
     'if {test}:\n    raise KeyError("no")',
-    "assert not {test}",
+    *("assert not {test}", "a += {value}", "b -= {value}", "e = [1]\nb = e\nb += [2]"),
 ]
 COMPOUND = [
     "if {test}:\n{block}",

@@ -63,6 +63,14 @@ def _parsed(source: str) -> Definition:
     return definition
 
 
+@lru_cache(maxsize=1024)
+def _surveyed(definition: Definition) -> tuple[set[str], bool]:
+    """The names that it binds, and whether it yields."""
+    body = definition.body if isinstance(definition.body, list) else [definition.body]
+    yields = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(definition))
+    return bound_names(definition.args, *body), yields
+
+
 def lowered(
     function: Any, source: str | None, arguments: Sequence[Function], changes_first: bool = False
 ) -> Function:
@@ -131,12 +139,9 @@ class _Body:
         self.statements: list[ast.stmt] = body if isinstance(body, list) else [ast.Return(body)]
         self.parameters = [one.arg for one in (*definition.args.posonlyargs, *definition.args.args)]
         self.changeable = self.parameters[:changes_first]
-        own = bound_names(definition.args, *self.statements)
+        own, self.yields = _surveyed(definition)
         self.lowerer = Lowerer(self._outer, own, False, partial(inlined, depth=depth + 1))
         self.is_async = isinstance(definition, ast.AsyncFunctionDef)
-        self.yields = any(
-            isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(definition)
-        )
 
     def _outer(self, name: str) -> Any:
         value = outer_value(self.function, name)
@@ -242,6 +247,14 @@ class _Body:
                 old = value(ast.Subscript(owner, name, ast.Load()), scope)
                 new = self.lowerer.call(operator.add, (old, value(more, scope)))
                 return self._assignment(target, new, scope, partial(block, rest))
+            case ast.AugAssign(ast.Name(name) as target, sign, more) if into != name:
+                old = value(ast.Name(name, ast.Load()), scope)
+                new = self.lowerer.call(ops.OPERATORS[type(sign)], (old, value(more, scope)))
+                later = self._assignment(target, new, scope, partial(block, rest))
+                if type(old) is Constant:
+                    return later
+                # A list or an array would be changed in place.
+                return If((self.lowerer.call(ops.is_scalar, (old,)), later, Aside((old,), False)))
             case ast.For() if not into:
                 found, after = self._loop(first, scope, _RETURN)
                 return first_or(found, block(rest, after))

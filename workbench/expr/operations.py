@@ -37,6 +37,10 @@ def always(value: Any) -> bool:
     return True
 
 
+def is_scalar(value: Any) -> bool:
+    return type(value) in SCALARS
+
+
 def added_in_turn(items: list[Any], total: Any) -> Any:
     """As a loop with `+=` does. From Python 3.12 `sum` rounds floats otherwise."""
     return reduce(operator.add, items, total)

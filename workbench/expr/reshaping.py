@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import combinations, permutations, product
 from types import GeneratorType
 from typing import Any
 
@@ -17,10 +18,13 @@ from workbench.core.missing import is_missing
 from workbench.core.records import as_dict, field_names, field_of
 from workbench.expr.functions import Field, Function
 
+_ITERABLES = {list, tuple, set, GeneratorType, map, zip, combinations, permutations, product}
+"""The usual ones, which need none of the slow tests."""
+
 
 def items_of(result: Any) -> Iterable[Any]:
     """The records that a `flat_map` function's result stands for."""
-    if result is None or type(result) is GeneratorType:
+    if result is None or type(result) in _ITERABLES:
         return result or ()
     if isinstance(result, str | bytes | bytearray):
         raise UsageError(

@@ -108,6 +108,8 @@ def _paths(function: f.Function, later: Paths = _WHOLE) -> Paths:
             return _without({field.name}, later) | _paths(field, inner)
         case f.Present(parts=parts):
             return _all(parts, _PRESENCE)
+        case f.TupleOf(parts=parts) if later == _PRESENCE:  # as in `a, b = x, y`
+            return _all(parts, later)
         case tree.After(operands=(*assignments, result)):
             return _all(assignments, _PRESENCE) | _paths(result, later)
         case tree.If(operands=(test, *ways)):

@@ -20,7 +20,7 @@ from workbench.engine.driver.stored import Stored, fetch
 from workbench.engine.tasks import operators
 from workbench.engine.tasks.endpoints import BagReader, Consume, Count, Reader, Store
 from workbench.engine.tasks.exposure import NOTHING, Exposer, changeable
-from workbench.expr.functions import RECORD, TupleOf
+from workbench.expr.functions import RECORD, Python, TupleOf
 from workbench.expr.reshaping import Kind
 from workbench.io.bags import BagSource
 from workbench.plan import nodes as n
@@ -141,6 +141,8 @@ class Planner:
 
     def _inputs(self, node: n.Node) -> list[Partitions]:
         inputs = [self.built[source] for source in node.inputs]
+        if isinstance(node, n.Map | n.FlatMap) and isinstance(node.function, Python):
+            return inputs  # nothing else sees its record
         for side, (_, functions) in enumerate(n.functions_of(node)):
             if (fields := changeable(functions)) != NOTHING:
                 exposer = Exposer(self.runner.step(node, counted=False), fields)

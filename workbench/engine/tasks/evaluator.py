@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,8 @@ from workbench.expr.reshaping import Explode, Frozen, Parse, items_of
 from workbench.plan.source import Chunk
 
 T = TypeVar("T")
+Inputs: TypeAlias = dict[int, Batch]
+"""The values of a tree's leaves, by their `id`."""
 
 
 class _Failure(Exception):
@@ -90,7 +92,6 @@ class Evaluator:
         self.failures: dict[int, BaseException] = {}
         """When trapping, why each record of the last chunk failed. Its result is a stand-in."""
         self._test: f.Function | None = None
-        self._opaque: set[f.Function] = set()
         self._changeable = cache(lambda function: changeable([function]))
         self._watches: dict[f.Function, Watch] = {}
 
@@ -142,11 +143,8 @@ class Evaluator:
                 return batch
             case f.Constant(value=value):
                 return Repeated(value, len(batch))
-            case f.Python() | Expression() if found := self._by_distinct(function, batch):
-                return found
-            case f.Python():
-                whole = self._on_columns(function, batch, {id(f.RECORD): batch})
-                return whole or self._loop(_call_each(function), batch.rows())
+            case f.Python() | Expression():
+                return self._users(function, batch)
             case tree.Branch():
                 return self._branch(function, batch)
             case Parse() if groups := parsed(
@@ -157,8 +155,6 @@ class Evaluator:
                 return made
             case f.Field():
                 return self._field(function, batch)
-            case Expression():
-                return self._expression(function, batch)
             case f.Half(index=index) if (half := half_of(batch, index)) is not None:
                 return half
             case f.Part(index=index, width=width):
@@ -186,9 +182,19 @@ class Evaluator:
                 return Columns({new: batch.columns[old] for new, old in names.items()}, len(batch))
         return self._loop(_call_each(function), batch.rows())
 
-    def _by_distinct(self, function: f.Function, batch: Batch) -> Batch | None:
+    def _users(self, function: f.Python | Expression, batch: Batch) -> Batch:
+        # Lowered again for each batch, since another step's function may have set a variable.
+        lowered = tree_of(function) if len(batch) >= columns.LEAST_RECORDS else None
+        if lowered and (found := self._by_distinct(function, lowered, batch)):
+            return found
+        if isinstance(function, Expression):
+            return self._expression(function, batch)
+        whole = self._on_columns(function, lowered, batch, {id(f.RECORD): batch})
+        return whole or self._loop(_call_each(function), batch.rows())
+
+    def _by_distinct(self, function: f.Function, lowered: f.Function, batch: Batch) -> Batch | None:
         """A costly function without effects, once for each combination of the fields it reads."""
-        if not (found := distinct_inputs(function, batch)):
+        if not (found := distinct_inputs(function, lowered, batch)):
             return None
         (distinct, codes), failures, self.failures = found, self.failures, {}
         try:
@@ -270,14 +276,14 @@ class Evaluator:
                 self.report.names[self.step.id, str(argument)] = True
             return self._field(field, batch)
         inputs = self._arguments(expression, batch)
-        whole = self._on_columns(expression, batch, inputs)
+        whole = self._on_columns(expression, tree_of(expression), batch, inputs)
         return whole or self._compiled_loop(expression, inputs, len(batch))
 
-    def _arguments(self, expression: Expression, batch: Batch) -> dict[int, Batch]:
+    def _arguments(self, expression: Expression, batch: Batch) -> Inputs:
         arguments = expression.compiled.arguments.values()
         return {id(one): self._evaluate(one, batch) for one in arguments}
 
-    def _compiled_loop(self, expression: Expression, inputs: dict[int, Batch], count: int) -> Batch:
+    def _compiled_loop(self, expression: Expression, inputs: Inputs, count: int) -> Batch:
         values = [inputs[id(one)].rows() for one in expression.compiled.arguments.values()]
         if len(values) > 1:
             return self._loop(expression.compiled.loop, zip(*values, strict=True))
@@ -288,7 +294,7 @@ class Evaluator:
         if isinstance(branch, tree.If) and any(map(is_users, f.walk(branch))):
             return self._chosen(branch, batch)
         inputs = {id(leaf): self._evaluate(leaf, batch) for leaf in tree.leaves(branch)}
-        whole = self._on_columns(branch, batch, inputs)
+        whole = self._on_columns(branch, branch, batch, inputs)
         return whole or self._loop(_call_each(branch), batch.rows())
 
     def _chosen(self, choice: tree.If, batch: Batch) -> Batch:
@@ -308,18 +314,14 @@ class Evaluator:
                 self._field(part, batch)
 
     def _on_columns(
-        self, function: f.Function, batch: Batch, inputs: dict[int, Batch]
+        self, function: f.Function, lowered: f.Function | None, batch: Batch, inputs: Inputs
     ) -> Batch | None:
         if function not in self._watches:
             self._watches[function] = Watch(function)
         watch = self._watches[function]
         for met in watch.see(batch, lambda side: columns.on_columns(side, inputs, len(batch))):
             self.report.tallies[self.step.id, met] += 1
-        if len(batch) < columns.LEAST_RECORDS or function in self._opaque:
-            return None
-        # Lowered again for each batch, since another step's function may have set a variable.
-        if not tree.is_transparent(lowered := tree_of(function)):
-            self._opaque.add(function)
+        if len(batch) < columns.LEAST_RECORDS or not lowered or not tree.is_transparent(lowered):
             return None
         if function is self._test:
             lowered = tree.Call((lowered,), bool, lenient=False)

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 
-from workbench.batch import Batch, Columns, Repeated, Tuples, Values
+from workbench.batch import Batch, Columns, Tuples, Values
 from workbench.engine.tasks.task import Operator, Step, Task
 from workbench.expr.expression import is_users, tree_of
 from workbench.expr.functions import Function, TupleOf, walk
-from workbench.expr.tree import opaque_parts
+from workbench.expr.kernels.operands import holds_scalars
+from workbench.expr.tree import is_pure
 from workbench.plan.pruning import Needs, reads
 from workbench.plan.source import Chunk
 
@@ -22,13 +24,12 @@ NOTHING: Needs = frozenset()
 def changeable(functions: Iterable[Function]) -> Needs:
     """The fields that these functions hand to code with effects; `None` for the whole record."""
     trees = (tree_of(part) for one in functions for part in walk(one) if is_users(part))
-    unknown = (one for one in trees if not all(part.pure for part in opaque_parts(one)))
-    return reads(TupleOf(tuple(unknown)))
+    return reads(TupleOf(tuple(filterfalse(is_pure, trees))))
 
 
 def exposed(batch: Batch, fields: Needs = None) -> Batch:
     """The same records, in which those fields stay the same objects from now on."""
-    if fields == NOTHING or _holds_scalars(batch):
+    if fields == NOTHING or holds_scalars(batch):
         return batch
     if isinstance(batch, Tuples):
         return Tuples(*map(exposed, batch.parts))
@@ -36,12 +37,6 @@ def exposed(batch: Batch, fields: Needs = None) -> Batch:
         own = {name: exposed(one) for name, one in batch.columns.items() if name in fields}
         return Columns(batch.columns | own, len(batch))
     return batch if type(batch) is Values else Values(batch.rows())
-
-
-def _holds_scalars(batch: Batch) -> bool:
-    if isinstance(batch, Repeated) or getattr(batch, "kind", None) is str:
-        return True
-    return hasattr(batch, "array") and not getattr(getattr(batch.array, "type", 0), "num_fields", 0)
 
 
 @dataclass

@@ -203,27 +203,31 @@ class FlatMapper(PerRecord):
     def _stream(self, results: list[Any], chunk: Chunk, task: Task) -> Iterator[Chunk]:
         size = _FIRST_SLICE
         records: list[Any] = []
-        owners: list[int] = []
+        ends: list[int] = []
+
+        def made() -> Chunk:
+            """`ends` has an entry for each of the latest inputs."""
+            owners = np.arange(index + 1 - len(ends), index + 1).repeat(np.diff([0, *ends]))
+            return Chunk(Values(records), chunk.origin and Picked(chunk.origin, owners))
+
         for index, result in enumerate(results):
             items = None
             while True:
-                before = len(records)
                 try:
                     items = iter(items_of(result)) if items is None else items
-                    records += islice(items, size - before)
+                    records += islice(items, size - len(records))
                 except MemoryError:
                     raise
                 except (Exception, SystemExit) as error:
                     raise record_error(self.step, chunk, index, error, self.function) from error
-                owners += [index] * (len(records) - before)
-                if len(records) < size:
+                ends.append(end := len(records))
+                if end < size:
                     break
-                yield Chunk(
-                    Values(records), chunk.origin and Picked(chunk.origin, np.array(owners))
-                )
+                yield made()
                 size = min(16 * size, SLICE, _as_many_as_fit(size, Values(records), task))
-                records, owners = [], []
-        yield Chunk(Values(records), chunk.origin and Picked(chunk.origin, np.array(owners)))
+                records, ends = [], []
+        if records:
+            yield made()
 
 
 class PartitionMapper(FlatMapper):

@@ -9,7 +9,6 @@ from typing import Any
 from workbench.batch import Batch, Columns, Indices, Values
 from workbench.batch.compaction import is_worthwhile
 from workbench.expr import tree
-from workbench.expr.expression import tree_of
 from workbench.expr.functions import Constant, Function, walk
 from workbench.expr.kernels.spreading import distinct, is_exact
 from workbench.expr.operations import PLAIN, SCALARS, is_pure
@@ -18,14 +17,15 @@ from workbench.plan.pruning import reads
 _TEXT = {str, type(None)}
 
 
-def distinct_inputs(function: Function, records: Batch) -> tuple[Batch, Indices] | None:
+def distinct_inputs(
+    function: Function, lowered: Function, records: Batch
+) -> tuple[Batch, Indices] | None:
     """The distinct records as `function` sees them, and each one's index among those.
 
     `None` unless it has no effects, and finding them is likely to cost less than it saves.
     """
     if not isinstance(records, Columns) or not is_worthwhile(len(records)):
         return None
-    lowered = tree_of(function)
     parts = list(walk(lowered))
     chooses = not tree.is_condition(lowered) and any(
         isinstance(p, tree.If | tree.Or) for p in parts

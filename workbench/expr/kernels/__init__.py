@@ -31,7 +31,7 @@ from workbench.expr import operations as ops
 from workbench.expr import semantics
 from workbench.expr.functions import Constant
 from workbench.expr.kernels import lists, numbers, objects, paths, tuples
-from workbench.expr.kernels.operands import PARSERS, constants, is_arrow, name_of
+from workbench.expr.kernels.operands import PARSERS, constants, holds_scalars, is_arrow, name_of
 from workbench.expr.kernels.paths import members
 from workbench.expr.kernels.searching import few_matching
 from workbench.expr.kernels.spreading import distinct, expanded, has_mutable, interleaved, is_exact
@@ -89,6 +89,8 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch:
         operands = list(map(Gapped.unwrapped, operands))
     if (tested := _is_none(call, operands)) is not None:
         return tested
+    if call.operation is ops.is_scalar and holds_scalars(operands[0]):
+        return Repeated(True, len(operands[0]))
     if masks := [~one.mask for one in operands if isinstance(one, Gapped)]:
         is_alone = sum(not isinstance(one, Repeated) for one in operands) == 1
         return _around(np.logical_or.reduce(masks), call, operands, is_alone)

@@ -82,6 +82,8 @@ def mapped(call: Call, operands: Sequence[Batch]) -> Batch:
         if operation in ops.MEMBERSHIPS:  # the same, with no Python function in between
             found = np.frombuffer(bytes(map(operator.contains, *columns[::-1])), np.bool_)
             return Numbers(found == (operation is ops.is_in))
+        if operation in ops.EQUALITIES:
+            return Numbers(np.frombuffer(bytes(map(operation, *columns)), np.bool_))
         results = list(map(operation, *columns))
     except Exception:
         if not call.lenient:

@@ -7,7 +7,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from workbench.batch import Batch, Numbers, Repeated
-from workbench.expr.operations import Method, Operation
+from workbench.batch.lazy import Mixed
+from workbench.expr.operations import SCALARS, Method, Operation
 from workbench.expr.times import to_time
 
 if TYPE_CHECKING:
@@ -19,6 +20,15 @@ PARSERS = (to_time, datetime.fromisoformat, datetime.strptime)
 def is_arrow(batch: Batch) -> TypeGuard[ArrowValues]:
     """Without importing Arrow, which small jobs never need."""
     return not isinstance(batch, Numbers) and hasattr(type(batch), "array")
+
+
+def holds_scalars(batch: Batch) -> bool:
+    """Whether its layout shows that no record has parts."""
+    if isinstance(batch, Repeated):
+        return type(batch.value) in SCALARS
+    if is_arrow(batch):
+        return not batch.array.type.num_fields
+    return isinstance(batch, Numbers | Mixed) or getattr(batch, "kind", None) in SCALARS
 
 
 def as_columns(records: Batch) -> Batch:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,10 +87,27 @@ def compiled(operation: Operation, operands: Sequence[Batch]) -> Callable[..., A
         return None
 
 
-def _for_re2(
-    operation: Operation, given: Batch, texts: Batch, *flags: Batch
-) -> tuple[str, Any] | None:
-    """The pattern and the array of texts for RE2, if it finds in them what Python does."""
+class _Portable(NamedTuple):
+    written: str
+    """The pattern for RE2."""
+    pattern: re.Pattern[str]
+    texts: Any
+    odd: Mask
+    """The few texts in which RE2 may not find what Python does."""
+
+    def mended(self, found: Any, by_python: Callable[[str], Any]) -> Any:
+        if not self.odd.any():
+            return found
+        import pyarrow.compute as pc
+
+        from workbench.batch.arrow import from_arrow, strings, to_arrow
+
+        own = list(map(by_python, from_arrow(self.texts).keep(self.odd).rows()))
+        results = strings(own) if found.type == "string" else to_arrow(np.array(own))
+        return pc.replace_with_mask(found, to_arrow(self.odd), results)
+
+
+def _for_re2(operation: Operation, given: Batch, texts: Batch, *flags: Batch) -> _Portable | None:
     if not (settings := constants([given, *flags])) or not is_arrow(texts):
         return None
     from workbench.batch.arrow import decoded
@@ -106,24 +123,27 @@ def _for_re2(
     if (array := decoded(texts.array)).type != "string":
         return None
     offsets, data = string_parts(array)
-    is_one_line_of_ascii = np.frombuffer(data, np.int8, int(offsets[-1])).min(initial=32) >= 32
+    codes, odd = np.frombuffer(data, np.int8, int(offsets[-1])), np.zeros(len(array), np.bool_)
+    if codes.min(initial=32) < 32:  # a control character, or one beyond ASCII
+        places = np.flatnonzero(codes < 32)
+        odd[np.searchsorted(offsets, places[codes.take(places) != ord("\t")], "right") - 1] = True
     written = "(?i)" * bool(pattern.flags & re.I) + pattern.pattern
-    return (written, array) if is_one_line_of_ascii else None
+    return _Portable(written, pattern, array, odd) if 4 * odd.sum() <= len(odd) else None
 
 
 def matching(operation: Operation, operands: Sequence[Batch]) -> Mask | None:
     """Whether a search finds a match in each text."""
     if not (portable := _for_re2(operation, *operands)):
         return None
-    pattern, texts = portable
     import pyarrow as pa
     import pyarrow.compute as pc
 
     from workbench.batch.arrow import unpack
 
+    search = getattr(portable.pattern, name := str(search_of(operation)))
     with suppress(pa.ArrowInvalid):
-        whole = _FORMS[str(search_of(operation))].format(pattern)
-        return unpack(pc.match_substring_regex(texts, whole))
+        found = pc.match_substring_regex(portable.texts, _FORMS[name].format(portable.written))
+        return unpack(portable.mended(found, lambda text: bool(search(text))))
     return None
 
 
@@ -146,8 +166,7 @@ def extracted(operation: Operation, operands: Sequence[Batch], group: int) -> Ba
     """A group of the match in each text, and `None` where there is no match."""
     if not (portable := _for_re2(operation, *operands)):
         return None
-    pattern, texts = portable
-    if _REPEATED_GROUP.search(pattern) or not 0 <= group <= re.compile(pattern).groups:
+    if _REPEATED_GROUP.search(portable.written) or not 0 <= group <= portable.pattern.groups:
         return None
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -159,10 +178,14 @@ def extracted(operation: Operation, operands: Sequence[Batch], group: int) -> Ba
     def named(token: re.Match[str]) -> str:
         return token[0] if token[0] != "(" else "(?P<it>" if next(numbers) == group else "(?:"
 
-    pattern = _TOKEN.sub(named, pattern)
-    whole = _FORMS[str(search_of(operation))].format(pattern if group else f"(?P<it>{pattern})")
+    pattern = _TOKEN.sub(named, portable.written)
+    search = getattr(portable.pattern, name := str(search_of(operation)))
+    whole = _FORMS[name].format(pattern if group else f"(?P<it>{pattern})")
     with suppress(pa.ArrowInvalid):
-        (found,) = pc.extract_regex(texts, whole).flatten()
+        (found,) = pc.extract_regex(portable.texts, whole).flatten()
+        found = portable.mended(
+            found, lambda text: (match := search(text)) and (match[group] or "")
+        )
         # Arrow gives an empty text for a group that took no part, too.
         return None if unpack(pc.equal(found, scalar(""))).any() else from_arrow(found)
     return None
@@ -175,13 +198,14 @@ def substituted(operation: Operation, operands: Sequence[Batch]) -> Any:
     portable, new = _for_re2(operation, operands[0], operands[2]), operands[1].row(0)
     if not portable or not constants(operands[1:2]) or type(new) is not str or "\\" in new:
         return None
-    pattern, texts = portable
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    pattern = portable.written
     with suppress(pa.ArrowInvalid, re.error):
         unbounded = _TOKEN.sub(lambda token: "" if token[0] == r"\b" else token[0], pattern)
         may_be_empty = re.match(unbounded, "")  # RE2 skips some empty matches
         if not may_be_empty and not _REPEATED_GROUP.search(pattern):
-            return pc.replace_substring_regex(texts, pattern, new)
+            replaced = pc.replace_substring_regex(portable.texts, pattern, new)
+            return portable.mended(replaced, partial(portable.pattern.sub, new))
     return None

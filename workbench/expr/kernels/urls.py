@@ -73,16 +73,17 @@ def _part(array: Any, name: str) -> Batch:
     if name in ("query", "fragment"):
         mark, stop = (query, fragment) if name == "query" else (fragment, ends)
         return from_arrow(_between(data, np.minimum(mark + 1, stop), stop))
-    colons, slashes = places(":"), places("/")
-    colon = first(colons, starts, query)
-    has_host = colon < first(slashes, starts, query)
-    host = np.where(has_host, colon + 3, starts)
-    path = np.where(has_host, first(slashes, host, query), starts)
+    nearest = np.searchsorted(slashes := places("/"), starts)
+    slash, third = (np.minimum(slashes.take(nearest + at, mode="clip"), query) for at in (0, 2))
+    colon = slash - 1  # a usual address has one there only in `://`
+    has_host = (starts < slash) & (slash < query)
+    has_host[has_host] = codes.take(colon[has_host]) == ord(":")
+    host, path = np.where(has_host, slash + 2, starts), np.where(has_host, third, starts)
     if name in ("netloc", "path"):
         return from_arrow(_between(data, *((host, path) if name == "netloc" else (path, query))))
     if name == "scheme":
         return from_arrow(pc.ascii_lower(_between(data, starts, np.where(has_host, colon, starts))))
-    colon = first(colons, host, path)
+    colon = first(places(":"), host, path)
     if name == "hostname":
         return from_arrow(pc.ascii_lower(_between(data, host, colon, host == colon)))
     ports = _between(data, np.minimum(colon + 1, path), path, colon + 1 >= path).cast(pa.uint16())

@@ -24,7 +24,9 @@ def _near_limits(block: Block) -> bool:
     if b"\1" * 60 in data[::64].translate(_DIGITS):  # Python refuses integers of 4,300 digits
         return True
     # Brackets are counted in each 64 bytes, and a line has at most those of all that it touches.
-    opens = np.packbits(np.frombuffer(data + bytes(-len(data) % 64), np.uint8) | 0x20 == ord("{"))
+    codes = np.frombuffer(data, np.uint8) | 0x20
+    opens = np.packbits(np.equal(codes, ord("{"), out=codes.view(np.bool_)))
+    opens = np.append(opens, np.zeros(-len(opens) % 8, np.uint8))
     before = np.append(0, np.bitwise_count(opens.view(np.uint64)).cumsum(dtype=np.intp))
     crowded = np.flatnonzero(
         before[-(-ends // 64)] - before[np.append(0, ends[:-1]) // 64] > MAX_DEPTH

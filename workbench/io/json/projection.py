@@ -46,6 +46,8 @@ def projected(lines: bytes, first: bytes, fields: frozenset[str]) -> Batch | Non
 
 def _shape(parts: WantedParts, example: Any) -> _Shape:
     kind: type | None = type(example)
+    if kind is list and EACH not in parts:  # as for `'new' in tags`, which might have been a dict
+        return _Shape(None)
     if not parts:  # told to expect a float, the decoder would convert an int
         return _Shape(kind if kind in (str, int, bool) else None)
     if EACH in parts:
