@@ -437,3 +437,16 @@ def test_a_guarded_url_is_not_parsed_where_it_is_missing(monkeypatch):
     batch = from_arrow(strings(links))
     found = columns.on_columns(lowered, {id(RECORD): batch}, len(links))
     assert found.rows() == [False, True, False] * 9
+
+
+@pytest.mark.parametrize("count", [3, 3000])
+def test_a_missing_address_has_a_missing_host(tmp_path, count):
+    addresses = [f"http://h{n}.org/a" if n % 3 else None for n in range(count)]
+    wb.from_records([{"url": one} for one in addresses]).write_parquet(tmp_path / "urls.parquet")
+    source = wb.read_parquet(tmp_path / "urls.parquet", partitions=1)
+    hosts = [one and one[7:-2] for one in addresses]
+    for chain in (
+        source.map("@urlparse(url).netloc"),
+        source.assign(parts="@urlsplit(url)").map("parts.netloc"),
+    ):
+        assert inline(chain) == wb.single_machine(chain) == hosts

@@ -168,7 +168,9 @@ def _about_path(owner: str, member: str) -> str:
         return f"If it is a method, call it: {owner}.{member}()."
     if hasattr(datetime, member):
         return f"If {owner} is text, write to_time({owner}).{member}."
-    return f"If {owner} is a list, explode it first."
+    if member == "quarter":
+        return f"A time's quarter is ({owner}.month + 2) // 3."
+    return f"If {owner} is a list, explode it first. If it is JSON, write json.loads({owner})."
 
 
 class RecordError(WorkbenchError):

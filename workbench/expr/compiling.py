@@ -241,7 +241,7 @@ class _Rewriter(ast.NodeTransformer):
         callee = self.lowered.get(node.func)
         function = callee.value if isinstance(callee, Constant) else None
         plain = not node.keywords and ast.Starred not in map(type, node.args)
-        if (function is max or function is min) and plain:
+        if plain and any(function is one for one in (max, min, *semantics.URL_SPLITTERS)):
             return self._operation(node, function, *node.args)
         self.generic_visit(node)
         if not self.guarded or (function is not None and not ops.is_pure(function)):

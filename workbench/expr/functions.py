@@ -30,6 +30,14 @@ class Function:
         """The functions that this one applies to the same record."""
         return ()
 
+    def descendants(self) -> Sequence[Function]:
+        pending, found = list(reversed(self.children())), dict[int, Function]()
+        while pending:
+            if id(part := pending.pop()) not in found:
+                found[id(part)] = part
+                pending += reversed(part.children())
+        return tuple(found.values())
+
     def given(self, fields: Fields) -> Function:
         """This function for records with `fields`. Raises where it names another."""
         return self
@@ -58,12 +66,7 @@ class Function:
 
 def walk(function: Function) -> Iterator[Function]:
     """Each part once, parents first. Assignments that build on each other share many."""
-    pending, seen = [function], set()
-    while pending:
-        if id(part := pending.pop()) not in seen:
-            seen.add(id(part))
-            yield part
-            pending += reversed(part.children())
+    return iter((function, *function.descendants()))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
 from typing import Any
+from urllib.parse import urlparse, urlsplit
 
 from workbench.core.errors import UsageError
 from workbench.core.missing import is_missing
@@ -133,7 +134,14 @@ def _is(left: Any, right: Any) -> bool:
     return is_missing(left) if right is None else left is right
 
 
+def _unless_missing(operation: Operation) -> Operation:
+    return lambda value, *more: None if is_missing(value) else operation(value, *more)
+
+
+URL_SPLITTERS = (urlparse, urlsplit)
+"""Python's take `None` for empty bytes."""
 _OWN: dict[Operation, Operation] = {
+    **{one: _unless_missing(one) for one in URL_SPLITTERS},
     **{one: _on_instants(one) for one in (*ops.ORDERINGS, *ops.EQUALITIES, operator.sub)},
     ops.is_in: _is_in,
     ops.not_in: lambda item, container: not _is_in(item, container),

@@ -48,6 +48,13 @@ class Branch(Function):
     def children(self) -> Sequence[Function]:
         return self.operands
 
+    def descendants(self) -> Sequence[Function]:
+        return self._descendants
+
+    @cached_property
+    def _descendants(self) -> Sequence[Function]:  # asked for several times a batch
+        return super().descendants()
+
     def given(self, fields: Fields) -> Function:
         return self.mapped(lambda operand: operand.given(fields))
 
@@ -266,10 +273,10 @@ def is_callable(tree: Function) -> bool:
 
 def leaves(tree: Function) -> Iterator[Function]:
     """The parts that read the record."""
-    if isinstance(tree, Branch | TupleOf | DictOf):
+    if isinstance(tree, (Branch, TupleOf, DictOf)):
         for child in tree.children():
             yield from leaves(child)
-    elif not isinstance(tree, Constant | Item):
+    elif not isinstance(tree, (Constant, Item)):
         yield tree
 
 

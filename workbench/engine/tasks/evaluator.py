@@ -75,6 +75,8 @@ def record_error(
     if missing and isinstance(cause, TypeError | AttributeError):
         names = ", ".join(map(repr, missing))
         hint = f". It is missing {names}; drop_missing({names}) leaves such records out."
+    elif isinstance(function, Parse) and isinstance(cause, UsageError):
+        hint = '. With on_error="trap", such records are set aside.'
     location = chunk.origin.locate(index) if chunk.origin else None
     record = users_record(record)
     error = RecordError(

@@ -25,7 +25,7 @@ from workbench.batch.compaction import compact, holds_ints, is_worthwhile, rejoi
 from workbench.batch.gaps import Gapped, Sparse
 from workbench.batch.keying import group
 from workbench.batch.layouts import Entries, Mask
-from workbench.batch.lazy import Described, Mixed, Words
+from workbench.batch.lazy import Described, Mixed, TextLines, Words
 from workbench.batch.lists import Lists
 from workbench.expr import operations as ops
 from workbench.expr import semantics
@@ -37,7 +37,7 @@ from workbench.expr.kernels.searching import few_matching
 from workbench.expr.kernels.spreading import distinct, expanded, has_mutable, interleaved, is_exact
 from workbench.expr.syntax import reach
 from workbench.expr.times import to_time, to_zone
-from workbench.expr.tree import Call
+from workbench.expr.tree import Call, is_condition
 
 __all__ = ["applied", "interleaved", "is_arrow", "members", "truth"]
 
@@ -280,7 +280,8 @@ def _of_objects(call: Call, operands: Sequence[Batch]) -> Batch | None:
         return result
     function = getattr(call.operation, "func", call.operation)  # with options it is a partial
     cuts = name_of(call.operation) in _CUTTING and len(operands) > 1
-    if (cuts or function in _MAKERS) and is_worthwhile(_DEARER * len(first)):
+    tests_lines = isinstance(first, TextLines) and is_condition(call)  # which pack by one copy
+    if (cuts or tests_lines or function in _MAKERS) and is_worthwhile(_DEARER * len(first)):
         if is_arrow(packed := compact(first, _DEARER * len(first))):
             return applied(call, [packed, *operands[1:]])
         if not isinstance(packed, Values) and (made := _of_arrays(call, [packed, *operands[1:]])):

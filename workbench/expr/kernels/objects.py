@@ -31,9 +31,10 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
             else None
         )
         return None if found is None else Numbers(found == (call.operation is ops.is_in))
-    if call.operation in ops.MEMBERSHIPS and isinstance(first, Values) and first.kind is str:
+    if call.operation in ops.MEMBERSHIPS and isinstance(first, Values):
         listed: Any = getattr(operands[1], "value", None)
-        if type(listed) in (tuple, list) and set(map(type, listed)) == {str}:
+        are_texts = type(listed) in (tuple, list) and set(map(type, listed)) == {str}
+        if are_texts and first.all_of_type(str):
             found = np.frombuffer(bytes(map(set(listed).__contains__, first.values)), np.bool_)
             return Numbers(found if call.operation is ops.is_in else ~found)
     return None

@@ -15,7 +15,7 @@ from workbench.batch.compaction import compact, holds_ints
 from workbench.batch.gaps import Gapped, Sparse
 from workbench.batch.keying import first_of_each, group, is_packed
 from workbench.batch.layouts import Entries, Mask
-from workbench.batch.lazy import Made, Mixed
+from workbench.batch.lazy import Described, Made, Mixed
 from workbench.batch.lists import Lists
 from workbench.expr.kernels import numbers
 from workbench.expr.kernels.lists import any_lists, as_lists
@@ -62,7 +62,7 @@ def _with_gaps(batch: Batch, present: Mask) -> Batch:
         inner = present.copy()
         inner[present] = batch.mask
         return Gapped(batch.present, inner)
-    if isinstance(batch, Columns | Sparse | Lists):
+    if isinstance(batch, Columns | Sparse | Lists | Described):
         return Gapped(batch, present)
     from workbench.batch.arrow import with_gaps
 
