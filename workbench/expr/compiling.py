@@ -239,7 +239,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         callee = self.lowered.get(node.func)
-        function = callee.value if isinstance(callee, Constant) else None
+        function: Any = callee.value if isinstance(callee, Constant) else None
         plain = not node.keywords and ast.Starred not in map(type, node.args)
         if plain and any(function is one for one in (max, min, *semantics.URL_SPLITTERS)):
             return self._operation(node, function, *node.args)
