@@ -328,7 +328,7 @@ def outcome(compute):
 def every_batch_is_large(monkeypatch):
     monkeypatch.setattr(columns, "LEAST_RECORDS", 1)
     monkeypatch.setattr(kernels.spreading, "_SAMPLE", 8)
-    monkeypatch.setattr(kernels, "_LEAST_SHARE", 1)
+    monkeypatch.setattr(kernels.zones, "_LEAST_SHARE", 1)
     monkeypatch.setattr("workbench.batch.compaction.WORTHWHILE", 1)
 
 

@@ -39,6 +39,7 @@ class Result:
 
     @property
     def partitions(self) -> list[Batch]:
+        """One batch for each. It takes the place of its pieces, so that nothing is held twice."""
         with collector_paused():
             self._parts = [part if len(part) == 1 else [concat(part)] for part in self._parts]
         return self.batches

@@ -13,30 +13,30 @@ import posixpath
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import reduce
 from pathlib import PurePosixPath
 from typing import Any, TypeGuard
 from urllib.parse import parse_qs, parse_qsl, unquote, unquote_plus, urlparse, urlsplit
 
 import numpy as np
 
-from workbench.batch import Batch, Numbers, Repeated, Values
-from workbench.batch.compaction import compact, holds_ints, is_worthwhile, rejoined
-from workbench.batch.gaps import Gapped, Sparse
-from workbench.batch.keying import group
-from workbench.batch.layouts import Entries, Mask
+from workbench.batch import Batch, Repeated, Values
+from workbench.batch.compaction import compact, holds_ints, is_worthwhile
+from workbench.batch.gaps import Gapped
 from workbench.batch.lazy import Described, Mixed, TextLines, Words
 from workbench.batch.lists import Lists
 from workbench.expr import operations as ops
 from workbench.expr import semantics
 from workbench.expr.functions import Constant
 from workbench.expr.kernels import lists, numbers, objects, paths, tuples
+from workbench.expr.kernels.nulls import around, none_test
 from workbench.expr.kernels.operands import PARSERS, constants, holds_scalars, is_arrow, name_of
 from workbench.expr.kernels.paths import members
 from workbench.expr.kernels.searching import few_matching
 from workbench.expr.kernels.spreading import distinct, expanded, has_mutable, interleaved, is_exact
+from workbench.expr.kernels.truths import truth
+from workbench.expr.kernels.zones import by_zone, to_zones
 from workbench.expr.syntax import reach
-from workbench.expr.times import to_time, to_zone
+from workbench.expr.times import to_time
 from workbench.expr.tree import Call, is_condition
 
 __all__ = ["applied", "interleaved", "is_arrow", "members", "truth"]
@@ -50,50 +50,20 @@ _MAKERS = (
 """What is worth packing its operands for."""
 _DEARER = 4
 """They cost so much more than other calls that fewer records are worth it."""
-_LEAST_SHARE = 32
-_NO_GAPS = (operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv)
-"""What fails on `None`, whatever is beside it."""
 _CUTTING = ("split", "rsplit", "partition", "rpartition")
-
-
-def truth(batch: Batch) -> Mask:
-    """`bool` of each value."""
-    if isinstance(batch, Numbers):
-        return batch.array.astype(np.bool_, copy=False)
-    if isinstance(batch, Repeated):
-        return np.full(len(batch), bool(batch.value))
-    if is_arrow(batch):
-        from workbench.batch.arrow import truth_of
-
-        if (found := truth_of(batch)) is not None:
-            return found
-    if isinstance(batch, Lists):
-        return batch.sizes() > 0
-    if isinstance(batch, Gapped):
-        mask = batch.mask.copy()
-        mask[batch.mask] = truth(batch.present)
-        return mask
-    if (columns := Sparse.columns_of(batch)) is not None:
-        masks = (
-            column.present if isinstance(column, Entries) else True for column in columns.values()
-        )
-        return np.asarray(reduce(np.logical_or, masks, np.zeros(len(batch), np.bool_)))
-    if isinstance(batch, Values) and batch.kind is bool:
-        return np.frombuffer(bytes(batch.values), np.bool_)
-    return np.frombuffer(bytes(map(operator.truth, batch.rows())), np.bool_)
 
 
 def applied(call: Call, operands: Sequence[Batch]) -> Batch:
     """`call.definition` of each record's operands. Raises if that might have effects."""
     if Gapped in map(type, operands):
         operands = list(map(Gapped.unwrapped, operands))
-    if (tested := _is_none(call, operands)) is not None:
+    if (tested := none_test(call, operands)) is not None:
         return tested
     if call.operation is ops.is_scalar and holds_scalars(operands[0]):
         return Repeated(True, len(operands[0]))
     if masks := [~one.mask for one in operands if isinstance(one, Gapped)]:
         is_alone = sum(not isinstance(one, Repeated) for one in operands) == 1
-        return _around(np.logical_or.reduce(masks), call, operands, is_alone)
+        return around(np.logical_or.reduce(masks), call, operands, is_alone)
     if (part := paths.part(call, operands)) is not None:
         return part
     if call.operation is reach and (found := members(operands[0], operands[1].row(0))):
@@ -112,8 +82,8 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch:
         )
         return interleaved(mixed.whole, *results)
     if times := next((one for one in operands if len(one.zones()) > 1), None):
-        return _by_zone(call, operands, times)
-    if moved := _to_zones(call, operands):
+        return by_zone(call, operands, times)
+    if moved := to_zones(call, operands):
         return moved
     if not any(map(is_arrow, operands)):
         return _of_objects(call, operands) or _without_kernel(call, operands)
@@ -124,7 +94,7 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch:
         mask for one in varying if is_arrow(one) and (mask := arrow.nulls(one.array)) is not None
     ]
     if gaps:
-        return _around(np.logical_or.reduce(gaps), call, operands, len(varying) == 1)
+        return around(np.logical_or.reduce(gaps), call, operands, len(varying) == 1)
     array: Any = getattr(varying[0], "array", None)
     if len(varying) == 1 and len(getattr(array, "dictionary", varying[0])) < len(varying[0]):
         entries = arrow.from_arrow(array.dictionary)
@@ -136,19 +106,6 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch:
             return result
     operands = [arrow.from_arrow(arrow.decoded(o.array)) if is_arrow(o) else o for o in operands]
     return _of_arrays(call, operands) or _without_kernel(call, operands)
-
-
-def _is_none(call: Call, operands: Sequence[Batch]) -> Batch | None:
-    if call.operation not in ops.IDENTITIES or getattr(operands[1], "value", ...) is not None:
-        return None
-    values = operands[0]
-    gaps = values.missing()
-    if gaps is None:
-        return Repeated(call.operation is operator.is_not, len(values))
-    has_no_nan = isinstance(values, Gapped) or (is_arrow(values) and values.array.type != "double")
-    if not call.lenient and not has_no_nan:  # to Python, NaN is not None
-        return None
-    return Numbers(gaps if call.operation is operator.is_ else ~gaps)
 
 
 def _without_kernel(call: Call, operands: Sequence[Batch]) -> Batch:
@@ -174,38 +131,6 @@ def _is_of_two_arrays(batch: Batch) -> TypeGuard[Mixed]:
     return isinstance(batch, Mixed) and len(batch.ints) > 0 < len(batch.others)
 
 
-def _to_zones(call: Call, operands: Sequence[Batch]) -> Batch | None:
-    """Each time in a zone of its own."""
-    moves = call.operation is to_zone or name_of(call.operation) == "astimezone"
-    if moves and len(operands) == 2 and is_arrow(operands[0]) and not constants(operands[1:]):
-        if operands[1].missing() is not None:
-            return None
-        given = operands[1]
-        if call.operation is not to_zone:  # equal zones may have different names
-            given = Values(list(map(id, Values.of(given).values)))
-        if (zones := group(given)[1]).count * _LEAST_SHARE <= len(given):
-            times, names = operands
-            shares = (
-                [times.take(own), Repeated(names.row(own[0]), len(own))] for own in zones.members()
-            )
-            return rejoined(zones, [applied(call, share) for share in shares])
-    return None
-
-
-def _by_zone(call: Call, operands: Sequence[Batch], times: Batch) -> Batch:
-    """For times of several zones: their instants where those decide, or else a zone at a time."""
-    from workbench.batch.arrow.zones import Zoned
-
-    assert isinstance(times, Zoned)
-    compares = call.operation in (*ops.ORDERINGS, *ops.EQUALITIES, operator.sub)
-    are_times = compares and all(one.zones() for one in operands)
-    if (are_times or (call.operation is to_zone)) and times.ordinals() is not None:
-        return applied(call, [times.instants if one is times else one for one in operands])
-    owners = times.shares()
-    parts = (applied(call, [one.take(own) for one in operands]) for own in owners.members())
-    return rejoined(owners, list(parts))
-
-
 def _extreme(call: Call, operands: Sequence[Batch]) -> Batch | None:
     """`max(x, 0)` and the like, which give numbers of two types."""
     if len(operands) != 2 or sum(map(holds_ints, operands)) != 1:
@@ -215,50 +140,6 @@ def _extreme(call: Call, operands: Sequence[Batch]) -> Batch | None:
     test = Call((), operator.gt if call.operation is max else operator.lt, lenient=False)
     second = truth(applied(test, operands[::-1]))
     return interleaved(second, operands[1].keep(second), operands[0].keep(~second))
-
-
-def _around(gaps: Mask, call: Call, operands: Sequence[Batch], alike: bool) -> Batch:
-    """The records with a null by the definition, and the others by a kernel."""
-    count, first = int(np.count_nonzero(gaps)), int(gaps.argmax())
-    absent: Batch | None = None
-    if alike or call.operation in (*ops.ORDERINGS, *_NO_GAPS):
-        value = call.definition(*(one.row(first) for one in operands))
-        if ops.is_immutable(value):
-            absent = Repeated(value, count)
-    if absent and 2 * count < len(gaps) and (whole := _over_gaps(gaps, call, operands, value)):
-        return whole
-    present = (
-        applied(call, [one.keep(~gaps) for one in operands]) if count < len(gaps) else Values([])
-    )
-    return interleaved(
-        gaps, absent or objects.mapped(call, [one.keep(gaps) for one in operands]), present
-    )
-
-
-def _over_gaps(gaps: Mask, call: Call, operands: Sequence[Batch], value: Any) -> Batch | None:
-    """With a whole record in the place of each that has a null, which saves taking them apart."""
-    from workbench.batch.arrow import as_arrow, from_arrow, masked
-
-    def filled(one: Batch) -> Batch:
-        if isinstance(one, Repeated) or (array := one.ordinals()) is None or array.itemsize == 1:
-            return one
-        array = np.where(gaps, array[gaps.argmin()], array)
-        return one.like(array) if one.unit() else Numbers(array)
-
-    if value not in (None, False) or any(isinstance(one, Values) for one in operands):
-        return None
-    whole = list(map(filled, operands))
-    if any(
-        new is old and not isinstance(old, Repeated)
-        for new, old in zip(whole, operands, strict=True)
-    ):
-        return None
-    result = applied(call, whole)
-    if value is False and isinstance(result, Numbers) and result.array.dtype == np.bool_:
-        return Numbers(result.array & ~gaps)
-    if value is None and hasattr(result, "array") and result.ordinals() is not None:
-        return from_arrow(masked(as_arrow(result), gaps))
-    return interleaved(gaps, Repeated(value, int(np.count_nonzero(gaps))), result.keep(~gaps))
 
 
 def _by_distinct(call: Call, once: Sequence[Batch], codes: Any) -> Batch | None:

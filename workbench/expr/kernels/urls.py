@@ -16,8 +16,8 @@ from workbench.batch import Batch, Numbers, Tuples, Values
 from workbench.batch.arrow import ArrowValues, as_arrow, from_arrow, unpack, wrap
 from workbench.batch.arrow.buffers import string_array, string_parts
 from workbench.batch.lazy import Described
-from workbench.expr.kernels import truth
 from workbench.expr.kernels.spreading import interleaved
+from workbench.expr.kernels.truths import truth
 from workbench.expr.tree import Call
 
 _USUAL = (
