@@ -308,3 +308,43 @@ def test_a_loop_may_assign_one_name_many_times():
     assert (
         wb.from_records([["axx"]] * 300, partitions=1).flat_map(function).collect() == ["a"] * 300
     )
+
+
+TABLES = """
+import re
+RULES = [(re.compile("^a(.)"), "first"), (re.compile("(1)$"), "last")]
+SWAPS = {"a": "b", "b": "cc"}
+def repeated(text, times=1, end=""):
+    return text * times + end
+"""
+EVERYDAY = {
+    "replacing in turn": """
+    for old, new in SWAPS.items():
+        r = r.replace(old, new)
+    return r""",
+    "the first rule": """
+    kind = "other"
+    for pattern, name in RULES:
+        if found := pattern.search(r):
+            kind = name + found[1]
+            break
+    return kind""",
+    "a star": """
+    first, *others, last = r.split("/")
+    return first, others, last""",
+    "keywords": """
+    return dict(twice=repeated(r, times=2), ended=repeated(r, end="!", times=1))""",
+    "an import": """
+    import os.path
+    from urllib.parse import urlsplit as split
+    return os.path.basename(split(r).path)""",
+}
+
+
+@pytest.mark.parametrize("body", EVERYDAY.values(), ids=EVERYDAY)
+def test_everyday_statements_run_on_columns(body):
+    function = run_code(f"{TABLES}def f(r):{body}")["f"]
+    texts = [f"{'abc'[n % 3]}{n}/{'x/' * (n % 2)}{n}" for n in range(3000)]
+    held = {id(RECORD): from_arrow(pa.array(texts))}
+    found = columns.on_columns(tree_of(as_function(function)), held, len(texts))
+    assert found.rows() == list(map(function, texts))

@@ -41,6 +41,8 @@ SIMPLE = [
     *("a = {value}", "b = {value}", 'd["p"] = {value}', 'd["n"] = {value}', 'd["q"] = {value}'),
     *("d = dict(r)", "d = d.copy()", 'd = {{"n": {value}}}', "e = d", "e = d.copy()", "pass"),
     *('e = d\ne["p"] = {value}', 'd["q"]: int = {value}', "e = [d]", "r = d", "r = dict(r)"),
+    *('a, *e = r["items"]', 'a, *e, b = r["items"]', "a = b = 0", "d = e = dict(r)"),
+    *("d = dict(r, p={value})", "e = dict(n={value})", "from math import ceil\na = ceil({value})"),
     'a = 0\nfor x in r["items"]:\n    a += 6 // x',
     'b = 0.0\nfor x in r["items"]:\n    if x:\n        b += {value}',
     'e = {{}}\nfor x in r["items"]:\n    e[str(x % 2)] = {value}',
@@ -55,6 +57,8 @@ COMPOUND = [
     "try:\n{block}\nexcept Exception:\n{other}",
     "try:\n{block}\nexcept TypeError:\n    a = 2\nelse:\n{other}",
     'for x in r["items"]:\n{block}',
+    "for a in (0, 2):\n{block}\n    if {test}:\n        break\nelse:\n{other}",
+    "for b, x in ((1, 0), (0, 1)):\n    if {test}:\n        continue\n{block}",
 ]
 RESULTS = ["d", "{**d, 'a': a}", "{'n': b, 'e': e}"]
 

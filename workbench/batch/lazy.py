@@ -45,9 +45,12 @@ class TextLines(_Lazy):
         lines.pop()
         return lines
 
+    def take(self, indices: Indices) -> Batch:
+        return self.cut_out(indices) if 0 < 4 * len(indices) < len(self) else super().take(indices)
+
     def keep(self, mask: Mask) -> Batch:
-        picks = np.flatnonzero(mask)
-        return self.cut_out(picks) if 0 < 4 * len(picks) < len(self) else super().keep(mask)
+        is_few = 4 * np.count_nonzero(mask) < len(self)
+        return Batch.keep(self, mask) if is_few else super().keep(mask)
 
     def cut_out(self, picks: Indices) -> TextLines:
         starts, ends = np.where(picks, self.ends[picks - 1], 0), self.ends[picks]

@@ -281,6 +281,10 @@ class _View:
             ):
                 table = Repeated([one(None) for one in items], self.count)
                 return self._applied(tree, [table, self._operand(index)])
+            case Call(operands=(whole,), operation=ops.Unpack()) if type(whole) is not Constant:
+                if type(held := self.value(whole)) is Values:
+                    self.known[id(whole)] = Tuples.transposed(held)  # once, for all the names
+                return self._applied(tree, [self.value(whole)])
             case Call(operands=operands):
                 return self._applied(tree, [self._operand(one) for one in operands])
             case And() | Or() if is_condition(tree):

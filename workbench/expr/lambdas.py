@@ -25,7 +25,7 @@ from workbench.expr.definitions import Definition, source_of
 from workbench.expr.functions import RECORD, Constant, DictOf, Function, Python, TupleOf
 from workbench.expr.loops import first_or, is_lazy, loop_of, used_up
 from workbench.expr.lowering import Lowerer, size_of, unknown_call
-from workbench.expr.scopes import Scope, bound_names, perhaps_changed, unpacked, without
+from workbench.expr.scopes import Scope, bound_names, imported, perhaps_changed, unpacked, without
 from workbench.expr.tree import (
     After,
     Aside,
@@ -39,6 +39,7 @@ from workbench.expr.tree import (
     Variable,
     is_transparent,
 )
+from workbench.expr.unrolling import Turns, turns_of
 
 _MOST_NODES = 2000
 _MOST_STATEMENTS = 200
@@ -195,6 +196,13 @@ class _Body:
             case ast.Return(value=result) if into in (None, _RETURN):
                 made = value(result or ast.Constant(None), scope)
                 return ListOf((made,)) if into else made
+            case ast.Import() | ast.ImportFrom() if names := imported(first):
+                return block(rest, {**scope, **names})
+            case Turns():
+                turn, inner = first.next(scope)
+                return block([*turn, *rest], inner)
+            case ast.Break() | ast.Continue() if Turns in (kinds := list(map(type, rest))):
+                return block(rest[kinds.index(Turns) + isinstance(first, ast.Break) :], scope)
             case ast.Continue() | ast.Return(value=None) if in_loop == (
                 type(first) is ast.Continue
             ):
@@ -241,6 +249,8 @@ class _Body:
                 made = value(given, scope)
                 made = used_up(made) if isinstance(target, ast.Tuple) else made
                 return self._assignment(target, made, scope, partial(block, rest))
+            case ast.Assign([_, _, *_] as targets, ast.Constant() as given):
+                return block([*(ast.Assign([one], given) for one in targets), *rest], scope)
             case ast.AugAssign(ast.Subscript(owner, name) as target, ast.Add(), more) if (
                 self.changeable
             ):
@@ -256,7 +266,12 @@ class _Body:
                 # A list or an array would be changed in place.
                 return If((self.lowerer.call(ops.is_scalar, (old,)), later, Aside((old,), False)))
             case ast.For() if not into:
-                found, after = self._loop(first, scope, _RETURN)
+                try:
+                    found, after = self._loop(first, scope, _RETURN)
+                except _Unsaid:
+                    if self.changeable or not (turns := turns_of(first, value(first.iter, scope))):
+                        raise
+                    return block([turns, *rest], scope)
                 return first_or(found, block(rest, after))
             case ast.For() if into and (into != _RETURN or not rest):
                 return before_rest(*self._loop(first, scope, into))

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from inspect import signature
 from itertools import islice
 from pathlib import Path, PurePath, PurePosixPath
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 from workbench.expr import operations as ops
@@ -24,7 +25,7 @@ from workbench.expr.comprehensions import (
     mapped,
     written_out,
 )
-from workbench.expr.functions import Constant, DictOf, Function, TupleOf
+from workbench.expr.functions import RECORD, Constant, DictOf, Function, TupleOf
 from workbench.expr.loops import is_lazy, used_up
 from workbench.expr.operations import Method, Operation
 from workbench.expr.scopes import LOCAL, Scope, bound_names, without
@@ -285,11 +286,15 @@ class Lowerer:
                 return first
             if operation in (max, min, sorted) and (chosen := by_key(self, node, named, scope)):
                 return chosen
+            if operation is dict and named and "**" not in named and len(arguments) < 2:
+                base = self.call(dict, arguments) if arguments not in ((), (RECORD,)) else None
+                return DictOf(named, base or next(iter(arguments), None))
             if operation is enumerate and [*named] == ["start"]:
                 return self.call(enumerate, (*arguments, *keywords))
             if operation is not reach and not ops.is_pure(operation):
-                is_plain = not keywords and not any(map(is_lazy, arguments))
-                inlined = self.inline(operation, arguments) if is_plain else None
+                given = _by_position(operation, arguments, named)
+                is_plain = given is not None and not any(map(is_lazy, given))
+                inlined = self.inline(operation, given or ()) if is_plain else None
                 self.has_inlined |= inlined is not None
                 return inlined or unknown_call(operation, (*arguments, *keywords))
             if isinstance(getattr(operation, "__self__", None), tuple(ops.PLAIN - {type(None)})):
@@ -326,6 +331,18 @@ class Lowerer:
         pure = why is None and not any(map(_has_effects, nodes))
         why = why or f"it has {_SYNTAX.get(type(nodes[0]), 'syntax that only Python can run')}"
         return Opaque((*(scope[name] for name in sorted(rebound)), *parts), why, pure)
+
+
+def _by_position(
+    function: Any, arguments: tuple[Function, ...], named: Scope
+) -> tuple[Function, ...] | None:
+    """All the arguments of a call, if those with names simply follow the others."""
+    if not named or type(function) is not FunctionType:
+        return None if named else arguments
+    with suppress(TypeError):
+        bound = signature(function, follow_wrapped=False).bind(*arguments, **named)
+        return None if bound.kwargs else bound.args
+    return None
 
 
 def _with_pure_path(lookup: tuple[Function, ...]) -> tuple[Function, ...]:

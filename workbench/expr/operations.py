@@ -130,7 +130,8 @@ TESTS: Final = (*ORDERINGS, *EQUALITIES, *MEMBERSHIPS, *IDENTITIES, operator.not
 DIVISIONS: Final = (operator.truediv, operator.floordiv, operator.mod)
 ARITHMETIC: Final = (operator.add, operator.sub, operator.mul, *DIVISIONS, operator.pow)
 ITERATORS: Final = (zip, enumerate, pairwise, reversed)
-ITERATING: Final = (*ITERATORS, range, *map(Method, ("items", "keys", "values")))
+VIEWS: Final = tuple(map(Method, ("items", "keys", "values")))
+ITERATING: Final = (*ITERATORS, range, *VIEWS)
 """What gives an iterator or a view, which columns hold only as a list that is used up."""
 CONSUMERS: Final = (sum, any, all, min, max, sorted, list, tuple, set, dict, Method("join"))
 """What gives the same for an iterator as for its list."""

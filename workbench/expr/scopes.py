@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+import operator
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 from workbench.expr import operations as ops
-from workbench.expr.functions import Function, TupleOf
-from workbench.expr.tree import After, Call, Opaque
+from workbench.expr.functions import Constant, Function, TupleOf
+from workbench.expr.tree import After, Call, Opaque, Variable
 
 Scope: TypeAlias = Mapping[str, Function]
 LOCAL = Opaque((), "it has a variable of its own")
@@ -45,14 +47,46 @@ def unpacked(target: ast.expr, value: Function) -> dict[str, Function]:
     if isinstance(target, ast.Name):
         return {target.id: value}
     names: dict[str, Function] = {}
-    for index, part in enumerate(parts := getattr(target, "elts", [])):
-        own: Function = Call((value,), ops.Unpack(index, len(parts)), lenient=False)
-        if isinstance(value, TupleOf) and len(value.parts) == len(parts):
-            own = value.parts[index]
-        if not (inner := unpacked(part, own)):
+    parts = getattr(target, "elts", [])
+    for part, own in zip(parts, _shares(parts, value), strict=True):
+        if not (inner := unpacked(part.value if isinstance(part, ast.Starred) else part, own)):
             return {}
         # A name that comes twice, as `_` may, has its last value. The first may still raise.
         names |= {
             name: After((names[name], new)) if name in names else new for name, new in inner.items()
         }
+    return names
+
+
+def _shares(targets: list[ast.expr], value: Function) -> Sequence[Function]:
+    count, kinds = len(targets), list(map(type, targets))
+    if ast.Starred not in kinds:
+        if isinstance(value, TupleOf) and len(value.parts) == count:
+            return value.parts
+        return [Call((value,), ops.Unpack(at, count), lenient=False) for at in range(count)]
+    items, star = Call((value,), list, lenient=False), kinds.index(ast.Starred)
+
+    def item(index: int | slice) -> Function:
+        return Call((items, Constant(index)), operator.getitem, lenient=False)
+
+    has_enough = [item(count - 2)] if 0 < star < count - 1 else []
+    middle = After((*has_enough, item(slice(star, star + 1 - count or None))))
+    return [*map(item, range(star)), middle, *map(item, range(star + 1 - count, 0))]
+
+
+def imported(statement: ast.Import | ast.ImportFrom) -> dict[str, Function] | None:
+    """What it binds, if that is all in standard modules that are loaded already."""
+    names: dict[str, Function] = {}
+    for alias in statement.names:
+        path = alias.name if isinstance(statement, ast.Import) else str(statement.module)
+        top, module = path.partition(".")[0], sys.modules.get(path)
+        is_relative = isinstance(statement, ast.ImportFrom) and statement.level
+        if not module or top not in sys.stdlib_module_names or is_relative:
+            return None
+        if isinstance(statement, ast.Import):
+            names[alias.asname or top] = Variable(module if alias.asname else sys.modules[top])
+        elif alias.name in vars(module):
+            names[alias.asname or alias.name] = Variable(getattr(module, alias.name))
+        else:
+            return None
     return names

@@ -98,8 +98,6 @@ def part(call: Call, operands: Sequence[Batch]) -> Batch | None:
         return whole.attribute(whole.sources, getattr(first, "_fields", range(place + 1))[place])
     if isinstance(whole, Described) and (call.operation, type(index)) in _LOOKUPS:
         return whole.attribute(whole.sources, index)
-    if isinstance(call.operation, ops.Unpack):
-        whole = Tuples.transposed(whole)
     if isinstance(whole, Tuples):
         if isinstance(call.operation, ops.Unpack) and call.operation.width == len(whole.parts):
             return whole.parts[call.operation.index]

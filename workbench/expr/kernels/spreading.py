@@ -153,5 +153,7 @@ def has_mutable(batch: Batch) -> bool:
         return has_mutable(batch.present if isinstance(batch, Gapped) else batch.fields)
     if hasattr(batch, "array") or isinstance(batch, Made):  # each take makes new objects
         return False
+    if isinstance(batch, Values) and batch.all_of_type(str):  # which it then remembers
+        return False
     rows = batch.slice(0, 1).rows() if isinstance(batch, Repeated) else batch.rows()
     return not set(map(type, rows)) <= SCALARS and not all(map(is_fixed, rows))
