@@ -148,6 +148,9 @@ class Machine:
 
         for node in plan:
             inputs = list(map(take, node.inputs))
+            for given, applied in zip(inputs, nodes.functions_of(node), strict=False):
+                if nodes.must_copy(*applied):
+                    given.records = list(map(_copy, given.records))
             if self._checks:
                 check_node(node, Schemas())
                 self._note_kinds(node, inputs)

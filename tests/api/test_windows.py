@@ -282,3 +282,10 @@ def test_an_error_in_sorted_values_shows_them_as_they_were_given():
     rows = [{"k": 1, "v": "a", "t": 1}, {"k": 1, "v": 3, "t": 2}]
     with pytest.raises(wb.WorkbenchError, match=r"\(1, \['a', 3\]\)"):
         wb.from_records(rows).group_by("k").sorted_by("t").aggregate(m=agg.max("v")).collect()
+
+
+def test_distinct_values_so_far_count_nan_once_across_partitions():
+    records = [{"n": n, "pair": (n % 700, float("nan"))} for n in range(3000)]
+    ordered = wb.from_records(records, partitions=3).sort_by("n")
+    counts = ordered.assign(seen=agg.cumulative(agg.count_distinct("pair"))).map("seen")
+    assert counts.collect() == [min(n + 1, 700) for n in range(3000)]

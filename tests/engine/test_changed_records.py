@@ -1,6 +1,7 @@
 """A function that changes or uses up its record gives one answer from any file, at any size."""
 
 import json
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -110,3 +111,45 @@ def test_adding_in_place_changes_a_list_and_not_a_number(sources):
     for source in sources:
         last = source.assign(twice=grown).collect()[4]
         assert (last["n"], last["twice"], last["tags"]) == (4, 8, [4, 1, 2, 9])
+
+
+def doubled(record):
+    record["d"]["y"] *= 2
+    return record["d"]["y"]
+
+
+def doubled_by_name(record):
+    inner = record["d"]
+    inner.update(y=2 * inner["y"])
+    return inner["y"]
+
+
+SHARING = {
+    "explode": lambda p: p.explode("tags"),
+    "flat_map": lambda p: p.flat_map(lambda r: [{**r, "tag": tag} for tag in r["tags"]]),
+    "join": lambda p: p.select(k="0").join(p.limit(1).select("d", k="0"), "k"),
+}
+
+
+@pytest.mark.parametrize("share", SHARING.values(), ids=SHARING)
+def test_records_that_share_a_part_each_change_their_own(sources, share):
+    for shared in map(share, sources):
+        popped = shared.assign(y="2 * d.pop('y')").map("y")
+        for chain in (shared.map(doubled), shared.map(doubled_by_name), popped):
+            assert set(chain.collect()) == {4}
+    assert set(wb.single_machine(chain)) == {4}
+
+
+def test_the_oracle_learns_names_without_a_second_call(sources):
+    chain = sources[2].limit(1).assign(last="tags.pop()", left="len(tags)").map("last, left")
+    assert wb.single_machine(chain) == [(2, 2)]
+
+
+@dataclass(slots=True)
+class Numbers:
+    items: object
+
+
+def test_an_iterator_in_any_object_is_used_once():
+    held = wb.from_records(["1 2"] * 300, partitions=1).map(lambda s: Numbers(map(int, s.split())))
+    assert held.filter("sum(items) == 3").count() == 300

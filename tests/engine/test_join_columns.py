@@ -1,6 +1,7 @@
 """Joins of columns give what the oracle gives, and make no Python objects on the way."""
 
 import random
+import tracemalloc
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -16,6 +17,7 @@ from workbench.batch import Numbers, Tuples, Values, compaction
 from workbench.batch.arrow import ArrowValues, from_arrow
 from workbench.core.keys import canonical, has_missing_part
 from workbench.engine.driver import job, join_planner
+from workbench.engine.driver.job import evaluate
 from workbench.engine.options import Options
 from workbench.engine.tasks import join_broadcast
 from workbench.engine.tasks.join_index import Index
@@ -222,3 +224,19 @@ def test_tables_that_would_not_fit_together_are_not_all_broadcast(monkeypatch):
     run = large.join(small, "k", how="left").join(small, "k", validate="m:1").run()
     assert run.joins[0].strategy == "broadcast" != run.joins[1].strategy
     assert len(run.collect()) == 1000
+
+
+@pytest.mark.parametrize("strategy", ["broadcast", "shuffle"])
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_long_list_is_not_copied_for_each_match(strategy, swapped):
+    records = wb.from_records([{"n": n, "g": min(n, 50)} for n in range(6000)], partitions=1)
+    sides = records, records.group_by("g").aggregate(all=wb.agg.to_list("n"))
+    left, right = sides[::-1] if swapped else sides
+    sizes = left.join(right, "g", strategy=strategy).map("len(all)")
+    tracemalloc.start()
+    try:
+        (found,), _ = evaluate(sizes.node, options=Options(inline=True))
+        assert tracemalloc.get_traced_memory()[1] < 100 << 20
+    finally:
+        tracemalloc.stop()
+    assert sum(found.rows()) == 50 + 5950**2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +15,7 @@ from workbench.agg.base import as_array, spread
 from workbench.agg.floats import FloatSum, FloatSums
 from workbench.agg.picks import Extreme, Last
 from workbench.agg.sums import Count, CountRecords, Mean, Sum
+from workbench.agg.tallies import CountDistinct, ToSet
 from workbench.batch import Batch, Groups, Indices, Numbers, Tuples, Values, concat
 from workbench.batch.compaction import compact
 from workbench.batch.layouts import Mask
@@ -58,6 +59,9 @@ def _merged(fold: Fold, values: list[Any], lows: list[int], before: tuple[Any] |
     results: list[Any] = []
     front: list[Any] = []
     back = copy.deepcopy(before[0]) if before else fold.zero()
+    present: Callable[[Any], Any] = fold.present
+    if type(fold) is CountDistinct:  # which would look through all its values each time
+        back, present = ToSet().present(back), len
     middle = index = 0
     try:
         for index in range(len(values) - len(lows)):
@@ -72,7 +76,7 @@ def _merged(fold: Fold, values: list[Any], lows: list[int], before: tuple[Any] |
             back = state = fold.add(back, values[high])
             if low < middle:
                 state = fold.merge(_own(front[middle - 1 - low]), _own(back))
-            results.append(_own(fold.present(state)))
+            results.append(_own(present(state)))
     except Exception as error:
         raise ScanFailure(index) from error
     return results

@@ -128,6 +128,10 @@ class Batch:  # not an ABC, whose isinstance is several times slower
         """For `sizes.footprint`: the bytes of its arrays, if it is held in arrays."""
         return None
 
+    def widest(self) -> int:
+        """About the most bytes that `take` copies for one record, if that can be many."""
+        return 0
+
     def missing(self) -> Mask | None:
         """Which records are `None` or NaN; `None` if none is."""
         return None

@@ -75,6 +75,9 @@ class Lists(Batch):
     def weight(self) -> int:
         return 64 * len(self) + weight(self.items)
 
+    def widest(self) -> int:
+        return int(self.sizes().max(initial=0)) * footprint(self.items) // max(1, len(self.items))
+
     def footprint(self) -> int:
         return self.bounds.nbytes + footprint(self.items)
 

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.batch.layouts import Batch, Columns, Tuples
+from workbench.batch.layouts import Batch, Columns, Tuples, Values
 
 SLICE = 16_384
 _SAMPLES = 5
+_MOST_COPIED = 1024
 
 
 def weight(batch: Batch) -> int:
@@ -36,6 +37,17 @@ def footprint(batch: Batch) -> int:
         return sum(map(footprint, parts))
     known = batch.footprint()
     return weight(batch) if known is None else known
+
+
+def for_repeating(batch: Batch) -> Batch:
+    """The batch with its long lists and texts as objects, which many records can share."""
+    if isinstance(batch, Tuples):
+        return Tuples(*map(for_repeating, batch.parts))
+    if isinstance(batch, Columns):
+        return Columns(
+            {name: for_repeating(one) for name, one in batch.columns.items()}, len(batch)
+        )
+    return Values(batch.rows()) if batch.widest() > _MOST_COPIED else batch
 
 
 def _deep_size(value: Any, depth: int) -> int:

@@ -52,7 +52,6 @@ _SYNTAX = {
     **dict.fromkeys((ast.List, ast.Set, ast.Dict, ast.Tuple), "a container built on the spot"),
     **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), "a comprehension"),
 }
-_CHANGING = {name for kind in (list, set, dict) for name in dir(kind) if name[0] != "_"}
 _GROWING = (operator.pow, operator.lshift, operator.mul)
 
 
@@ -307,7 +306,8 @@ class Lowerer:
             arguments = (receiver, *arguments)
             if name not in ops.PURE_METHODS or isinstance(receiver, Constant):
                 found = getattr(getattr(receiver, "value", None), name, ...)
-                found = None if name in _CHANGING and not isinstance(receiver, Constant) else found
+                if name in ops.CONTAINER_METHODS and not isinstance(receiver, Constant):
+                    found = None
                 return Opaque((*arguments, *keywords), f"it calls .{name}()", False, found)
             operation = Method(name, tuple(named))
         else:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import gc
 import operator
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -148,6 +149,9 @@ _OTHERS = {
 PLAIN: Final = SCALARS | CONTAINERS | _OTHERS | {Counter, SplitResult, ParseResult}
 """The types whose subscripts and `PURE_METHODS` have no effects."""
 
+CONTAINER_METHODS: Final = frozenset(
+    name for kind in (list, set, dict) for name in dir(kind) if not name.startswith("_")
+)
 _CLOCKS = {"now", "today", "utcnow"}
 PURE_METHODS: Final = frozenset(
     name
@@ -198,15 +202,9 @@ def holds_iterator(values: list[Any]) -> bool:
         if any(isinstance(one, Iterator) for one in values):
             return True
         seen.update(map(id, values))
-        values = [part for one in values for part in _parts(one)]
+        data = (one for one in values if not callable(one) and not isinstance(one, ModuleType))
+        values = gc.get_referents(*data)
     return False
-
-
-def _parts(value: Any) -> Iterable[Any]:
-    if isinstance(value, list | tuple):
-        return value
-    held = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-    return () if callable(value) or isinstance(value, ModuleType) else held.values()
 
 
 def is_fixed(value: Any) -> bool:

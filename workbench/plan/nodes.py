@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from workbench.core.calls import Call, current_call
 from workbench.core.errors import UsageError
+from workbench.expr.changes import changes_parts
 from workbench.expr.functions import Fields, Function
 from workbench.partitioners import Partitioner
 from workbench.plan.aggregator import Fold
@@ -307,6 +308,13 @@ def unfiltered(node: Node) -> list[Node]:
         pending += [source for source in dict.fromkeys(one.inputs) if source in sources]
         seen |= sources
     return list(makers)
+
+
+def must_copy(source: Node, functions: Iterable[Function]) -> bool:
+    """Whether these functions change parts that several records may share, as after `explode`."""
+    return any(map(changes_parts, functions)) and any(
+        isinstance(node, FlatMap | Join | Window) for node in upstream(source)
+    )
 
 
 def functions_of(node: Node) -> list[tuple[Node, tuple[Function, ...]]]:

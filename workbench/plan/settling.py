@@ -5,9 +5,10 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from workbench.batch import Values
 from workbench.core.errors import UnknownFieldError
 from workbench.core.records import ABSENT, field_names, field_of, member_of
-from workbench.expr.expression import Expression
+from workbench.expr.expression import Expression, can_repeat
 from workbench.expr.functions import Field, Fields, Function, Then, walk
 from workbench.expr.syntax import numbers_in
 from workbench.plan.nodes import Node
@@ -28,6 +29,8 @@ def fitted(node: Node, function: Function, records: list[Any], complete: bool = 
         return function
     if isinstance(function, Then):
         first, results = fitted(node, function.first, records, complete), []
+        if not can_repeat(first, Values(records)):  # so only the names that it keeps are known
+            return Then(first, fitted(node, function.second, records, complete=False))
         for record in records if _has_open_names(function.second) else ():
             with suppress(Exception):  # the step itself reports it
                 results.append(first(record))

@@ -4,6 +4,7 @@ import cProfile
 import heapq
 import itertools
 import math
+import operator
 import random
 import statistics
 import sys
@@ -158,7 +159,7 @@ FAULTY = {
         lambda: (
             by_shop()
             .join_by_key(shops(), strategy="broadcast")
-            .map(lambda pair: pair[1][1].append(1) or len(pair[1][1]))
+            .map(lambda pair: len(operator.iadd(pair[1][1], [1])))  # a change that no code shows
         ),
     ],
 }

@@ -216,6 +216,16 @@ class ArrowValues(Batch):
     def footprint(self) -> int:
         return int(self.array.nbytes)
 
+    def widest(self) -> int:
+        if not len(self) or types.is_dictionary(kind := self.array.type):
+            return 0
+        if kind in (pa.string(), pa.binary()):
+            return int(np.diff(string_parts(self.array)[0]).max())
+        if types.is_list(kind) or types.is_map(kind):
+            sizes = np.diff(list_parts(self.array)[0])
+            return int(sizes.max()) * self.footprint() // max(1, int(sizes.sum()))
+        return self.footprint() // len(self)
+
     def hashes(self) -> NDArray[np.int64] | None:
         array, kind = self.array, self.array.type
         if array.null_count == len(array):

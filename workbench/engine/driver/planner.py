@@ -141,11 +141,12 @@ class Planner:
 
     def _inputs(self, node: n.Node) -> list[Partitions]:
         inputs = [self.built[source] for source in node.inputs]
-        if isinstance(node, n.Map | n.FlatMap) and isinstance(node.function, Python):
-            return inputs  # nothing else sees its record
-        for side, (_, functions) in enumerate(n.functions_of(node)):
-            if (fields := changeable(functions)) != NOTHING:
-                exposer = Exposer(self.runner.step(node, counted=False), fields)
+        replaces = isinstance(node, n.Map | n.FlatMap) and isinstance(node.function, Python)
+        for side, (source, functions) in enumerate(n.functions_of(node)):
+            copies = n.must_copy(source, functions)
+            fields = NOTHING if replaces else changeable(functions)
+            if copies or fields != NOTHING:
+                exposer = Exposer(self.runner.step(node, counted=False), fields, copies)
                 inputs[side] = [part.then(exposer) for part in inputs[side]]
         return inputs
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import filterfalse
 
+from workbench.agg.ownership import all_owned
 from workbench.batch import Batch, Columns, Tuples, Values
 from workbench.engine.tasks.task import Operator, Step, Task
 from workbench.expr.expression import is_users, tree_of
@@ -43,6 +44,10 @@ def exposed(batch: Batch, fields: Needs = None) -> Batch:
 class Exposer(Operator):
     step: Step
     fields: Needs
+    copies: bool
+    """Whether each record needs its own copy of its parts."""
 
     def apply(self, chunks: Iterator[Chunk], task: Task) -> Iterator[Chunk]:
-        return (Chunk(exposed(chunk.batch, self.fields), chunk.origin) for chunk in chunks)
+        for batch, origin in chunks:
+            own = Values(all_owned(batch.rows())) if self.copies else exposed(batch, self.fields)
+            yield Chunk(own, origin)

@@ -15,7 +15,7 @@ from workbench.batch import Batch, Columns, Groups, Indices, Repeated, Tuples, V
 from workbench.batch.compaction import WORTHWHILE, compact, is_worthwhile
 from workbench.batch.keying import group
 from workbench.batch.layouts import Mask
-from workbench.batch.sizes import SLICE, slices
+from workbench.batch.sizes import SLICE, for_repeating, slices
 from workbench.engine.tasks.chunks import Picked, kept
 from workbench.engine.tasks.endpoints import names_in
 from workbench.engine.tasks.join_index import Index, Places, has_missing
@@ -199,7 +199,7 @@ class Table:
         if self.shape.merges and isinstance(self.records, Values):  # merging copies each dict
             values = chain.from_iterable(map(dict.values, self.records.rows()))
             return has_mutable(Values(list(values)))
-        return not self.shape.filters and has_mutable(self.records)
+        return not self.shape.filters and has_mutable(for_repeating(self.records))
 
     def with_records(self, records: Batch) -> Table:
         """The same table, with another copy of its records."""
@@ -220,13 +220,13 @@ class Table:
 
     @cached_property
     def _packed_partners(self) -> Batch:
-        return compact(self._partners, WORTHWHILE)
+        return for_repeating(compact(self._partners, WORTHWHILE))
 
     @cached_property
     def _partners(self) -> Batch:
         shape, records = self.shape, self.records
         partners = shape.prepared(records, shape.build_left) if len(records) else records
-        return concat([partners, shape.nothing(False, 1)]) if self.pads else partners
+        return for_repeating(concat([partners, shape.nothing(False, 1)]) if self.pads else partners)
 
     @cached_property
     def _runs(self) -> tuple[Indices, Indices]:
@@ -294,6 +294,7 @@ class Probe:
             alone = kept(chunk, ~found)
             yield Chunk(shape.alone(alone.batch, False), alone.origin)
         streamed, partners = shape.prepared(chunk.batch, left), table.partners(len(places))
+        streamed = for_repeating(streamed) if table.repeats else streamed
         for owners, theirs in table.pairs(places, found) if table.pads or found.any() else ():
             sides = streamed if owners is None else streamed.take(owners), partners.take(theirs)
             batch = shape.combined(*sides) if left else shape.combined(*sides[::-1])
