@@ -4,6 +4,7 @@ import pytest
 
 import workbench as wb
 from workbench import agg
+from workbench.io.listing import Place
 
 
 @pytest.mark.parametrize(
@@ -48,3 +49,21 @@ def test_a_column_that_changes_type(tmp_path, run):
     (tmp_path / "a.csv").write_text("zip\n10115\n01067\n")
     with pytest.raises(wb.WorkbenchError, match="zip is text"):
         run(found)
+
+
+def test_a_long_chain_lists_its_folder_no_more_often_than_a_short_one(tmp_path, monkeypatch):
+    wb.from_records([{"k": n % 3, "v": n} for n in range(9)]).write_parquet(
+        tmp_path / "table", partition_by="k"
+    )
+    listings, files = [], Place.files
+    monkeypatch.setattr(Place, "files", lambda place: listings.append(place) or files(place))
+    chain = wb.read_parquet(tmp_path / "table").filter("k < 2").filter("v > 0").assign(w="v + k")
+    assert chain.sort_by("v").map("w").collect() == [2, 3, 5, 6, 8]
+    assert len(listings) == 3
+
+
+def test_a_step_is_not_refused_for_a_type_that_its_file_had(tmp_path):
+    wb.from_records([{"v": "one"}]).write_parquet(path := tmp_path / "v.parquet")
+    source = wb.read_parquet(path)
+    wb.from_records([{"v": 1}, {"v": 22}]).write_parquet(path, overwrite=True)
+    assert source.filter("v == 22").collect() == [{"v": 22}]

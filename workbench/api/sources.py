@@ -16,6 +16,7 @@ from workbench.core.errors import UsageError, brief
 from workbench.io import snapshots
 from workbench.io.bags import BagSource, DaskFrameSource
 from workbench.io.memory import Records
+from workbench.plan.listings import one_look
 from workbench.plan.nodes import Read
 from workbench.plan.source import Source
 
@@ -45,7 +46,8 @@ class _Cursor(Protocol):
 
 
 def from_source(source: Source, partitions: int | None, on_error: OnError) -> Pipe[Any]:
-    return Pipe(Read(source, partition_count(partitions), traps(on_error)))
+    with one_look(afresh=False):
+        return Pipe(Read(source, partition_count(partitions), traps(on_error)))
 
 
 def _is(value: object, module: str, *kinds: str) -> bool:

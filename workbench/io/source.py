@@ -16,6 +16,7 @@ from workbench.io.encodings import HEAD, Encoding
 from workbench.io.files import File, Paths
 from workbench.io.lines import OtherEncoding, Piece
 from workbench.io.listing import places
+from workbench.plan.listings import listed
 from workbench.plan.source import Chunk, Reject, Source, Split
 
 Fields = frozenset[str] | None
@@ -94,8 +95,11 @@ class FileSource(Source):
         self.files()
 
     def files(self) -> tuple[File, ...]:
-        self.listed = tuple(file for place in self.places for file in place.files())
+        self.listed = listed(self.places, self.listed, self._list)
         return self.listed
+
+    def _list(self) -> tuple[File, ...]:
+        return tuple(file for place in self.places for file in place.files())
 
     def size(self) -> int:
         return sum(file.weight for file in self.files())

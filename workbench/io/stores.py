@@ -84,20 +84,22 @@ class Disk(Store):
             return []
 
     def below(self, folder: str, skipped: Callable[[str], bool]) -> Iterator[str]:
-        def walk(folder: str, above: tuple[str, ...]) -> Iterator[str]:
+        def walk(folder: str, real: str, above: tuple[str, ...]) -> Iterator[str]:
             # A link to a folder above would never end. Not every drive has inode numbers.
-            if (real := os.path.realpath(folder)) in above:
+            if real in above:
                 return
             with os.scandir(folder) as entries:
-                found = [(entry.name, entry.is_dir()) for entry in entries]
-            for name, is_folder in found:
+                found = [(entry.name, entry.is_dir(), entry.is_symlink()) for entry in entries]
+            for name, is_folder, is_link in found:
                 path = f"{folder.removesuffix('/')}/{name}"
                 if is_folder and not skipped(f"{name}/"):
-                    yield from walk(path, (*above, real))
+                    may_lead_away = is_link or os.name == "nt"  # where a junction is no link
+                    own = os.path.realpath(path) if may_lead_away else os.path.join(real, name)
+                    yield from walk(path, own, (*above, real))
                 else:
                     yield f"{path}/" if is_folder else path
 
-        return walk(folder, ())
+        return walk(folder, os.path.realpath(folder), ())
 
     def file(self, path: str) -> File:
         root, name = self._named

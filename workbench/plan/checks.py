@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -21,6 +21,7 @@ from workbench.expr.printing import text_of
 from workbench.expr.tree import is_condition, is_pure
 from workbench.plan import nodes as n
 from workbench.plan.aggregator import Fold
+from workbench.plan.listings import one_look
 from workbench.plan.pruning import reads
 from workbench.plan.schema import Schemas, inside, parts_of, scans_of
 
@@ -36,7 +37,13 @@ _WRITTEN = (Expression, Python, tree.Call, tree.And, tree.Or)
 
 
 def check_step(end: n.Node) -> None:
-    """Check the nodes of the step that is being built."""
+    """Check the nodes of the step that is being built. Only a refusal needs today's files."""
+    with suppress(WorkbenchError), one_look(afresh=False):
+        return _check_own_nodes(end)
+    _check_own_nodes(end)
+
+
+def _check_own_nodes(end: n.Node) -> None:
     schemas = Schemas()
     for node in n.upstream(end, stop=lambda node: node.call is not end.call):
         if node.call is end.call:

@@ -35,6 +35,7 @@ from workbench.engine.tasks.endpoints import Count
 from workbench.engine.tasks.task import IN_TASK
 from workbench.plan import checks
 from workbench.plan import nodes as n
+from workbench.plan.listings import one_look
 from workbench.plan.pruning import Needs
 
 if TYPE_CHECKING:
@@ -97,9 +98,11 @@ def _attempt(
 ) -> T:
     """Run `body` until no source asks for a restart. The last job is left in `jobs`."""
     while True:
-        if not options.sampled:
-            checks.check_plan(ends)  # again after a restart, which may have widened a type
-        with _backend(options) as backend, contextlib.suppress(Restart):
+        with contextlib.ExitStack() as held, contextlib.suppress(Restart):
+            held.enter_context(one_look(afresh=True))
+            if not options.sampled:
+                checks.check_plan(ends)  # again after a restart, which may have widened a type
+            backend = held.enter_context(_backend(options))
             # Most of the engine loads here, while the first workers start.
             from workbench.engine.driver.planner import Planner
             from workbench.engine.driver.stage_runner import StageRunner

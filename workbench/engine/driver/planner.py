@@ -143,9 +143,9 @@ class Planner:
         inputs = [self.built[source] for source in node.inputs]
         replaces = isinstance(node, n.Map | n.FlatMap) and isinstance(node.function, Python)
         for side, (source, functions) in enumerate(n.functions_of(node)):
-            copies = n.must_copy(source, functions)
-            fields = NOTHING if replaces else changeable(functions)
-            if copies or fields != NOTHING:
+            if (fields := changeable(functions)) == NOTHING:
+                continue
+            if (copies := n.must_copy(source, functions)) or not replaces:
                 exposer = Exposer(self.runner.step(node, counted=False), fields, copies)
                 inputs[side] = [part.then(exposer) for part in inputs[side]]
         return inputs

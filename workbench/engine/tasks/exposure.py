@@ -25,7 +25,8 @@ NOTHING: Needs = frozenset()
 def changeable(functions: Iterable[Function]) -> Needs:
     """The fields that these functions hand to code with effects; `None` for the whole record."""
     trees = (tree_of(part) for one in functions for part in walk(one) if is_users(part))
-    return reads(TupleOf(tuple(filterfalse(is_pure, trees))))
+    impure = tuple(filterfalse(is_pure, trees))
+    return reads(TupleOf(impure)) if impure else NOTHING
 
 
 def exposed(batch: Batch, fields: Needs = None) -> Batch:

@@ -6,6 +6,7 @@ import copy
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -57,7 +58,7 @@ class ParquetFiles(FileSource):
     def most_splits(self) -> int:
         return sum(len(footer(file).groups) for file in self.files())
 
-    def _units(self, files: Sequence[File]) -> list[Groups | None]:
+    def _units(self, files: tuple[File, ...]) -> list[Groups | None]:
         """Each row group, or `None` where it can be skipped."""
         constants = folders.typed([file.folder_fields for file in files]).values
         schema = _schema(files) if self.conditions else {}
@@ -97,7 +98,8 @@ class EvenParquet(ParquetFiles):
         return self
 
 
-def _schema(files: Sequence[File]) -> dict[str, FieldType]:
+@lru_cache(maxsize=64)  # planning one job asks dozens of times
+def _schema(files: tuple[File, ...]) -> Mapping[str, FieldType]:
     of_folders = folders.typed([file.folder_fields for file in files]).types
     kinds: dict[str, set[type]] = {}
     complete_in = Counter[str]()
