@@ -5,6 +5,7 @@ import tracemalloc
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -240,3 +241,19 @@ def test_a_long_list_is_not_copied_for_each_match(strategy, swapped):
     finally:
         tracemalloc.stop()
     assert sum(found.rows()) == 50 + 5950**2
+
+
+@pytest.mark.parametrize("strategy", ["broadcast", "shuffle"])
+def test_uuids_in_columns_meet_those_in_objects(tmp_path, strategy):
+    draw = random.Random(3)
+    known = [None, UUID(int=0), UUID(int=2**128 - 1)]
+    known += [UUID(int=draw.getrandbits(128)) for _ in range(900)]
+    ids = [draw.choice(known) for _ in range(9000)]
+    column = pa.array([one and one.bytes for one in ids], pa.uuid())
+    pq.write_table(pa.table({"id": column}), tmp_path / "ids.parquet", row_group_size=3000)
+    source = wb.read_parquet(tmp_path / "ids.parquet")
+    objects = wb.from_records([{"id": one} for one in known], partitions=40)
+    assert dict(source.union(objects).group_by("id").count().collect()) == Counter(ids + known)
+    assert source.join(objects, "id", strategy=strategy).count() == len(ids) - ids.count(None)
+    assert source.aggregate(wb.agg.count_distinct("id")).item() == len(set(ids) - {None})
+    assert source.drop_missing().sort_by("id").map("id").collect() == sorted(filter(None, ids))

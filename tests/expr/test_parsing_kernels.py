@@ -450,3 +450,21 @@ def test_a_missing_address_has_a_missing_host(tmp_path, count):
         source.assign(parts="@urlsplit(url)").map("parts.netloc"),
     ):
         assert inline(chain) == wb.single_machine(chain) == hosts
+
+
+EVERY_CHARACTER = [
+    f"{c}A{c}{c}b{c}" for c in map(chr, [*range(1, 0xD800), *range(0xE000, 0x20100), 0x10FFFF])
+]
+
+
+@pytest.mark.parametrize("method", ["lower", "upper", "casefold", "split"])
+def test_case_and_spaces_are_pythons_for_every_character(method):
+    found = on_a_column(Method(method), EVERY_CHARACTER)
+    assert hasattr(found, "array") and found.rows() == list(map(Method(method), EVERY_CHARACTER))
+
+
+@pytest.mark.parametrize("pattern", [r"\d", r"^\SA", r"A..b[^a-z]$"])
+def test_a_pattern_without_letter_classes_searches_any_script(pattern):
+    operands = Repeated(pattern, len(EVERY_CHARACTER)), from_arrow(strings(EVERY_CHARACTER))
+    expected = [bool(re.search(pattern, text)) for text in EVERY_CHARACTER]
+    assert matching(re.search, operands).tolist() == expected

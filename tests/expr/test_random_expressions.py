@@ -157,6 +157,8 @@ FORMS = {
     "decimal": [
         *("$decimal", "$decimal2", "Decimal('0.5')", "-{decimal}", "abs({decimal})"),
         *(f"({{decimal}} {sign} {{decimal}})" for sign in "+-*/"),
+        *("(abs({decimal}) // 2)", "(abs({decimal}) % Decimal('0.3'))", "({decimal} // {decimal})"),
+        *("Decimal(int({decimal}))", "Decimal(math.ceil({decimal}) - math.floor({decimal}))"),
         *("(1 - {decimal})", "({decimal} * {int})", "({decimal} * 0.5)"),
         *(
             "({decimal} if {flag} else 0)",

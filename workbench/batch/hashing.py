@@ -25,6 +25,12 @@ def integer_hashes(array: NDArray[Any]) -> NDArray[np.int64]:
     return np.where(array == -1, -2, array)
 
 
+def long_integer_hashes(high: NDArray[np.uint64], low: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """Of unsigned 128-bit integers, such as UUIDs."""
+    shifted = high % _MODULUS * (2**64 % _MODULUS) % _MODULUS
+    return ((shifted + low % _MODULUS) % _MODULUS).astype(np.int64)
+
+
 def decimal_hashes(units: NDArray[np.int64], scale: int) -> NDArray[np.int64]:
     """A decimal's hash is its units over 10 ** scale, modulo a prime: a digit at a time."""
     residues = np.abs(units) % _MODULUS

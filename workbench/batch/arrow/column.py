@@ -33,6 +33,7 @@ from workbench.batch.hashing import (
     day_hashes,
     decimal_hashes,
     integer_hashes,
+    long_integer_hashes,
     microsecond_hashes,
 )
 from workbench.batch.layouts import (
@@ -52,6 +53,7 @@ from workbench.core.keys import key_hash
 
 _SAMPLE = 4096
 _LONG_TEXT = 256
+_UUID = pa.uuid()
 _AS_PY = {one.id for one in (pa.string(), CODED_TEXT, pa.date32(), pa.decimal64(1))}
 """The types whose scalars give what `to_objects` does, in a tenth of the time."""
 
@@ -207,7 +209,7 @@ class ArrowValues(Batch):
             return len(self) * (57 + int(entries.nbytes) // max(1, len(entries)))
         if kind == pa.string():
             return 57 * len(self) + int(self.array.nbytes)
-        if types.is_decimal(kind):
+        if types.is_decimal(kind) or kind == _UUID:
             return 112 * len(self)
         if types.is_temporal(kind):
             return 48 * len(self)
@@ -234,6 +236,8 @@ class ArrowValues(Batch):
             found = _text_hashes(array.dictionary).take(view(array.indices), mode="clip")
         elif kind in (pa.string(), pa.binary(), CODED_TEXT):
             found = _text_hashes(decoded(array))
+        elif kind == _UUID:
+            found = long_integer_hashes(*_halves(array))
         elif self.unit() == INTEGER:
             found = integer_hashes(np.asarray(self.ordinals()))
         elif types.is_decimal64(kind):
@@ -289,6 +293,8 @@ class ArrowValues(Batch):
         return unpack(pc.less_equal(array, pc.max(firsts)))
 
     def ranks(self) -> NDArray[Any] | None:
+        if self.array.type == _UUID:
+            return ArrowValues(self.array.storage.cast(pa.binary())).ranks()
         if not _is_text_or_wide(self.array.type):
             return self.ordinals()
         distinct, codes = self.encoded() or (self, np.arange(len(self)))
@@ -307,7 +313,7 @@ class ArrowValues(Batch):
     def _words(self) -> list[Any] | None:
         """Short texts as integers, where so many differ that Arrow's hash table would be slow."""
         array = self.array
-        if array.type != pa.string() or array.null_count or len(array) < _SAMPLE:
+        if array.type not in (pa.string(), pa.binary()) or array.null_count or len(array) < _SAMPLE:
             return None
         # Arrow's table is the faster while it fits the CPU's cache, and for longer texts until
         # nearly all differ.
@@ -333,6 +339,8 @@ class ArrowValues(Batch):
             firsts, codes = encode_slots(*slots)
         elif self.unit() is not None:
             firsts, codes = encode_integers(np.asarray(self.ordinals()), nulls(array))
+        elif array.type == _UUID:
+            firsts, codes = encode_words([*_halves(array), unpack(array.is_valid()).astype("u8")])
         elif _is_text_or_wide(array.type):
             return ArrowValues(decoded(array))._hashed()
         else:
@@ -365,6 +373,13 @@ def _unit(kind: Any) -> Unit | None:
     if types.is_timestamp(kind):
         return Unit("instant" if kind.tz else "datetime", scale)
     return Unit("duration" if types.is_duration(kind) else "time", scale)
+
+
+def _halves(uuids: Any) -> list[NDArray[np.uint64]]:
+    """The high and the low 64 bits of each. Those of a null are 0."""
+    data = uuids.storage.buffers()[1] or b""
+    words = np.frombuffer(data, ">u8", 2 * (uuids.offset + len(uuids)))[2 * uuids.offset :]
+    return [np.where(unpack(uuids.is_valid()), words[half::2], 0) for half in (0, 1)]
 
 
 def _text_hashes(array: Any) -> NDArray[np.int64]:

@@ -19,12 +19,14 @@ def _other_spaces() -> list[str]:
 
 
 def split_at_spaces(texts: Any) -> Any:
-    """`text.split()` of each, unless one is blank or may have a space that Arrow does not know."""
-    offsets, data = string_parts(trimmed := pc.ascii_trim_whitespace(texts))
+    """`text.split()` of each, unless one is blank."""
+    offsets, data = string_parts(texts)
     codes = np.frombuffer(data, np.int8, offsets[-1])
-    if not np.diff(offsets).all() or codes.min() < 0 or (codes >> 2 == 0x1C >> 2).any():
-        return None
-    return pc.ascii_split_whitespace(trimmed)
+    if codes.min(initial=0) < 0 or (codes >> 2 == 0x1C >> 2).any():
+        trimmed, split = pc.utf8_trim_whitespace(texts), pc.utf8_split_whitespace
+    else:
+        trimmed, split = pc.ascii_trim_whitespace(texts), pc.ascii_split_whitespace
+    return split(trimmed) if np.diff(string_parts(trimmed)[0]).all() else None
 
 
 def split_text(text: str) -> Batch | None:

@@ -91,6 +91,9 @@ def _unary(operation: ops.Operation, column: Batch) -> Batch | None:
         return _decimals(operation(units), scale)
     if operation is float and magnitude(units) < 1 << 53:
         return Numbers(units / float(10**scale))
+    if operation is math.floor or operation is math.ceil or operation is int:
+        goes_up = units < 0 if operation is int else operation is math.ceil
+        return Numbers((units + (10**scale - 1) * goes_up) // 10**scale)
     return None
 
 
@@ -119,6 +122,9 @@ def _binary(operation: ops.Operation, left: Batch, right: Batch) -> Batch | None
         return Numbers(operation(a.at(scale), b.at(scale)))
     if operation in (operator.add, operator.sub):
         return _decimals(operation(a.at(scale), b.at(scale)), scale)
+    # Below zero, Python rounds a decimal otherwise than an int, and may give -0.
+    if operation in (operator.floordiv, operator.mod) and a.units.min() >= 0 < b.units.min():
+        return _decimals(operation(a.at(scale), b.at(scale)), scale * (operation is operator.mod))
     return None
 
 

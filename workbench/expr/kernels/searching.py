@@ -96,22 +96,16 @@ class _Portable(NamedTuple):
     """The few texts in which RE2 may not find what Python does."""
 
     def mended(self, found: Any, by_python: Callable[[str], Any]) -> Any:
-        if not self.odd.any():
-            return found
-        import pyarrow.compute as pc
+        from workbench.expr.kernels.characters import mended
 
-        from workbench.batch.arrow import from_arrow, strings, to_arrow
-
-        own = list(map(by_python, from_arrow(self.texts).keep(self.odd).rows()))
-        results = strings(own) if found.type == "string" else to_arrow(np.array(own))
-        return pc.replace_with_mask(found, to_arrow(self.odd), results)
+        return mended(found, self.texts, self.odd, by_python)
 
 
 def _for_re2(operation: Operation, given: Batch, texts: Batch, *flags: Batch) -> _Portable | None:
     if not (settings := constants([given, *flags])) or not is_arrow(texts):
         return None
     from workbench.batch.arrow import decoded
-    from workbench.batch.arrow.buffers import string_parts
+    from workbench.expr.kernels.characters import odd_for_re2
 
     if 4 * len(getattr(texts.array, "dictionary", texts)) < len(texts):
         return None  # Python is asked about so few
@@ -122,13 +116,9 @@ def _for_re2(operation: Operation, given: Batch, texts: Batch, *flags: Batch) ->
         return None
     if (array := decoded(texts.array)).type != "string":
         return None
-    offsets, data = string_parts(array)
-    codes, odd = np.frombuffer(data, np.int8, int(offsets[-1])), np.zeros(len(array), np.bool_)
-    if codes.min(initial=32) < 32:  # a control character, or one beyond ASCII
-        places = np.flatnonzero(codes < 32)
-        odd[np.searchsorted(offsets, places[codes.take(places) != ord("\t")], "right") - 1] = True
     written = "(?i)" * bool(pattern.flags & re.I) + pattern.pattern
-    return _Portable(written, pattern, array, odd) if 4 * odd.sum() <= len(odd) else None
+    odd = odd_for_re2(array, pattern)
+    return None if odd is None else _Portable(written, pattern, array, odd)
 
 
 def matching(operation: Operation, operands: Sequence[Batch]) -> Mask | None:

@@ -1,4 +1,4 @@
-"""Texts. Arrow and Python agree on Unicode's order, but on case and white space only for ASCII."""
+"""Texts. Arrow and Python agree on Unicode's order, but not always on case."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ from workbench.batch.arrow.buffers import list_parts, string_parts
 from workbench.batch.compaction import holds_ints
 from workbench.batch.layouts import Mask
 from workbench.expr import operations as ops
+from workbench.expr.kernels.characters import CASES, in_case
 from workbench.expr.kernels.lists import as_lists
 from workbench.expr.kernels.operands import constants, name_of
 from workbench.expr.kernels.searching import containing, substituted
@@ -206,8 +207,10 @@ def _method(name: str, array: Any, rest: tuple[Any, ...]) -> Any:
                 np.logical_or.reduce([unpack(_ENDS[name](array, e)) for e in ends]), pa.bool_()
             )
     match name, rest:
-        case _, () if name in _FOR_ASCII:
-            return _FOR_ASCII[name](array) if _is_ascii(array) else None
+        case _, () if name in _FOR_ASCII and _is_ascii(array):
+            return _FOR_ASCII[name](array)
+        case _, () if name in CASES:
+            return in_case(name, array)
         case _, () if name in _TRIMS:
             return _TRIMS[name](array, _SPACES)
         case _, (str(characters),) if name in _TRIMS:
