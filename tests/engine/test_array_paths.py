@@ -10,6 +10,7 @@ from functools import reduce
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -248,3 +249,22 @@ def test_the_extreme_text_of_each_group_is_pythons(best, pairs):
     groups, column = Groups(np.array(codes), 4), ArrowValues(strings(texts))
     expected = [best((text for at, text in pairs if at == code), default=None) for code in range(4)]
     assert getattr(agg, best.__name__)().fold_groups(column, groups).rows() == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("price / 100", "price * (1 - price / 8 / 100) + n", "-price / Decimal('0.5') % 3"),
+        *("round(price / 40, 2)", "n / Decimal('2.50')", "abs(price - 9) / 1000 * n"),
+    ],
+)
+def test_a_decimal_quotient_and_its_sum_have_pythons_places(tmp_path, text):
+    draw = random.Random(5)
+    prices = [
+        Decimal(draw.randrange(2000) * draw.choice([1, 10, 100])).scaleb(-2) for _ in range(3000)
+    ]
+    pq.write_table(pa.table({"price": prices, "n": range(3000)}), tmp_path / "prices.parquet")
+    source = wb.read_parquet(tmp_path / "prices.parquet", partitions=1)
+    totals = source.group_by(k="n % 1500").aggregate(sum=agg.sum(text), mean=agg.mean(text))
+    for chain in (source.map(text), totals.sort_by("k"), source.sort_by(text, "n")):
+        assert repr(chain.collect()) == repr(wb.single_machine(chain))

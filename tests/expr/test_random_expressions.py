@@ -158,6 +158,7 @@ FORMS = {
         *("$decimal", "$decimal2", "Decimal('0.5')", "-{decimal}", "abs({decimal})"),
         *(f"({{decimal}} {sign} {{decimal}})" for sign in "+-*/"),
         *("(abs({decimal}) // 2)", "(abs({decimal}) % Decimal('0.3'))", "({decimal} // {decimal})"),
+        *("({decimal} / 100)", "({decimal} / 8)", "($decimal / 100 * {decimal} / Decimal('2.5'))"),
         *("Decimal(int({decimal}))", "Decimal(math.ceil({decimal}) - math.floor({decimal}))"),
         *("(1 - {decimal})", "({decimal} * {int})", "({decimal} * 0.5)"),
         *(

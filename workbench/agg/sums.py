@@ -23,7 +23,7 @@ from workbench.agg.base import (
 )
 from workbench.agg.floats import FloatSum, FloatSums
 from workbench.batch import Batch, Groups, Numbers, Tuples, Values
-from workbench.batch.lazy import Mixed
+from workbench.batch.lazy import Mixed, Uneven
 from workbench.batch.sizes import magnitude
 from workbench.core.errors import UsageError, brief
 from workbench.core.missing import is_missing
@@ -144,6 +144,10 @@ def _wide_totals(words: Sequence[NDArray[Any]], groups: Groups) -> list[int]:
 
 def _totals_of_units(values: Batch, groups: Groups) -> Batch | None:
     """The sums of a column of decimals or of durations, which are whole numbers of one unit."""
+    if isinstance(values, Uneven) and (padded := _totals_of_units(values.padded, groups)):
+        places = np.zeros(groups.count, np.int64)
+        np.maximum.at(places, groups.codes, values.places)
+        return Values(list(map(_with_places, padded.rows(), places.tolist())))
     if wide := values.wide_decimals():
         scale, *words = wide
         return _decimals(_wide_totals(words, groups), scale, groups)
@@ -159,6 +163,10 @@ def _totals_of_units(values: Batch, groups: Groups) -> Batch | None:
 def _decimals(units: list[int], scale: int, groups: Groups) -> Batch:
     pairs = zip(units, groups.sizes.tolist(), strict=True)
     return Values([_EXACT.scaleb(total, -scale) if size else 0 for total, size in pairs])
+
+
+def _with_places(total: Any, places: int) -> Any:
+    return total if type(total) is int else _EXACT.quantize(total, _EXACT.scaleb(1, -places))
 
 
 def _tuple_like(model: Any, parts: list[Any]) -> Any:

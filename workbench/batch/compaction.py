@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.batch.groups import Groups
 from workbench.batch.layouts import Batch, Columns, Numbers, Repeated, Tuples, Values
-from workbench.batch.lazy import Deferred, Mixed
+from workbench.batch.lazy import Deferred, Mixed, Uneven
 
 WORTHWHILE = 2048
 """Fewer records than this are left as they are, which spares small jobs the import of Arrow."""
@@ -29,7 +29,7 @@ def compact(batch: Batch, others: int = 0) -> Batch:
     """The same records in arrays, as far as their types are uniform. It may join `others` more."""
     if not len(batch) or not is_worthwhile(len(batch) + others):
         return batch
-    if isinstance(batch, Deferred | Mixed):
+    if isinstance(batch, Deferred | Mixed | Uneven):
         return batch
     if isinstance(batch, Values):
         batch = transposed(batch)

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Context, Decimal
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from workbench.batch.layouts import Batch, Entries, Indices, Mask, Values
+from workbench.batch.layouts import Batch, Entries, Indices, Mask, Numbers, Tuples, Values
 
 if TYPE_CHECKING:
     from workbench.batch.lists import Lists
+
+_WIDE = Context(prec=38)
+_LAST_PLACES = [Decimal(f"1e-{places}") for places in range(19)]
 
 
 class _Lazy(Values):
@@ -128,6 +133,38 @@ class Described(Made):
 
     def entries(self, key: Any) -> Entries | None:
         return self.find(self.sources, key) if type(key) is str and len(self) else None
+
+
+@dataclass(eq=False, repr=False)
+class Uneven(Made):
+    """Decimals with various numbers of places, as `price / 100` gives.
+
+    A source is an equal decimal from a column of one scale, and the places that it really has.
+    """
+
+    make: Callable[[Any], Any] = lambda pair: _WIDE.quantize(pair[0], _LAST_PLACES[pair[1]])
+
+    def __post_init__(self) -> None:
+        self.kind = Decimal
+
+    @property
+    def padded(self) -> Batch:
+        return Tuples.parts_of(self.sources, 2)[0]
+
+    @property
+    def places(self) -> NDArray[Any]:
+        return np.asarray(Tuples.parts_of(self.sources, 2)[1].numbers())
+
+    def joined(self, others: Sequence[Self]) -> Batch | None:
+        padded = self.padded.joined([one.padded for one in others])
+        places = np.concatenate([one.places for one in (self, *others)])
+        return padded and Uneven(Tuples(padded, Numbers(places)))
+
+    def weight(self) -> int:
+        return 112 * len(self)
+
+    def missing(self) -> None:
+        return None
 
 
 class Mixed(_Lazy):

@@ -28,7 +28,7 @@ from workbench.expr.kernels import applied, interleaved, truth
 from workbench.expr.kernels.failures import among_others, where_it_works
 from workbench.expr.kernels.iterators import MOST_ITEMS, items_of, or_keys
 from workbench.expr.kernels.lists import Flattened, as_lists, flattened, listed
-from workbench.expr.kernels.operands import as_columns
+from workbench.expr.kernels.operands import as_columns, holds_scalars
 from workbench.expr.kernels.searching import extracted, matching, search_of
 from workbench.expr.kernels.spreading import has_mutable
 from workbench.expr.loops import is_lazy
@@ -122,7 +122,7 @@ def merged(left: Batch, right: Batch) -> Batch:
 
 
 def _can_change(values: Batch) -> bool:
-    return isinstance(values, Made) or has_mutable(values)
+    return not holds_scalars(values) and (isinstance(values, Made) or has_mutable(values))
 
 
 class _View:

@@ -22,7 +22,7 @@ import numpy as np
 from workbench.batch import Batch, Repeated, Values
 from workbench.batch.compaction import compact, holds_ints, is_worthwhile
 from workbench.batch.gaps import Gapped
-from workbench.batch.lazy import Described, Mixed, TextLines, Words
+from workbench.batch.lazy import Described, Mixed, TextLines, Uneven, Words
 from workbench.batch.lists import Lists
 from workbench.expr import operations as ops
 from workbench.expr import semantics
@@ -155,7 +155,7 @@ def _of_objects(call: Call, operands: Sequence[Batch]) -> Batch | None:
     first = operands[0]
     if result := objects.applied(call, operands):
         return result
-    if any(type(one) in (Lists, Described, Words) for one in operands) and (
+    if any(type(one) in (Lists, Described, Words, Uneven) for one in operands) and (
         result := _of_arrays(call, operands)
     ):
         return result

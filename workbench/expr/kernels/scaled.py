@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from workbench.batch import Batch, Numbers, Repeated
+from workbench.batch import Batch, Numbers, Repeated, Tuples
 from workbench.batch.arrow import ArrowValues, from_arrow, view, wrap
+from workbench.batch.lazy import Uneven
 from workbench.batch.sizes import magnitude
 from workbench.expr import operations as ops
 from workbench.expr.kernels.numbers import among
@@ -29,6 +30,12 @@ _MIRRORED |= {right: left for left, right in _MIRRORED.items()}
 class _Scaled(NamedTuple):
     units: Any
     scale: int
+    own_places: Any = None
+    """For each, if some are written with fewer places than `scale`."""
+
+    @property
+    def places(self) -> Any:
+        return self.scale if self.own_places is None else self.own_places
 
     def at(self, scale: int) -> Any:
         """The units at a scale that is no smaller."""
@@ -39,10 +46,14 @@ class _Scaled(NamedTuple):
 
 
 def _is_decimals(batch: Batch) -> bool:
+    if isinstance(batch, Uneven):
+        return True
     return isinstance(batch, ArrowValues) and pa.types.is_decimal64(batch.array.type)
 
 
 def _scaled(batch: Batch) -> _Scaled | None:
+    if isinstance(batch, Uneven) and (padded := _scaled(batch.padded)):
+        return padded._replace(own_places=batch.places)
     if isinstance(batch, ArrowValues):
         return _Scaled(view(batch.array), batch.array.type.scale) if _is_decimals(batch) else None
     if isinstance(batch, Numbers):
@@ -57,8 +68,9 @@ def _scaled(batch: Batch) -> _Scaled | None:
     return None
 
 
-def _decimals(units: Any, scale: int) -> Batch:
-    return from_arrow(wrap(units, pa.decimal64(_DIGITS, scale)))
+def _decimals(units: Any, scale: int, places: Any = None) -> Batch:
+    padded = from_arrow(wrap(units, pa.decimal64(_DIGITS, scale)))
+    return Uneven(Tuples(padded, Numbers(places))) if np.ndim(places) else padded
 
 
 def _compared_wide(operation: ops.Operation, operands: Sequence[Batch]) -> Batch | None:
@@ -85,10 +97,11 @@ def applied(call: Call, operands: Sequence[Batch]) -> Batch | None:
 
 
 def _unary(operation: ops.Operation, column: Batch) -> Batch | None:
-    assert isinstance(column, ArrowValues)
-    units, scale = view(column.array), column.array.type.scale
+    scaled = _scaled(column)
+    assert scaled is not None
+    units, scale, places = scaled
     if operation is operator.neg or operation is abs:
-        return _decimals(operation(units), scale)
+        return _decimals(operation(units), scale, places)
     if operation is float and magnitude(units) < 1 << 53:
         return Numbers(units / float(10**scale))
     if operation is math.floor or operation is math.ceil or operation is int:
@@ -117,14 +130,17 @@ def _binary(operation: ops.Operation, left: Batch, right: Batch) -> Batch | None
         return _rounded(a, right.value) if isinstance(right, Repeated) else None
     if operation is operator.mul:
         return _product(a, b)
+    if operation is operator.truediv:
+        return _quotient(a, b) if isinstance(right, Repeated) else None
     scale = max(a.scale, b.scale)
     if operation in (*ops.ORDERINGS, *ops.EQUALITIES):
         return Numbers(operation(a.at(scale), b.at(scale)))
     if operation in (operator.add, operator.sub):
-        return _decimals(operation(a.at(scale), b.at(scale)), scale)
+        return _decimals(operation(a.at(scale), b.at(scale)), scale, np.maximum(a.places, b.places))
     # Below zero, Python rounds a decimal otherwise than an int, and may give -0.
     if operation in (operator.floordiv, operator.mod) and a.units.min() >= 0 < b.units.min():
-        return _decimals(operation(a.at(scale), b.at(scale)), scale * (operation is operator.mod))
+        written = (scale, np.maximum(a.places, b.places)) if operation is operator.mod else (0,)
+        return _decimals(operation(a.at(scale), b.at(scale)), *written)
     return None
 
 
@@ -166,4 +182,19 @@ def _product(a: _Scaled, b: _Scaled) -> Batch | None:
     units = a.units * b.units
     if min(lows) < 0 and ((units == 0) & ((a.units < 0) | (b.units < 0))).any():
         return None  # Python gives -0.00, which an integer cannot hold
-    return _decimals(units, a.scale + b.scale)
+    return _decimals(units, a.scale + b.scale, a.places + b.places)
+
+
+def _quotient(a: _Scaled, constant: _Scaled) -> Batch | None:
+    """By a number such as 100, which leaves no rest. Python adds only the places that it needs."""
+    divisor, scale = int(constant.units), a.scale - constant.scale
+    if divisor <= 0 or np.min(least := a.places - constant.scale) < 0:
+        return None
+    more = next((n for n in range(_DIGITS - scale + 1) if not 10**n % divisor), None)
+    if more is None or magnitude(a.units) * (factor := 10**more // divisor) >= 10**_DIGITS:
+        return None
+    units, scale = a.units * factor, scale + more
+    places = np.full(len(units), scale)
+    for zeros in range(1, scale - int(np.min(least)) + 1):
+        places -= units // 10**zeros * 10**zeros == units
+    return _decimals(units, scale, np.maximum(places, least))
