@@ -134,7 +134,7 @@ def test_a_quantile_sketch_repeats():
 
 
 @pytest.mark.parametrize("rounds", [1, 12])
-@pytest.mark.parametrize("longest", [7, 8, 31, 32])
+@pytest.mark.parametrize("longest", [7, 8, 31, 32, 47, 48])
 def test_many_different_texts_group_as_python_does(monkeypatch, longest, rounds):
     monkeypatch.setattr(factorizing, "_ROUNDS", rounds)
     draw = random.Random(longest)

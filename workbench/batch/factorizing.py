@@ -13,6 +13,8 @@ Indices: TypeAlias = NDArray[np.intp]
 _GOLDEN = 0x9E3779B97F4A7C15
 _ROUNDS = 12
 _HEAD = 4096
+LONGEST_TEXT = 47
+"""In bytes, for `text_words`. It covers UUIDs and SHA-1 digests."""
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
@@ -80,7 +82,7 @@ def encode_words(words: Sequence[NDArray[np.uint64]]) -> tuple[Indices, Indices]
 def text_words(
     offsets: NDArray[Any], data: Any, longest: int | None = None
 ) -> list[NDArray[np.uint64]] | None:
-    """Texts under 32 bytes as words that are equal only for equal texts.
+    """Short texts as words that are equal only for equal texts.
 
     Given `longest`, the words depend on no other text, and longer texts equal no shorter one.
     """
@@ -89,9 +91,9 @@ def text_words(
         longest = int(lengths.max(initial=0))
     else:
         lengths = np.minimum(lengths, longest + 1)
-    if longest >= 32:
+    if longest > LONGEST_TEXT:
         return None
-    padded = np.zeros(int(offsets[-1]) + 40, np.uint8)
+    padded = np.zeros(int(offsets[-1]) + LONGEST_TEXT + 9, np.uint8)
     padded[: offsets[-1]] = np.frombuffer(data, np.uint8, int(offsets[-1]))
     at_each_byte = np.ndarray((len(padded) - 7,), "<u8", padded, strides=(1,))
     skips, width = range(0, longest + 1, 8), int(offsets[-1]) // max(1, len(starts))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from workbench.batch import Batch, Indices, Repeated, Tuples, Values, concat
 from workbench.batch.compaction import WORTHWHILE, compact, is_worthwhile
-from workbench.batch.factorizing import text_words
+from workbench.batch.factorizing import LONGEST_TEXT, text_words
 from workbench.batch.keying import group, integer_keys, is_packed
 from workbench.batch.layouts import Mask
 from workbench.core.keys import canonical_all, has_missing_part
@@ -24,7 +24,6 @@ Words: TypeAlias = Sequence[NDArray[Any]]
 
 _DIRECT_BYTES = 32 << 20
 _GOLDEN = 0x9E3779B97F4A7C15
-_LONGEST_TEXT = 31
 
 
 def has_missing(keys: Batch) -> Mask | None:
@@ -150,7 +149,7 @@ class _Coding(NamedTuple):
 
         offsets, _ = string_parts(texts.dictionary if _is_coded(texts) else texts)
         longest = int(np.diff(offsets).max(initial=0))
-        return _Coding(None, longest, marks_missing) if longest <= _LONGEST_TEXT else None
+        return _Coding(None, longest, marks_missing) if longest <= LONGEST_TEXT else None
 
     def words(self, keys: Batch) -> Words | None:
         """`None` for keys of another type, which only Python can compare with the table's."""
