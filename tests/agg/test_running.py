@@ -142,3 +142,18 @@ def test_the_facts_are_the_left_side_of_an_as_of_join():
     )
     updated = wb.Running(chain).update(wb.from_records([{"day": 2, "v": 4}]))
     assert updated.pipe.collect() == [{"day": 2, "sold": 5, "aim": 50}]
+
+
+def test_a_joined_table_may_gain_a_column_but_not_lose_its_key(tmp_path):
+    def facts(n):
+        return wb.from_records([{"shop": "a", "n": n}])
+
+    (table := tmp_path / "shops.csv").write_text("shop,city\na,Oslo\n")
+    chain = facts(1).join(wb.read_csv(table), "shop").group_by("city").aggregate(n=agg.sum("n"))
+    table.write_text("shop,city,zip\na,Oslo,1\n")
+    totals = wb.Running(chain)
+    table.write_text("zip,size,shop,city\n1,2,a,Oslo\n")
+    assert totals.update(facts(5)).pipe.collect() == [{"city": "Oslo", "n": 6}]
+    table.write_text("store,city\na,Oslo\n")
+    with pytest.raises(wb.WorkbenchError, match="field named 'shop'"):
+        totals.update(facts(5))

@@ -1,5 +1,6 @@
 """Joins of columns give what the oracle gives, and make no Python objects on the way."""
 
+import bisect
 import random
 import tracemalloc
 from collections import Counter
@@ -257,3 +258,10 @@ def test_uuids_in_columns_meet_those_in_objects(tmp_path, strategy):
     assert source.join(objects, "id", strategy=strategy).count() == len(ids) - ids.count(None)
     assert source.aggregate(wb.agg.count_distinct("id")).item() == len(set(ids) - {None})
     assert source.drop_missing().sort_by("id").map("id").collect() == sorted(filter(None, ids))
+
+
+def test_a_long_list_is_not_shared_where_a_function_may_change_it(tmp_path):
+    pq.write_table(pa.table({"k": [0], "all": [list(range(500))]}), tmp_path / "one.parquet")
+    joined = wb.from_records([{"k": 0}] * 3000).join(wb.read_parquet(tmp_path / "one.parquet"), "k")
+    grown = joined.map(lambda r: bisect.insort(r["all"], 1) or len(r["all"]))
+    assert set(grown.collect()) == {501}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def _result(node: Node) -> Result:
+def result_of(node: Node) -> Result:
     from workbench.engine.driver.job import evaluate
 
     with watched() as options:
@@ -35,11 +35,11 @@ class Actions(Generic[T]):
 
     def collect(self) -> list[T]:
         """All the records, as a list in the kernel's memory."""
-        return _result(today(self).node).rows()
+        return result_of(today(self).node).rows()
 
     def take(self, n: int) -> list[T]:
         """The first records, with no more work than they need."""
-        return _result(Limit(today(self).node, whole_number("n", n), call=self.node.call)).rows()
+        return result_of(Limit(today(self).node, whole_number("n", n), call=self.node.call)).rows()
 
     def count(self) -> int:
         """How many records there are. None of them comes to the kernel."""
@@ -59,20 +59,20 @@ class Actions(Generic[T]):
 
     def chunks(self) -> list[list[T]]:
         """A list of the records in each partition."""
-        return _result(today(self).node).chunks()
+        return result_of(today(self).node).chunks()
 
     def to_pandas(self, *, key: Sequence[str] | None = None) -> pd.DataFrame:
         """A DataFrame with a column for each field: `key` and `value` for pairs.
 
         `key` names a column for each part of a tuple key.
         """
-        return _result(today(self).node).to_pandas(key)
+        return result_of(today(self).node).to_pandas(key)
 
     def to_arrow(self) -> pa.Table:
         """A `pyarrow.Table` with a column for each field, typed as `write_parquet` would."""
         from workbench.io.output.schema import arrow_table
 
-        result = _result(today(self).node)
+        result = result_of(today(self).node)
         return arrow_table(result.batches, result.fields)
 
     def plot(
@@ -92,7 +92,7 @@ class Actions(Generic[T]):
         if kind is not None:
             one_of("kind", kind, ("bar", "line", "histogram"))
         node = today(self).node
-        return chart(concat(_result(node).partitions), x, y, kind, bool(since_sort(node)))
+        return chart(concat(result_of(node).partitions), x, y, kind, bool(since_sort(node)))
 
     def to_bag(self) -> dask.bag.Bag:
         """A Dask bag of the same partitions. Stages before the last one run now."""

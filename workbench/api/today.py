@@ -12,14 +12,14 @@ from workbench.plan.transform import transform
 Chain = TypeVar("Chain")
 
 
-def _is_stale(node: Node) -> bool:
+def is_stale(node: Node) -> bool:
     return isinstance(node, Read) and node.source.fields() != node.fields
 
 
 def today(chain: Chain) -> Chain:
     """The chain itself, or else what its calls give when they are made again."""
     given: Any = vars(chain).get("_today", chain) if hasattr(chain, "node") else chain
-    if hasattr(chain, "node") and any(map(_is_stale, upstream(given.node))):
+    if hasattr(chain, "node") and any(map(is_stale, upstream(given.node))):
         given = _rebuilt(chain)
     return given  # type: ignore[no-any-return]
 
@@ -43,7 +43,7 @@ def _rebuilt(chain: Any) -> Any:
         if now.call.receiver is not before or any(new is not old for new, old in pairs):
             now = call.replay(before)
         elif before is None:  # not called again, since a relative path may now be another file
-            node = transform(now.node, lambda _, new: replace(new) if _is_stale(new) else new)
+            node = transform(now.node, lambda _, new: replace(new) if is_stale(new) else new)
             now = now if node is now.node else type(now)(node)
         if now is not link:
             vars(link)["_today"] = now

@@ -37,7 +37,7 @@ def _changed(node: ast.AST) -> ast.expr | None:
             return None if isinstance(use, ast.Load) else owner
         case ast.Call(ast.Attribute(owner, name)) if name in _CHANGING:
             return owner
-        case ast.AugAssign(target, _, ast.List() | ast.Set() | ast.Dict()):
+        case ast.AugAssign(target, _, ast.List() | ast.Set() | ast.Dict() | ast.ListComp()):
             return target
     return None
 
@@ -48,6 +48,8 @@ def _named_parts(node: ast.AST) -> set[str]:
         case ast.For(target) | ast.comprehension(target):
             return bound_names(target)
         case ast.Assign(targets, ast.Subscript() | ast.Attribute() | ast.Name() | ast.Tuple()):
+            return bound_names(*targets)
+        case ast.Assign(targets, ast.BoolOp() | ast.IfExp()):
             return bound_names(*targets)
         case ast.Assign(targets, ast.Call(ast.Attribute(_, "get" | "setdefault"))):
             return bound_names(*targets)

@@ -9,11 +9,13 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from workbench.agg.structural import NOTHING
+from workbench.api.actions import result_of
 from workbench.api.pipe import Pipe
 from workbench.api.running import file, released
 from workbench.api.running.field_types import text_fields
 from workbench.api.running.packing import Parts, looped_chains, packed, reopened, unpacked
 from workbench.api.sources import from_records
+from workbench.api.today import is_stale, today
 from workbench.batch import Batch, Groups
 from workbench.core.errors import UsageError, brief
 from workbench.diagnose.sampling import own_input
@@ -41,7 +43,7 @@ class Running(Generic[T]):
         self._end = _node_of(chain)
         self._source = _source_of(self._end)
         kept = _kept_aggregates(self._source, self._end)
-        self._states = {node: Pipe[Any](_unfinished(node)).collect() for node in kept}
+        self._states = {node: _records(_unfinished(node)) for node in kept}
         self._batches = 1
         self._is_text = text_fields(self._source, kept, {})
 
@@ -52,11 +54,11 @@ class Running(Generic[T]):
         updated._batches += 1
         updated._states = {}
         for node, states in self._states.items():
-            added = reopened(transform(_unfinished(node), _refitted_step, new))
+            added = transform(_unfinished(node), _refitted_step, new)
             both = nodes.Union(_read(states, node), added, call=node.call)
-            updated._states[node] = Pipe[Any](_merging(node, both, _Merged)).collect()
+            updated._states[node] = _records(_merging(node, both, _Merged))
         # After the run, which may have widened a type that the head of a file suggested.
-        updated._is_text = text_fields(facts.node, self._states, self._is_text)
+        updated._is_text = text_fields(new[self._source], self._states, self._is_text)
         return updated
 
     @cached_property
@@ -67,7 +69,7 @@ class Running(Generic[T]):
             for node, states in self._states.items()
         }
         # Records rather than a plan, whose recorded calls would replay on the first facts alone.
-        return from_records(Pipe[T](reopened(transform(self._end, swaps=finished))).collect())
+        return from_records(_records(transform(self._end, swaps=finished)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the chain and its states to one file, whole or not at all.
@@ -108,7 +110,16 @@ class Running(Generic[T]):
 def _node_of(given: object) -> Node:
     if not isinstance(given, Pipe):
         raise UsageError(f"Expected a chain, such as wb.read_csv(...), not {brief(given)}.")
-    return given.node
+    return today(given).node
+
+
+def _records(end: Node) -> list[Any]:
+    """With the fixed tables as they are now. Replaying its calls would give the first facts."""
+
+    def refreshed(old: Node, new: Node) -> Node:
+        return dataclasses.replace(new) if is_stale(new) else _refitted_step(old, new)
+
+    return result_of(transform(reopened(end), refreshed)).rows()
 
 
 def _source_of(node: Node) -> Node:
@@ -169,13 +180,13 @@ def _is_per_record(node: Node, changing: set[Node]) -> bool:
 
 
 def _refitted_step(old: Node, new: Node) -> Node:
-    """A step that the new facts reach, with its functions fitted to their fields."""
+    """A step that new records reach, with its functions fitted to their fields."""
     if new is old:
         return old
     changes: dict[str, Any] = {
-        name: _refitted(value, new.inputs[0].fields)
+        name: _refitted(value, new.inputs[name == "right_key"].fields)
         for name, value in vars(new).items()
-        if isinstance(value, Function) and name != "right_key"
+        if isinstance(value, Function)
     }
     return dataclasses.replace(new, **changes)
 

@@ -20,6 +20,7 @@ from workbench.engine.driver.stored import Stored, fetch
 from workbench.engine.tasks import operators
 from workbench.engine.tasks.endpoints import BagReader, Consume, Count, Reader, Store
 from workbench.engine.tasks.exposure import NOTHING, Exposer, changeable
+from workbench.expr.expression import may_have_effects
 from workbench.expr.functions import RECORD, Python, TupleOf
 from workbench.expr.reshaping import Kind
 from workbench.io.bags import BagSource
@@ -188,9 +189,9 @@ class Planner:
                 from workbench.engine.driver.join_planner import JoinPlanner
 
                 self.pruned = True  # it may drop fields, and where its table's records were read
-                return JoinPlanner(runner, node, self.needs, self.plan.estimates).plan(
-                    inputs, boundary
-                )
+                planner = JoinPlanner(runner, node, self.needs, self.plan.estimates)
+                planner.shape.may_share = self._changes_nothing
+                return planner.plan(inputs, boundary)
             case n.Iterate():
                 return self._iterate(node, inputs[0])
         raise AssertionError(node)
@@ -218,6 +219,13 @@ class Planner:
     @cached_property
     def _is_plain(self) -> bool:
         return all(map(is_plain, n.upstream(*self.plan.ends.values())))
+
+    @cached_property
+    def _changes_nothing(self) -> bool:
+        plan = n.upstream(*self.plan.ends.values())
+        functions = (one for node in plan for _, own in n.functions_of(node) for one in own)
+        has_loop = any(isinstance(node, n.Iterate) for node in plan)  # whose steps are not known
+        return not has_loop and not any(map(may_have_effects, functions))
 
     def _read(self, node: n.Read, count: int) -> Partitions:
         source, step, fields = node.source, self.runner.step(node), self.needs.get(node)

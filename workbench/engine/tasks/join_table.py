@@ -48,8 +48,13 @@ class Shape:
     """Whether a trace will show the records sent, so that even unread ones must be."""
     optional: bool = False
     """For a `KeyFilter`, which may keep any record."""
+    may_share: bool = False
+    """Whether no function of the job could change a list that several matches share."""
     left_names: dict[Any, None] = field(default_factory=dict)
     right_names: dict[Any, None] = field(default_factory=dict)
+
+    def repeatable(self, records: Batch) -> Batch:
+        return for_repeating(records) if self.may_share else records
 
     @property
     def filters(self) -> bool:
@@ -199,7 +204,7 @@ class Table:
         if self.shape.merges and isinstance(self.records, Values):  # merging copies each dict
             values = chain.from_iterable(map(dict.values, self.records.rows()))
             return has_mutable(Values(list(values)))
-        return not self.shape.filters and has_mutable(for_repeating(self.records))
+        return not self.shape.filters and has_mutable(self.records)
 
     def with_records(self, records: Batch) -> Table:
         """The same table, with another copy of its records."""
@@ -220,13 +225,15 @@ class Table:
 
     @cached_property
     def _packed_partners(self) -> Batch:
-        return for_repeating(compact(self._partners, WORTHWHILE))
+        return self.shape.repeatable(compact(self._partners, WORTHWHILE))
 
     @cached_property
     def _partners(self) -> Batch:
         shape, records = self.shape, self.records
         partners = shape.prepared(records, shape.build_left) if len(records) else records
-        return for_repeating(concat([partners, shape.nothing(False, 1)]) if self.pads else partners)
+        return shape.repeatable(
+            concat([partners, shape.nothing(False, 1)]) if self.pads else partners
+        )
 
     @cached_property
     def _runs(self) -> tuple[Indices, Indices]:
@@ -294,7 +301,7 @@ class Probe:
             alone = kept(chunk, ~found)
             yield Chunk(shape.alone(alone.batch, False), alone.origin)
         streamed, partners = shape.prepared(chunk.batch, left), table.partners(len(places))
-        streamed = for_repeating(streamed) if table.repeats else streamed
+        streamed = shape.repeatable(streamed) if table.repeats else streamed
         for owners, theirs in table.pairs(places, found) if table.pads or found.any() else ():
             sides = streamed if owners is None else streamed.take(owners), partners.take(theirs)
             batch = shape.combined(*sides) if left else shape.combined(*sides[::-1])
